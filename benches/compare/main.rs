@@ -1,0 +1,3 @@
+//! Measures tidemark beside Kafka Streams.
+
+fn main() {}

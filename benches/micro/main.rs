@@ -1,0 +1,3 @@
+//! Measures single parts, with no servers.
+
+fn main() {}

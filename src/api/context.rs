@@ -1,0 +1,262 @@
+//! A processor's window on one key: its state, its timers and the output ports.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Unfit;
+use crate::event::Time;
+use crate::state::{self, Scope, Want};
+use crate::trust::Verdict;
+
+/// The result of a processor's method.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a step cannot go on. Pass it up with `?`.
+///
+/// Most often the state that was asked for is still in Redis: the step's effects are dropped, the state is
+/// fetched for the whole batch, and the step runs again. Any other error stops the task, with nothing lost.
+#[derive(Debug)]
+pub struct Error(Option<String>);
+
+impl Error {
+    /// A broken invariant, which stops the task. Bad input is a dead letter instead.
+    pub fn new(message: impl Into<String>) -> Self {
+        Self(Some(message.into()))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.0.as_deref().unwrap_or("the state is not loaded yet"))
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Marks a key as holding things that need a person. Flags feed the status page and the `held` metrics.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Flag {
+    /// How many things.
+    pub count: u64,
+    /// When the oldest arrived.
+    pub since: Time,
+}
+
+/// What set a step off.
+#[derive(Clone, Debug)]
+pub(crate) struct Cause<'a> {
+    pub key: &'a str,
+    pub now: Time,
+    pub time: Time,
+    pub verdict: &'a Verdict,
+    pub input: &'a str,
+    pub before_reset: bool,
+    pub generation: u32,
+}
+
+/// An event that a step wrote.
+#[derive(Debug)]
+pub(crate) struct Emitted {
+    pub port: &'static str,
+    pub ty: &'static str,
+    pub serial: u64,
+    pub data: Vec<u8>,
+    pub verdict: Verdict,
+}
+
+/// All that a step did. It takes effect whole or not at all.
+#[derive(Debug, Default)]
+pub(crate) struct Effects {
+    pub writes: BTreeMap<Box<str>, Option<Box<[u8]>>>,
+    pub timers: Vec<(String, Option<Time>)>,
+    pub flag: Option<Option<Flag>>,
+    pub events: Vec<Emitted>,
+    pub dead_letter: Option<Unfit>,
+    pub notes: Vec<state::Note>,
+}
+
+/// One step's access to its key. The key's state is a set of named fields, each read and written alone.
+pub struct Context<'a> {
+    cause: Cause<'a>,
+    format: u8,
+    scope: &'a Scope,
+    /// The step only runs to learn what it reads.
+    rehearsal: bool,
+    missing: RefCell<Want>,
+    effects: Effects,
+}
+
+impl<'a> Context<'a> {
+    pub(crate) fn new(cause: Cause<'a>, format: u8, scope: &'a Scope, rehearsal: bool) -> Self {
+        Self { cause, format, scope, rehearsal, missing: RefCell::default(), effects: Effects::default() }
+    }
+
+    /// The step's effects, or the state that it lacked, even if the processor swallowed that error.
+    pub(crate) fn finish(self) -> Result<Effects, Want> {
+        let missing = self.missing.into_inner();
+        if missing.is_empty() { Ok(self.effects) } else { Err(missing) }
+    }
+
+    /// The key that this step concerns.
+    pub fn key(&self) -> &'a str {
+        self.cause.key
+    }
+
+    /// The clock that timers run on: the system's under `run`, the events' own under `replay`.
+    pub fn now(&self) -> Time {
+        self.cause.now
+    }
+
+    /// The event's time, or the time that the timer was set for.
+    pub fn time(&self) -> Time {
+        self.cause.time
+    }
+
+    /// The event's verdict. Unverified where there is no event.
+    pub fn verdict(&self) -> &'a Verdict {
+        self.cause.verdict
+    }
+
+    /// The entry of the processor's `inputs` that the event came by. Empty where there is no event.
+    pub fn input(&self) -> &'a str {
+        self.cause.input
+    }
+
+    /// How many times the application has been reset.
+    pub fn generation(&self) -> u32 {
+        self.cause.generation
+    }
+
+    /// True if the event was already in its topic at the last reset, so it may refer to state that is gone.
+    pub fn before_reset(&self) -> bool {
+        self.cause.before_reset
+    }
+
+    /// Reads a field.
+    pub fn get<'s, T: Deserialize<'s>>(&'s self, field: &str) -> Result<Option<T>> {
+        self.bytes(field)?.map(|bytes| self.decode(field, bytes)).transpose()
+    }
+
+    /// Names fields that the step is about to read, so that they are fetched together.
+    pub fn need<S: AsRef<str>>(&self, fields: impl IntoIterator<Item = S>) -> Result<()> {
+        if self.scope.is_complete() {
+            return Ok(());
+        }
+        let lacking = fields.into_iter().filter(|field| self.bytes(field.as_ref()).is_err()).count();
+        if lacking == 0 { Ok(()) } else { Err(Error(None)) }
+    }
+
+    /// Reads every field whose name starts with `prefix`, in order of name. It loads all of the key's state.
+    pub fn scan<'s, T: Deserialize<'s>>(&'s self, prefix: &str) -> Result<Vec<(&'s str, T)>> {
+        let fields = self.all()?.into_iter().filter(|(field, _)| field.starts_with(prefix));
+        fields.map(|(field, bytes)| Ok((field, self.decode(field, bytes)?))).collect()
+    }
+
+    /// Writes a field.
+    pub fn put<T: Serialize + ?Sized>(&mut self, field: &str, value: &T) -> Result<()> {
+        let bytes = state::encode(self.format, value).map_err(|why| Error::new(format!("field {field:?}: {why}")))?;
+        self.effects.writes.insert(field.into(), Some(bytes.into()));
+        Ok(())
+    }
+
+    /// Removes a field.
+    pub fn delete(&mut self, field: &str) {
+        self.effects.writes.insert(field.into(), None);
+    }
+
+    /// Removes every field. It loads all of the key's state. Timers and the flag stay.
+    pub fn clear(&mut self) -> Result<()> {
+        let fields: Vec<Box<str>> = self.all()?.into_keys().map(Box::from).collect();
+        self.effects.writes.extend(fields.into_iter().map(|field| (field, None)));
+        Ok(())
+    }
+
+    /// Sets the key's timer of this name, in place of any earlier setting. It fires once.
+    pub fn set_timer(&mut self, name: &str, at: Time) {
+        self.effects.timers.push((name.to_owned(), Some(at)));
+    }
+
+    /// Cancels the key's timer of this name.
+    pub fn cancel_timer(&mut self, name: &str) {
+        self.effects.timers.push((name.to_owned(), None));
+    }
+
+    /// Sets or removes the key's flag.
+    pub fn set_flag(&mut self, flag: Option<Flag>) {
+        self.effects.flag = Some(flag);
+    }
+
+    /// Writes an event of type `ty` to a port, keyed by this key and timed as [`time`](Self::time).
+    ///
+    /// Its id is a hash of the key, the type, the time, the data and `serial`, so it is the same on every run
+    /// and never names other content. `serial` tells apart events that are otherwise alike.
+    pub fn emit<T: Serialize>(&mut self, port: &'static str, ty: &'static str, serial: u64, data: &T) -> Result<()> {
+        self.emit_derived(port, ty, serial, data, false)
+    }
+
+    /// As [`emit`](Self::emit), and later processors see the event as verified if `verified` is true.
+    pub fn emit_derived<T: Serialize>(
+        &mut self,
+        port: &'static str,
+        ty: &'static str,
+        serial: u64,
+        data: &T,
+        verified: bool,
+    ) -> Result<()> {
+        if self.rehearsal {
+            return Ok(());
+        }
+        let mut json = Vec::with_capacity(384);
+        serde_json::to_writer(&mut json, data).map_err(|why| Error::new(format!("event {ty}: {why}")))?;
+        self.effects.events.push(Emitted { port, ty, serial, data: json, verdict: Verdict::of_output(verified) });
+        Ok(())
+    }
+
+    /// Writes the event's record to the dead-letter topic. The step's other effects stand.
+    pub fn dead_letter(&mut self, cause: Unfit) {
+        self.effects.dead_letter = Some(cause);
+    }
+
+    /// Counts an occurrence under the label `kind`, and shows it on the record's span.
+    pub fn note(&mut self, kind: &'static str, detail: impl Into<String>) {
+        self.effects.notes.push(state::Note { kind, detail: detail.into(), warn: false });
+    }
+
+    /// As [`note`](Self::note), with a warning in the log once the step is committed.
+    pub fn warn(&mut self, kind: &'static str, detail: impl Into<String>) {
+        self.effects.notes.push(state::Note { kind, detail: detail.into(), warn: true });
+    }
+
+    fn bytes(&self, field: &str) -> Result<Option<&[u8]>> {
+        if let Some(written) = self.effects.writes.get(field) {
+            return Ok(written.as_deref());
+        }
+        self.scope.get(field).ok_or_else(|| {
+            self.missing.borrow_mut().fields.insert(field.into());
+            Error(None)
+        })
+    }
+
+    fn all(&self) -> Result<BTreeMap<&str, &[u8]>> {
+        if !self.scope.is_complete() {
+            self.missing.borrow_mut().all = true;
+            return Err(Error(None));
+        }
+        let mut fields: BTreeMap<&str, &[u8]> = self.scope.fields().collect();
+        for (field, value) in &self.effects.writes {
+            match value {
+                Some(value) => fields.insert(field, value),
+                None => fields.remove(&**field),
+            };
+        }
+        Ok(fields)
+    }
+
+    fn decode<'s, T: Deserialize<'s>>(&self, field: &str, bytes: &'s [u8]) -> Result<T> {
+        state::decode(self.format, bytes)
+            .map_err(|why| Error::new(format!("field {field:?} of key {:?}: {why}", self.cause.key)))
+    }
+}

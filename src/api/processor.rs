@@ -1,0 +1,106 @@
+//! The two kinds of logic that a topology can hold.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Context, Reason, Result, Setup, Unfit};
+use crate::event::Event;
+use crate::trust::Verdict;
+
+/// Logic with keyed state, timers and output ports.
+///
+/// [`select`](Self::select) runs where an event is read, and boils it down to a key and a fact. Facts
+/// cross an internal topic to the task that owns the key, where [`process`](Self::process) runs.
+///
+/// Every method must be pure: no I/O, no clock, no blocking, no state but the [`Context`]. A method may
+/// run more than once for one input; the effects of exactly one run are kept.
+pub trait Processor: Sized + Send + Sync + 'static {
+    /// The keys beside `type` and `inputs` in the topology file.
+    type Options: DeserializeOwned;
+
+    /// What `process` needs of an event. It is stored in a compact form without field names, so
+    /// `skip_serializing_if`, `flatten`, tagged enums and `serde_json::Value` do not work in it, nor in state.
+    type Fact: Serialize + DeserializeOwned;
+
+    /// The names of the output ports.
+    const PORTS: &'static [&'static str];
+
+    /// The version stored with each fact and state value. A task that meets another one stops.
+    const FORMAT: u8 = 1;
+
+    /// Builds the processor, or says what is wrong with the options.
+    fn new(options: Self::Options, setup: &Setup) -> Result<Self, String>;
+
+    /// Picks an event's key and fact. `None` drops the event, and an error makes it a dead letter.
+    fn select(&self, event: &Event, verdict: &Verdict) -> Result<Option<Keyed<Self::Fact>>, Unfit>;
+
+    /// Takes note of an event that its source rejected. It is a dead letter already, and must not be believed.
+    fn rejected(&self, _event: &Event, _reason: Reason) -> Option<Keyed<Self::Fact>> {
+        None
+    }
+
+    /// Applies a fact to its key's state.
+    fn process(&self, fact: Self::Fact, ctx: &mut Context) -> Result<()>;
+
+    /// Handles a timer, once every record that was in the source topics when it fell due has been processed.
+    fn on_timer(&self, _name: &str, _ctx: &mut Context) -> Result<()> {
+        Ok(())
+    }
+
+    /// Revisits a key that has a [`Flag`](super::Flag) whenever its task starts, perhaps with new options.
+    fn on_start(&self, _ctx: &mut Context) -> Result<()> {
+        Ok(())
+    }
+
+    /// Describes a key for the HTTP API and the command line, or `None` if it is unknown. Effects are discarded.
+    fn view(&self, _query: &Query, _ctx: &mut Context) -> Result<Option<serde_json::Value>> {
+        Ok(None)
+    }
+}
+
+/// The parameters of a look-up, such as which page to give.
+pub type Query = BTreeMap<String, String>;
+
+/// A fact, and the key whose state it concerns.
+#[derive(Debug)]
+pub struct Keyed<F> {
+    pub(crate) key: String,
+    pub(crate) fact: F,
+    pub(crate) idempotent: bool,
+    pub(crate) with_record: bool,
+}
+
+impl<F> Keyed<F> {
+    /// A fact for a key of 1 to 1,024 bytes.
+    pub fn new(key: impl Into<String>, fact: F) -> Self {
+        Self { key: key.into(), fact, idempotent: false, with_record: false }
+    }
+
+    /// Says that a repeat of this key and fact changes nothing, so repeats may be left out.
+    pub fn idempotent(self) -> Self {
+        Self { idempotent: true, ..self }
+    }
+
+    /// Sends the record along, because `process` will probably make it a dead letter. Without this, such a
+    /// record is read from its topic again.
+    pub fn with_record(self) -> Self {
+        Self { with_record: true, ..self }
+    }
+}
+
+/// Logic without state, which passes each event on unchanged, with its verdict, to at most one port.
+pub trait Router: Sized + Send + Sync + 'static {
+    /// The keys beside `type` and `inputs` in the topology file.
+    type Options: DeserializeOwned;
+
+    /// Builds the router, or says what is wrong with the options.
+    fn new(options: Self::Options, setup: &Setup) -> Result<Self, String>;
+
+    /// The names of the output ports.
+    fn ports(&self) -> Vec<String>;
+
+    /// The index in `ports` of the event's port. `None` drops the event.
+    fn route(&self, event: &Event) -> Option<usize>;
+}

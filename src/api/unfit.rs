@@ -1,0 +1,71 @@
+//! Why a record becomes a dead letter.
+
+use std::fmt;
+
+/// The `tidemark.reason` of a dead letter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Reason {
+    /// Not a CloudEvent, or not what its type promises.
+    Malformed,
+    /// Over a limit on size.
+    TooLarge,
+    /// Of a type that its source does not list.
+    UnexpectedType,
+    /// A wake that its lane holds.
+    Held,
+    /// Over a limit on count.
+    Limit,
+    /// Rejected: a signature is required, and there is none.
+    Unsigned,
+    /// Rejected: the signature does not hold.
+    BadSignature,
+    /// Rejected: the key file does not have the key.
+    UnknownKey,
+    /// Rejected: the key may not sign this type.
+    WrongRole,
+}
+
+impl Reason {
+    /// The name in headers and metrics.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Malformed => "malformed",
+            Self::TooLarge => "too_large",
+            Self::UnexpectedType => "unexpected_type",
+            Self::Held => "held",
+            Self::Limit => "limit",
+            Self::Unsigned => "unsigned",
+            Self::BadSignature => "bad_signature",
+            Self::UnknownKey => "unknown_key",
+            Self::WrongRole => "wrong_role",
+        }
+    }
+}
+
+/// The cause of a dead letter.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unfit {
+    pub(crate) reason: Reason,
+    pub(crate) detail: String,
+}
+
+impl Unfit {
+    /// A cause. `detail` is for a person: it names what is wrong, and quotes no payload.
+    pub fn new(reason: Reason, detail: impl Into<String>) -> Self {
+        Self { reason, detail: detail.into() }
+    }
+
+    /// A cause with the reason `malformed`.
+    pub fn malformed(detail: impl Into<String>) -> Self {
+        Self::new(Reason::Malformed, detail)
+    }
+}
+
+impl fmt::Display for Unfit {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}: {}", self.reason.as_str(), self.detail)
+    }
+}
+
+impl std::error::Error for Unfit {}

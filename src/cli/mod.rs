@@ -1,0 +1,40 @@
+//! The command line.
+
+mod common;
+mod groups;
+mod lanes;
+mod offline;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::topology::Registry;
+
+/// A stream processor for work fanned out to many agents over Kafka.
+#[derive(Parser)]
+#[command(name = "tidemark", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Offline(offline::Command),
+    #[command(flatten)]
+    Groups(groups::Command),
+    #[command(flatten)]
+    Lanes(lanes::Command),
+}
+
+/// Runs the whole `tidemark` command line, with the processor types in `registry`.
+pub fn main(registry: Registry) -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Offline(command) => command.run(&registry),
+        Command::Groups(command) => command.run(&registry),
+        Command::Lanes(command) => command.run(&registry),
+    };
+    outcome.unwrap_or_else(common::report)
+}

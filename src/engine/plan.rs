@@ -1,0 +1,144 @@
+//! A checked topology, in the form that the engine runs.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{AnyProcessor, AnyRouter};
+use crate::trust::{Keys, Policy};
+
+/// Where an event goes next.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Target {
+    /// A sink's topic.
+    Sink(Arc<str>),
+    /// An index into `Plan::processors`.
+    Processor(usize),
+    /// An index into `Plan::routers`.
+    Router(usize),
+}
+
+/// Something that can be listed under `inputs`: a source or a port.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Outlet {
+    /// As it is listed: `wakes`, or `groups.wakes`.
+    pub name: String,
+    pub targets: Vec<Target>,
+}
+
+/// Where a new application begins to read a source.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Start {
+    #[default]
+    Earliest,
+    Latest,
+}
+
+/// A source. No two have the same topic.
+pub(crate) struct Source {
+    pub outlet: Outlet,
+    pub topic: Arc<str>,
+    pub policy: Policy,
+    pub types: Option<Vec<String>>,
+    pub start: Start,
+}
+
+/// A processor or a router.
+pub(crate) struct Node<L: ?Sized> {
+    pub name: String,
+    /// Its `type` in the topology.
+    pub kind: String,
+    pub logic: Arc<L>,
+    /// In the order of the logic's own ports.
+    pub ports: Vec<Outlet>,
+}
+
+/// How tidemark creates a topic.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct TopicSettings {
+    /// The broker's default if unset.
+    pub replication: Option<i32>,
+    pub config: BTreeMap<String, String>,
+}
+
+/// The whole graph. It has no cycle.
+pub(crate) struct Plan {
+    pub application: String,
+    pub partitions: i32,
+    pub dead_letter: Arc<str>,
+    pub keys: Option<Arc<Keys>>,
+    pub sources: Vec<Source>,
+    pub processors: Vec<Node<dyn AnyProcessor>>,
+    pub routers: Vec<Node<dyn AnyRouter>>,
+    /// Each sink's name and topic.
+    pub sinks: Vec<(String, Arc<str>)>,
+    /// For every topic that tidemark creates. Internal topics keep their own cleanup, retention and size settings.
+    pub topic_defaults: TopicSettings,
+    /// For single topics, over the defaults.
+    pub topic_settings: BTreeMap<String, TopicSettings>,
+}
+
+impl Plan {
+    /// The topic that carries facts to a processor.
+    pub fn input_topic(&self, processor: usize) -> String {
+        format!("{}-{}-input", self.application, self.processors[processor].name)
+    }
+
+    /// The compacted topic that holds a processor's state.
+    pub fn changelog_topic(&self, processor: usize) -> String {
+        format!("{}-{}-changelog", self.application, self.processors[processor].name)
+    }
+
+    /// The compacted topic in which ingest tasks claim their partitions.
+    pub fn claims_topic(&self) -> String {
+        format!("{}-claims", self.application)
+    }
+
+    /// The topic that records resets, and the identity of the other topics.
+    pub fn manifest_topic(&self) -> String {
+        format!("{}-manifest", self.application)
+    }
+
+    /// The sinks' topics and the dead-letter topic, each once.
+    pub fn output_topics(&self) -> Vec<Arc<str>> {
+        let mut topics: Vec<_> = self.sinks.iter().map(|(_, topic)| topic.clone()).collect();
+        topics.push(self.dead_letter.clone());
+        topics.sort();
+        topics.dedup();
+        topics
+    }
+
+    /// The index of the source that reads a topic.
+    pub fn source_of(&self, topic: &str) -> Option<usize> {
+        self.sources.iter().position(|source| *source.topic == *topic)
+    }
+
+    /// The index of the processor of this name.
+    pub fn processor(&self, name: &str) -> Option<usize> {
+        self.processors.iter().position(|node| node.name == name)
+    }
+
+    /// True if an outlet feeds a processor, directly or through routers.
+    pub fn feeds(&self, outlet: &Outlet, processor: usize) -> bool {
+        outlet.targets.iter().any(|target| match target {
+            Target::Sink(_) => false,
+            Target::Processor(index) => *index == processor,
+            Target::Router(index) => self.routers[*index].ports.iter().any(|port| self.feeds(port, processor)),
+        })
+    }
+
+    /// The topics that an event may pass before a processor's own input topic, each after all that feed it.
+    pub fn upstream(&self, processor: usize) -> Vec<String> {
+        let mut topics = Vec::new();
+        for (index, node) in self.processors.iter().enumerate() {
+            if node.ports.iter().any(|port| self.feeds(port, processor)) {
+                topics.extend(self.upstream(index));
+                topics.push(self.input_topic(index));
+            }
+        }
+        let sources = self.sources.iter().filter(|source| self.feeds(&source.outlet, processor));
+        topics.extend(sources.map(|source| source.topic.to_string()));
+        let mut seen = std::collections::BTreeSet::new();
+        topics.retain(|topic| seen.insert(topic.clone()));
+        topics
+    }
+}

@@ -1,0 +1,42 @@
+//! What a run of records amounted to, for metrics and logs.
+
+use std::collections::BTreeMap;
+
+use crate::api::Reason;
+use crate::event::Trace;
+use crate::state::Note;
+
+/// The most record spans that one batch's span links to.
+const MAX_LINKS: usize = 128;
+
+/// Counts for one batch of one task.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Tally {
+    /// Source records read, or facts processed.
+    pub events: u64,
+    pub verified: u64,
+    pub unverified: u64,
+    /// Sound events that nothing had a use for.
+    pub dropped: u64,
+    /// Records written to sinks.
+    pub outputs: u64,
+    pub timers: u64,
+    /// Steps that found their state in the cache, and steps that had to wait for Redis.
+    pub cache_hits: u64,
+    pub cache_misses: u64,
+    pub dead_letters: BTreeMap<Reason, u64>,
+    /// Processors' notes by kind.
+    pub notes: BTreeMap<&'static str, u64>,
+    /// The notes to log, each with its key and the trace of its record.
+    pub warnings: Vec<(String, Note, Option<Trace>)>,
+    /// The spans of sampled records.
+    pub links: Vec<Trace>,
+}
+
+impl Tally {
+    pub(super) fn link(&mut self, trace: &Trace) {
+        if self.links.len() < MAX_LINKS {
+            self.links.push(trace.clone());
+        }
+    }
+}

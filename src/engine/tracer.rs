@@ -1,0 +1,31 @@
+//! The engine's seam for per-record spans.
+
+use crate::event::{Event, Origin, Trace};
+
+/// One record's passage through one stage.
+pub(crate) struct Hop<'a> {
+    /// The source or processor.
+    pub stage: &'a str,
+    /// The record on the topic that this stage reads. `None` for a timer.
+    pub origin: Option<Origin<'a>>,
+    /// The event, at a source that could decode it.
+    pub event: Option<&'a Event<'a>>,
+    /// The group, lane or other key, at a processor.
+    pub key: Option<&'a str>,
+    pub parent: Option<&'a Trace>,
+}
+
+/// Starts spans. It is asked about every record, so saying no must be cheap.
+pub(crate) trait Tracer: Send + Sync {
+    /// A span, or `None` if the record is not sampled. Its `parent` is then passed on as it is.
+    fn start(&self, hop: &Hop) -> Option<Box<dyn Traced>>;
+}
+
+/// A span, which ends when it is dropped.
+pub(crate) trait Traced {
+    /// The context for what the stage writes.
+    fn trace(&self) -> Trace;
+
+    /// Shows a dead letter, whose `kind` is its reason, or a processor's note.
+    fn note(&mut self, kind: &'static str, detail: &str);
+}

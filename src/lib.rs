@@ -1,0 +1,26 @@
+//! A stream processor for work that is fanned out to many agents over Kafka.
+
+#![allow(dead_code, unused_imports)]
+
+mod api;
+mod cli;
+mod engine;
+mod event;
+mod http;
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod internals;
+mod processors;
+mod runtime;
+mod state;
+mod telemetry;
+pub mod testing;
+mod text;
+mod topology;
+mod trust;
+
+pub use api::{Context, Error, Flag, Keyed, Processor, Query, Reason, Result, Router, Setup, Unfit};
+pub use cli::main;
+pub use event::{Event, Period, Time};
+pub use topology::Registry;
+pub use trust::Verdict;

@@ -1,0 +1,1 @@
+//! Queues whose acks pass only what was shown.

@@ -1,0 +1,1 @@
+//! Splits events by attribute.

@@ -1,0 +1,28 @@
+//! Runs a plan on a log and a store: one actor a task, one committer, and fenced hand-offs.
+
+mod status;
+mod watch;
+
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+pub(crate) use status::{Board, Flagged, InstanceStatus, Lack, Progress, TaskState, TaskStatus};
+pub(crate) use watch::{BatchReport, Outcome, Watch};
+
+/// One partition of one topic.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct TaskId {
+    pub topic: Arc<str>,
+    pub partition: i32,
+}
+
+impl fmt::Display for TaskId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}/{}", self.topic, self.partition)
+    }
+}
+
+/// Locks a mutex whose contents stay sound when a holder panics.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

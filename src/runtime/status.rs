@@ -1,0 +1,186 @@
+//! What an instance says of itself: its tasks, and what it waits for.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use super::{TaskId, lock};
+use crate::api::Flag;
+
+/// The poll loop turns ten times a second, except that a rebalance may hold it for a transaction's timeout.
+const STUCK_AFTER: Duration = Duration::from_secs(60);
+
+/// The most flagged keys that a task's status names.
+pub(super) const MAX_FLAGGED: usize = 20;
+
+/// ```text
+///              ┌──────────────────── lost its lease, or Redis lost its state ───┐
+///              ▼                                                                │
+/// assigned ─► Claiming ─► admission ─► Restoring ─► Running ────────────────────┤
+///              ▲              │                                                 │
+///              ├── Refused ◄──┘                                                 │
+///              ├── Waiting ◄──── a server is away ──────────────────────────────┤
+///              └── Failed  ◄──── a gap, unreadable state, or a panic ───────────┘
+/// ```
+/// A revocation ends the task in any state.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum TaskState {
+    #[default]
+    Claiming,
+    Refused,
+    Restoring,
+    Running,
+    Waiting,
+    Failed,
+}
+
+/// How far a restore has come, in changelog offsets.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Progress {
+    pub done: i64,
+    pub total: i64,
+}
+
+/// A task's flagged keys: for `lanes`, the lanes that hold entries.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Flagged {
+    pub keys: u64,
+    /// The sum of their counts.
+    pub count: u64,
+    /// The keys with the oldest flags, oldest first.
+    pub oldest: Vec<(String, Flag)>,
+}
+
+/// One row of `/v1/tasks`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct TaskStatus {
+    pub topic: String,
+    pub partition: i32,
+    pub state: TaskState,
+    pub epoch: Option<i64>,
+    /// The committed offset: the next to be read.
+    pub offset: Option<i64>,
+    pub lag: Option<i64>,
+    /// The admission rules that the last attempt violated.
+    pub refusal: Option<Vec<String>>,
+    /// The source or processor.
+    pub stage: String,
+    /// Why it is refused, waiting or failed.
+    pub detail: Option<String>,
+    pub restore: Option<Progress>,
+    /// How long a due timer has waited for earlier stages, in seconds.
+    pub barrier_wait: Option<f64>,
+    pub flagged: Flagged,
+}
+
+/// An instance as it last described itself to the others.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct InstanceStatus {
+    pub instance: String,
+    pub version: String,
+    pub tasks: Vec<TaskStatus>,
+    pub waiting: Vec<String>,
+}
+
+/// Something that an instance lacks.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Lack {
+    Kafka,
+    Redis,
+    /// A place in the consumer group, which it also gives up when it stops.
+    Group,
+    /// A source topic. The other sources are read meanwhile, so the instance is ready.
+    Topic(String),
+}
+
+#[derive(Default)]
+struct Inner {
+    tasks: BTreeMap<TaskId, TaskStatus>,
+    lacks: BTreeMap<Lack, String>,
+    polled: Option<Instant>,
+}
+
+/// The live status of this instance. The runtime writes it; HTTP and metrics read it.
+#[derive(Default)]
+pub(crate) struct Board(Mutex<Inner>);
+
+impl Board {
+    /// This instance's tasks, by topic and partition.
+    pub fn tasks(&self) -> Vec<TaskStatus> {
+        lock(&self.0).tasks.values().cloned().collect()
+    }
+
+    /// A sentence for each thing that the instance lacks.
+    pub fn waiting(&self) -> Vec<String> {
+        lock(&self.0).lacks.values().cloned().collect()
+    }
+
+    /// True while the server or topic is missing.
+    pub fn lacks(&self, lack: &Lack) -> bool {
+        lock(&self.0).lacks.contains_key(lack)
+    }
+
+    /// False if the poll loop has started and no longer turns.
+    pub fn is_live(&self) -> bool {
+        lock(&self.0).polled.is_none_or(|polled| polled.elapsed() < STUCK_AFTER)
+    }
+
+    /// Why the instance is not ready; empty if it is. One with no tasks is ready, and so is one with a
+    /// refused or failed task, which needs a person and a status page.
+    pub fn unready(&self) -> Vec<String> {
+        let inner = lock(&self.0);
+        let lacks = inner.lacks.iter().filter(|(lack, _)| !matches!(lack, Lack::Topic(_)));
+        let starting = inner.tasks.iter().filter(|(_, task)| {
+            matches!(task.state, TaskState::Claiming | TaskState::Restoring) && task.detail.is_none()
+        });
+        lacks.map(|(_, why)| why.clone()).chain(starting.map(|(id, _)| format!("task {id} is starting"))).collect()
+    }
+
+    /// Records that something is lacking, or no longer is, and logs the change.
+    pub fn set_lack(&self, lack: Lack, why: Option<String>) {
+        let mut inner = lock(&self.0);
+        match why {
+            Some(why) if inner.lacks.get(&lack) == Some(&why) => {}
+            Some(why) => {
+                if lack != Lack::Group {
+                    tracing::warn!("{why}");
+                }
+                inner.lacks.insert(lack, why);
+            }
+            None if inner.lacks.remove(&lack).is_some() => match lack {
+                Lack::Kafka => tracing::info!("Kafka answers"),
+                Lack::Redis => tracing::info!("Redis answers"),
+                Lack::Group => tracing::info!("joined the consumer group"),
+                Lack::Topic(topic) => tracing::info!("source topic {topic} exists now"),
+            },
+            None => {}
+        }
+    }
+
+    /// Notes that the poll loop has turned.
+    pub fn polled(&self) {
+        lock(&self.0).polled = Some(Instant::now());
+    }
+
+    pub(super) fn add(&self, id: &TaskId, stage: &str) {
+        let (topic, stage) = (id.topic.to_string(), stage.to_owned());
+        let status = TaskStatus { topic, partition: id.partition, stage, ..TaskStatus::default() };
+        lock(&self.0).tasks.insert(id.clone(), status);
+    }
+
+    pub(super) fn remove(&self, id: &TaskId) {
+        lock(&self.0).tasks.remove(id);
+    }
+
+    pub(super) fn update(&self, id: &TaskId, change: impl FnOnce(&mut TaskStatus)) {
+        if let Some(status) = lock(&self.0).tasks.get_mut(id) {
+            change(status);
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! A bounded cache of one task's state, which is also the overlay of changes that Redis does not have yet.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::{Change, Found, Scope, Slot};
+use crate::event::Time;
+
+/// The bytes that a cached key takes beyond its name and fields.
+const KEY_OVERHEAD: usize = 160;
+
+#[derive(Debug)]
+struct Entry {
+    key: Arc<str>,
+    scope: Scope,
+    used: u64,
+}
+
+/// Changes are gathered in numbered batches. A changed field cannot be evicted until its batch is applied.
+#[derive(Debug)]
+pub(crate) struct Cache {
+    entries: HashMap<Arc<str>, Entry>,
+    unknown: Scope,
+    budget: usize,
+    bytes: usize,
+    uses: u64,
+    open: u64,
+    applied: u64,
+    written: Vec<(Arc<str>, Box<str>)>,
+    timers: BTreeMap<(Arc<str>, Box<str>), Option<Time>>,
+}
+
+impl Cache {
+    pub fn new(budget: usize) -> Self {
+        Self {
+            entries: HashMap::default(),
+            unknown: Scope::default(),
+            budget,
+            bytes: 0,
+            uses: 0,
+            open: 1,
+            applied: 0,
+            written: Vec::new(),
+            timers: BTreeMap::new(),
+        }
+    }
+
+    pub fn scope(&self, key: &str) -> &Scope {
+        self.entries.get(key).map_or(&self.unknown, |entry| &entry.scope)
+    }
+
+    pub fn fill(&mut self, key: &str, found: Found) {
+        self.change(key, |entry, _| entry.scope.fill(found));
+    }
+
+    pub fn write(&mut self, key: &str, writes: impl IntoIterator<Item = (Box<str>, Option<Box<[u8]>>)>) {
+        let batch = self.open;
+        self.change(key, |entry, written| {
+            let first = writes.into_iter().filter_map(|(name, value)| entry.scope.write(name, value, batch));
+            written.extend(first.map(|name| (entry.key.clone(), name)));
+        });
+    }
+
+    pub fn set_timer(&mut self, key: &str, name: &str, at: Option<Time>) {
+        self.timers.insert((key.into(), name.into()), at);
+    }
+
+    /// True if the open batch has set or cancelled this timer.
+    pub fn timer_changed(&self, key: &str, name: &str) -> bool {
+        self.timers.contains_key(&(key.into(), name.into()))
+    }
+
+    /// How many fields and timers the open batch has changed.
+    pub fn changed(&self) -> usize {
+        self.written.len() + self.timers.len()
+    }
+
+    /// Closes the open batch, and gives the last value of all that it changed.
+    pub fn seal(&mut self) -> Vec<Change> {
+        self.open += 1;
+        let mut changes = Vec::with_capacity(self.changed());
+        for (key, name) in std::mem::take(&mut self.written) {
+            let value = self.scope(&key).get(&name).flatten().map(Box::from);
+            changes.push(Change { slot: Slot::Field, key, name, value });
+        }
+        for ((key, name), at) in std::mem::take(&mut self.timers) {
+            let value = at.map(|at| at.millis().to_string().into_bytes().into());
+            changes.push(Change { slot: Slot::Timer, key, name, value });
+        }
+        changes
+    }
+
+    /// Notes that the store has the oldest sealed batch.
+    pub fn applied(&mut self) {
+        self.applied += 1;
+        debug_assert!(self.applied < self.open, "only a sealed batch can be applied");
+    }
+
+    /// Once over budget, evicts the least recently changed keys down to half of it.
+    pub fn trim(&mut self) {
+        if self.bytes <= self.budget {
+            return;
+        }
+        let mut by_age: Vec<&mut Entry> = self.entries.values_mut().collect();
+        by_age.sort_unstable_by_key(|entry| entry.used);
+        let mut emptied = Vec::new();
+        for entry in by_age {
+            if self.bytes <= self.budget / 2 {
+                break;
+            }
+            self.bytes -= entry.scope.bytes();
+            entry.scope.shed(self.applied);
+            self.bytes += entry.scope.bytes();
+            if entry.scope.is_empty() {
+                self.bytes -= KEY_OVERHEAD + entry.key.len();
+                emptied.push(entry.key.clone());
+            }
+        }
+        for key in emptied {
+            self.entries.remove(&key);
+        }
+    }
+
+    fn change(&mut self, key: &str, change: impl FnOnce(&mut Entry, &mut Vec<(Arc<str>, Box<str>)>)) {
+        let entry = match self.entries.get_mut(key) {
+            Some(entry) => entry,
+            None => {
+                self.bytes += KEY_OVERHEAD + key.len();
+                let key: Arc<str> = key.into();
+                self.entries.entry(key.clone()).or_insert(Entry { key, scope: Scope::default(), used: 0 })
+            }
+        };
+        self.uses += 1;
+        entry.used = self.uses;
+        self.bytes -= entry.scope.bytes();
+        change(entry, &mut self.written);
+        self.bytes += entry.scope.bytes();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn put(cache: &mut Cache, key: &str, value: &[u8]) {
+        cache.write(key, [("f".into(), Some(value.into()))]);
+    }
+
+    #[test]
+    fn a_change_stays_until_the_store_has_it() {
+        let mut cache = Cache::new(0);
+        put(&mut cache, "k", b"1");
+        cache.seal();
+        cache.trim();
+        assert_eq!(cache.scope("k").get("f"), Some(Some(&b"1"[..])));
+        cache.applied();
+        cache.trim();
+        assert_eq!(cache.scope("k").get("f"), None);
+        assert_eq!(cache.bytes, 0);
+    }
+
+    #[test]
+    fn a_read_does_not_undo_a_change() {
+        let mut cache = Cache::new(1 << 20);
+        put(&mut cache, "k", b"new");
+        cache.fill("k", Found { fields: vec![("f".into(), Some(b"old"[..].into()))], complete: true });
+        assert_eq!(cache.scope("k").get("f"), Some(Some(&b"new"[..])));
+    }
+
+    #[test]
+    fn a_batch_holds_only_the_last_write_to_a_field() {
+        let mut cache = Cache::new(1 << 20);
+        put(&mut cache, "k", b"1");
+        put(&mut cache, "k", b"2");
+        let values: Vec<_> = cache.seal().into_iter().map(|change| change.value).collect();
+        assert_eq!(values, [Some(b"2"[..].into())]);
+    }
+}

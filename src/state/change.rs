@@ -1,0 +1,33 @@
+//! One change to a task's state, as the changelog and Redis receive it.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+/// The key whose fields are the other keys' flags. No processor's key is empty.
+pub(crate) const FLAGS: &str = "";
+
+/// The two things that a key can hold under a name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Slot {
+    Field,
+    /// Its value is the due time: milliseconds since 1970, in decimal.
+    Timer,
+}
+
+/// A field or timer written, or removed if `value` is `None`.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Change {
+    pub slot: Slot,
+    pub key: Arc<str>,
+    pub name: Box<str>,
+    pub value: Option<Box<[u8]>>,
+}
+
+/// Something a processor wants counted, traced and perhaps logged.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Note {
+    pub kind: &'static str,
+    pub detail: String,
+    pub warn: bool,
+}

@@ -1,0 +1,1 @@
+//! Runs a topology in a test, with no servers.

@@ -1,0 +1,3 @@
+//! Real instances and servers under seeded faults.
+
+fn main() {}

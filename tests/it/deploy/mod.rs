@@ -1,0 +1,1 @@
+//! The chart, the package and secured clusters.

@@ -1,0 +1,9 @@
+//! Drives the binary as its users do. One test program, so that one broker serves them all.
+
+mod deploy;
+mod groups;
+mod lanes;
+mod observe;
+mod offline;
+mod runtime;
+mod support;

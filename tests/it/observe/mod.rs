@@ -1,0 +1,1 @@
+//! Traces, metrics, the API and the status page.

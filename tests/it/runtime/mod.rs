@@ -1,0 +1,1 @@
+//! Hand-offs, recovery and outages on real servers.
