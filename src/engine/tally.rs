@@ -34,6 +34,18 @@ pub(crate) struct Tally {
 }
 
 impl Tally {
+    /// Adds another's counts.
+    pub(super) fn add(&mut self, other: &Self) {
+        self.events += other.events;
+        self.verified += other.verified;
+        self.unverified += other.unverified;
+        self.dropped += other.dropped;
+        self.outputs += other.outputs;
+        self.timers += other.timers;
+        other.dead_letters.iter().for_each(|(reason, count)| *self.dead_letters.entry(*reason).or_default() += count);
+        other.notes.iter().for_each(|(kind, count)| *self.notes.entry(kind).or_default() += count);
+    }
+
     pub(super) fn link(&mut self, trace: &Trace) {
         if self.links.len() < MAX_LINKS {
             self.links.push(trace.clone());

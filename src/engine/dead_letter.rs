@@ -1,0 +1,91 @@
+//! Writes dead letters, cut to fit their topic.
+
+use super::{Engine, Out, Traced};
+use crate::api::Unfit;
+use crate::event::{Origin, Record};
+use crate::text;
+
+const MAX_DETAIL: usize = 1_000;
+
+/// Room for tidemark's own headers.
+const OWN_HEADERS: usize = 2_048;
+
+impl Engine {
+    /// Counts a dead letter and shows it on its span.
+    pub(super) fn mourn(cause: &Unfit, span: &mut Option<Box<dyn Traced>>, out: &mut Out) {
+        *out.tally.dead_letters.entry(cause.reason).or_default() += 1;
+        if let Some(span) = span {
+            span.note(cause.reason.as_str(), &text::clip(&cause.detail, MAX_DETAIL));
+        }
+    }
+
+    /// Writes the dead letter of a record, or a pointer to it if it can no longer be read.
+    pub fn bury(&self, record: Option<&Record>, origin: Origin, cause: &Unfit, out: &mut Out) {
+        let mut detail = text::clip(&cause.detail, MAX_DETAIL).into_owned();
+        let mut letter = record.map(Record::to_static).unwrap_or_default();
+        let cut = match record {
+            Some(_) => cut_to(&mut letter, self.limit(&self.plan.dead_letter).saturating_sub(OWN_HEADERS)),
+            None => Some("the record is not at hand".into()),
+        };
+        if let Some(cut) = &cut {
+            detail = format!("{detail} ({cut})");
+        }
+        letter.push_header("tidemark.reason", cause.reason.as_str());
+        letter.push_header("tidemark.detail", detail);
+        letter.push_header("tidemark.topic", origin.topic);
+        letter.push_header("tidemark.partition", origin.partition.to_string());
+        letter.push_header("tidemark.offset", origin.offset.to_string());
+        // The letter gets a timestamp of its own, or old input would age out of its topic at once.
+        if let Some(timestamp) = letter.timestamp.take() {
+            letter.push_header("tidemark.timestamp", timestamp.to_string());
+        }
+        if cut.is_some() {
+            letter.push_header("tidemark.cut", "true");
+        }
+        out.write(&self.plan.dead_letter, letter);
+    }
+}
+
+/// Makes a record fit in `room` bytes, and says how if it had to.
+fn cut_to(record: &mut Record<'static>, room: usize) -> Option<String> {
+    if record.size() <= room {
+        return None;
+    }
+    let mut value = record.value.take().unwrap_or_default().into_owned();
+    let mut also = "";
+    if record.size() > room {
+        also = ", and its key and headers were cut";
+        record.key = record.key.take().filter(|key| key.len() <= room / 4);
+        let mut left = room / 2;
+        record.headers.retain(|(name, value)| {
+            let size = 8 + name.len() + value.as_ref().map_or(0, |value| value.len());
+            left.checked_sub(size).map(|rest| left = rest).is_some()
+        });
+    }
+    let whole = value.len();
+    value.truncate(room.saturating_sub(record.size()));
+    let kept = value.len();
+    record.value = Some(value.into());
+    Some(format!("too large for this topic: its value was cut from {whole} to {kept} bytes{also}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_is_cut_to_fit_whichever_part_is_large() {
+        let big = || Some(vec![b'x'; 5_000].into());
+        let mut by_header = Record::default();
+        by_header.push_header("ce_id", "e-1");
+        by_header.push_header("big", vec![b'x'; 5_000]);
+        for mut record in
+            [Record { value: big(), ..Record::default() }, Record { key: big(), ..Record::default() }, by_header]
+        {
+            let had_id = record.header("ce_id").is_some();
+            assert!(cut_to(&mut record, 1_000).unwrap().contains("cut"));
+            assert!(record.size() <= 1_000);
+            assert_eq!(record.header("ce_id").is_some(), had_id);
+        }
+    }
+}

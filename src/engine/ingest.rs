@@ -1,0 +1,192 @@
+//! The stateless half: decodes and judges a source's records, and passes each event along the graph.
+
+use super::{Engine, Envelope, Hop, Out, Outlet, Target, Traced, partition_of};
+use crate::api::{Keyed, Reason, Unfit};
+use crate::event::{Event, Origin, Record, Trace};
+use crate::trust::{self, Verdict};
+
+/// The longest key, in bytes.
+const MAX_KEY: usize = 1_024;
+
+/// The largest fact, or state value, in bytes.
+pub(super) const MAX_VALUE: usize = 2 << 20;
+
+/// A larger record is not sent along with its fact.
+const MAX_CARRIED: usize = 1 << 20;
+
+/// A source record that has been read.
+pub(crate) struct Judged<'a> {
+    source: usize,
+    pub(super) origin: Origin<'a>,
+    pub(super) record: &'a Record<'a>,
+    pub(super) event: Option<Event<'a>>,
+    pub(super) verdict: Result<Verdict, Unfit>,
+    /// The verdict is a rejection by trust, of which processors may take note.
+    rejected: bool,
+}
+
+/// An event on its way along the graph.
+pub(super) struct Passing<'a> {
+    pub event: &'a Event<'a>,
+    pub verdict: Result<&'a Verdict, Reason>,
+    pub origin: Origin<'a>,
+    pub before_reset: bool,
+    pub trace: Option<&'a Trace>,
+    /// It was written by a processor, so no topic has its record.
+    pub derived: bool,
+}
+
+impl Engine {
+    /// Decodes a source's records, and checks their signatures together.
+    pub fn judge<'a>(
+        &self,
+        source: usize,
+        records: impl Iterator<Item = (Origin<'a>, &'a Record<'a>)>,
+    ) -> Vec<Judged<'a>> {
+        let from = &self.plan.sources[source];
+        let read = |(origin, record): (Origin<'a>, &'a Record<'a>)| {
+            let (event, verdict) = match Event::decode(record) {
+                Ok(event) => match &from.types {
+                    Some(types) if !types.iter().any(|ty| ty == event.ty()) => {
+                        let detail = format!("source {} does not list the type {:?}", from.outlet.name, event.ty());
+                        (Some(event), Err(Unfit::new(Reason::UnexpectedType, detail)))
+                    }
+                    _ => (Some(event), Ok(Verdict::UNVERIFIED)),
+                },
+                Err(cause) => (None, Err(cause)),
+            };
+            Judged { source, origin, record, event, verdict, rejected: false }
+        };
+        let mut judged: Vec<Judged> = records.map(read).collect();
+        let sound = judged.iter().filter(|one| one.verdict.is_ok());
+        let events: Vec<_> = sound.filter_map(|one| Some((one.event.as_ref()?, one.origin))).collect();
+        let verdicts = trust::judge(self.plan.keys.as_deref(), &from.policy, &events);
+        assert_eq!(verdicts.len(), events.len(), "trust gives each event one verdict");
+        for (one, verdict) in judged.iter_mut().filter(|one| one.verdict.is_ok()).zip(verdicts) {
+            one.rejected = verdict.is_err();
+            one.verdict = verdict;
+        }
+        judged
+    }
+
+    /// Sends a source record on to its targets, or to the dead-letter topic.
+    pub fn forward(&self, judged: &Judged, out: &mut Out) {
+        let Judged { source, origin, record, event, verdict, rejected } = judged;
+        let outlet = &self.plan.sources[*source].outlet;
+        let parent = event.as_ref().and_then(Trace::of);
+        let hop = Hop {
+            stage: &outlet.name,
+            origin: Some(*origin),
+            event: event.as_ref(),
+            key: None,
+            parent: parent.as_ref(),
+        };
+        let (mut span, own) = self.start_span(&hop, out);
+        out.tally.events += 1;
+        match verdict {
+            Ok(verdict) if verdict.is_verified() => out.tally.verified += 1,
+            Ok(_) => out.tally.unverified += 1,
+            Err(cause) => {
+                Self::mourn(cause, &mut span, out);
+                self.bury(Some(record), *origin, cause, out);
+            }
+        }
+        let Some(event) = event.as_ref().filter(|_| verdict.is_ok() || *rejected) else { return };
+        let passing = Passing {
+            event,
+            verdict: verdict.as_ref().map_err(|cause| cause.reason),
+            origin: *origin,
+            before_reset: self.before_reset(*origin),
+            trace: own.as_ref().or(parent.as_ref()),
+            derived: false,
+        };
+        if !self.pass(outlet, &passing, &mut span, out) && verdict.is_ok() {
+            out.tally.dropped += 1;
+        }
+    }
+
+    /// Gives an event to each target of an outlet. False if none had a use for it.
+    pub(super) fn pass(
+        &self,
+        outlet: &Outlet,
+        passing: &Passing,
+        span: &mut Option<Box<dyn Traced>>,
+        out: &mut Out,
+    ) -> bool {
+        let record = passing.event.record();
+        let mut used = false;
+        for target in &outlet.targets {
+            let outcome = match target {
+                Target::Sink(_) if passing.verdict.is_err() => Ok(false),
+                Target::Sink(topic) => self.fits(topic, record.size()).map(|()| {
+                    out.tally.outputs += 1;
+                    out.write(topic, record.to_static());
+                    true
+                }),
+                Target::Router(index) => {
+                    let router = &self.plan.routers[*index];
+                    let port = router.logic.route(passing.event).and_then(|port| router.ports.get(port));
+                    Ok(port.is_some_and(|port| self.pass(port, passing, span, out)))
+                }
+                Target::Processor(index) => {
+                    let logic = &self.plan.processors[*index].logic;
+                    let keyed = match passing.verdict {
+                        Ok(verdict) => logic.select(passing.event, verdict),
+                        Err(reason) => Ok(logic.rejected(passing.event, reason)),
+                    };
+                    keyed.and_then(|keyed| match keyed {
+                        Some(keyed) => self.rekey(*index, &outlet.name, &keyed, passing, out).map(|()| true),
+                        None => Ok(false),
+                    })
+                }
+            };
+            used |= outcome.unwrap_or_else(|cause| {
+                // A rejected event has its dead letter already.
+                if passing.verdict.is_ok() {
+                    Self::mourn(&cause, span, out);
+                    self.bury(Some(record), passing.origin, &cause, out);
+                }
+                true
+            });
+        }
+        used
+    }
+
+    fn rekey(
+        &self,
+        processor: usize,
+        input: &str,
+        keyed: &Keyed<Vec<u8>>,
+        passing: &Passing,
+        out: &mut Out,
+    ) -> Result<(), Unfit> {
+        let Keyed { key, fact, idempotent, with_record } = keyed;
+        if key.is_empty() {
+            return Err(Unfit::malformed("its key is empty"));
+        }
+        for (what, size, max) in [("key", key.len(), MAX_KEY), ("fact", fact.len(), MAX_VALUE)] {
+            if size > max {
+                return Err(Unfit::new(Reason::TooLarge, format!("its {what} has {size} bytes; the limit is {max}")));
+            }
+        }
+        let verdict = passing.verdict.cloned().unwrap_or(Verdict::UNVERIFIED);
+        if *idempotent && !out.is_news(processor, key, fact, verdict.is_verified()) {
+            return Ok(());
+        }
+        let record = passing.event.record();
+        let carried = (*with_record || passing.derived) && record.size() <= MAX_CARRIED;
+        let envelope = Envelope {
+            key,
+            fact,
+            input,
+            verdict,
+            time: passing.event.time(),
+            origin: passing.origin,
+            before_reset: passing.before_reset,
+            trace: passing.trace.cloned(),
+            record: carried.then(|| record.to_static()),
+        };
+        out.send(processor, partition_of(key, self.plan.partitions), &envelope);
+        Ok(())
+    }
+}

@@ -1,0 +1,213 @@
+//! Drives a whole plan in one thread, with its state in memory.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::{Engine, Halt, Judged, Out, Parcel, Plan, Site, Step, Tally, Written};
+use crate::api::{Flag, Query};
+use crate::event::{Event, Origin, Record, Time};
+use crate::state::Scope;
+
+/// A record for a source.
+#[derive(Clone, Debug)]
+pub(crate) struct Input<'a> {
+    /// An index into `Plan::sources`.
+    pub source: usize,
+    pub partition: i32,
+    pub offset: i64,
+    pub record: &'a Record<'a>,
+}
+
+/// A processor's index, a key and a timer's name.
+type TimerId = (usize, String, String);
+
+/// The in-process driver. Each call hands what it writes to `emit`, in order. An error is a processor's own.
+pub(crate) struct Local {
+    engine: Arc<Engine>,
+    /// For each processor, its keys.
+    state: Vec<HashMap<String, Scope>>,
+    flags: BTreeMap<(usize, String), Flag>,
+    timers: BTreeMap<TimerId, Time>,
+    due: BTreeSet<(Time, TimerId)>,
+    clock: Option<Time>,
+    tally: Tally,
+}
+
+impl Local {
+    pub fn new(plan: Arc<Plan>) -> Self {
+        Self {
+            state: plan.processors.iter().map(|_| HashMap::default()).collect(),
+            engine: Arc::new(Engine::new(plan, Site::default(), None)),
+            flags: BTreeMap::new(),
+            timers: BTreeMap::new(),
+            due: BTreeSet::new(),
+            clock: None,
+            tally: Tally::default(),
+        }
+    }
+
+    pub fn plan(&self) -> &Arc<Plan> {
+        &self.engine.plan
+    }
+
+    /// The latest time of a terminal or group event that was not rejected. In a plan without `groups`,
+    /// any event that was not rejected counts.
+    pub fn clock(&self) -> Option<Time> {
+        self.clock
+    }
+
+    /// The counts so far. Those of `events` are of source records alone.
+    pub fn tally(&self) -> &Tally {
+        &self.tally
+    }
+
+    /// Takes each record through the whole plan before the next. Their signatures are checked together.
+    pub fn feed(&mut self, inputs: &[Input], emit: &mut dyn FnMut(Written)) -> Result<(), String> {
+        let engine = self.engine.clone();
+        let mut judged: Vec<_> = (engine.plan.sources.iter().enumerate())
+            .map(|(source, from)| {
+                let topic = &*from.topic;
+                let own = inputs.iter().filter(|input| input.source == source);
+                let origin = |input: &Input| Origin { topic, partition: input.partition, offset: input.offset };
+                engine.judge(source, own.map(|input| (origin(input), input.record))).into_iter()
+            })
+            .collect();
+        for input in inputs {
+            let one = judged.get_mut(input.source).and_then(Iterator::next).ok_or("there is no such source")?;
+            let mut out = Out::default();
+            engine.forward(&one, &mut out);
+            let time = one.event.as_ref().and_then(Event::time);
+            if out.tally.dead_letters.is_empty() && self.moves_clock(&one) {
+                self.clock = self.clock.max(time);
+            }
+            self.tally.events += 1;
+            self.settle(out, time.or(self.clock).unwrap_or_default(), Some(one.record), emit)?;
+        }
+        Ok(())
+    }
+
+    /// Fires every timer that is due at `now`, earliest first.
+    pub fn advance(&mut self, now: Time, emit: &mut dyn FnMut(Written)) -> Result<(), String> {
+        while let Some((at, id)) = self.due.first().filter(|(at, _)| *at <= now).cloned() {
+            self.set_timer(id.clone(), None);
+            let mut out = Out::default();
+            self.step(id.0, &Step::Timer { key: &id.1, name: &id.2, at }, now, &mut out)?;
+            self.settle(out, now, None, emit)?;
+        }
+        Ok(())
+    }
+
+    /// Starts again on the same state, as `run` would with this plan and after this many resets. Its
+    /// processors must be the same ones, though their options may differ.
+    #[cfg(test)]
+    pub fn restart(&mut self, plan: Arc<Plan>, site: Site, emit: &mut dyn FnMut(Written)) -> Result<(), String> {
+        self.engine = Arc::new(Engine::new(plan, site, None));
+        let now = self.clock.unwrap_or_default();
+        for (processor, key) in self.flags.keys().cloned().collect::<Vec<_>>() {
+            let mut out = Out::default();
+            self.step(processor, &Step::Start { key: &key }, now, &mut out)?;
+            self.settle(out, now, None, emit)?;
+        }
+        Ok(())
+    }
+
+    /// A processor's description of a key.
+    pub fn view(&self, processor: usize, key: &str, query: &Query) -> Result<Option<serde_json::Value>, String> {
+        let empty = Scope::empty();
+        let scope = self.state[processor].get(key).unwrap_or(&empty);
+        let view = self.engine.view(processor, key, query, self.clock.unwrap_or_default(), scope);
+        view.map_err(|halt| self.blame(processor, halt))
+    }
+
+    /// How many fields and timers a processor has in all.
+    #[cfg(test)]
+    pub fn stored(&self, processor: usize) -> usize {
+        let fields: usize = self.state[processor].values().map(|scope| scope.fields().count()).sum();
+        fields + self.timers.keys().filter(|id| id.0 == processor).count()
+    }
+
+    /// A key's flag.
+    #[cfg(test)]
+    pub fn flag(&self, processor: usize, key: &str) -> Option<Flag> {
+        self.flags.get(&(processor, key.to_owned())).copied()
+    }
+
+    fn moves_clock(&self, judged: &Judged) -> bool {
+        let counts = |event: &Event| match event.ty().strip_prefix("dev.rossoctl.agent.") {
+            Some("response.v1") => event.attribute("final").is_some_and(|last| last.eq_ignore_ascii_case("true")),
+            Some("group.started.v1" | "group.completed.v1") => true,
+            _ => false,
+        };
+        judged.event.as_ref().is_some_and(counts) || self.plan().processors.iter().all(|node| node.kind != "groups")
+    }
+
+    /// Delivers an output, and all that follows from it. `record` is the source record that began it.
+    fn settle(
+        &mut self,
+        mut out: Out,
+        now: Time,
+        record: Option<&Record>,
+        emit: &mut dyn FnMut(Written),
+    ) -> Result<(), String> {
+        let engine = self.engine.clone();
+        let mut parcels = VecDeque::new();
+        loop {
+            for recall in std::mem::take(&mut out.recalls) {
+                engine.bury(record, recall.origin(), &recall.cause, &mut out);
+            }
+            out.written.into_iter().for_each(&mut *emit);
+            parcels.extend(out.parcels);
+            self.tally.add(&Tally { events: 0, ..out.tally });
+            let Some(parcel) = parcels.pop_front() else { return Ok(()) };
+            out = Out::default();
+            for envelope in Parcel::open(&parcel.bytes)? {
+                let topic = &engine.input_topics[parcel.processor];
+                let origin = Origin { topic, partition: parcel.partition, offset: -1 };
+                self.step(parcel.processor, &Step::Fact(envelope, origin), now, &mut out)?;
+            }
+        }
+    }
+
+    fn step(&mut self, processor: usize, step: &Step, now: Time, out: &mut Out) -> Result<(), String> {
+        let key = step.key();
+        let (name, mut scope) =
+            self.state[processor].remove_entry(key).unwrap_or_else(|| (key.to_owned(), Scope::empty()));
+        let effects = self.engine.attempt(processor, step, now, &scope, false).and_then(|mut effects| {
+            self.engine.publish(processor, step, now, &mut effects, out).map_err(Halt::Failed)?;
+            std::mem::take(&mut effects.writes).into_iter().for_each(|(field, value)| scope.set(field, value));
+            Ok(effects)
+        });
+        if !scope.is_empty() {
+            self.state[processor].insert(name, scope);
+        }
+        let effects = effects.map_err(|halt| self.blame(processor, halt))?;
+        for (name, at) in effects.timers {
+            self.set_timer((processor, key.to_owned(), name), at);
+        }
+        match effects.flag {
+            Some(Some(flag)) => _ = self.flags.insert((processor, key.to_owned()), flag),
+            Some(None) => _ = self.flags.remove(&(processor, key.to_owned())),
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn set_timer(&mut self, id: TimerId, at: Option<Time>) {
+        if let Some(old) = self.timers.remove(&id) {
+            self.due.remove(&(old, id.clone()));
+        }
+        if let Some(at) = at {
+            self.timers.insert(id.clone(), at);
+            self.due.insert((at, id));
+        }
+    }
+
+    fn blame(&self, processor: usize, halt: Halt) -> String {
+        match halt {
+            Halt::Failed(why) => format!("processor {}: {why}", self.plan().processors[processor].name),
+            Halt::Missing(_) => unreachable!("state in memory is complete"),
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! What crosses an internal topic: facts in envelopes, packed several to a record.
+
+use serde::{Deserialize, Serialize};
+
+use crate::event::{Origin, Record, Time, Trace};
+use crate::trust::Verdict;
+
+/// The first byte of a parcel.
+const FORMAT: u8 = 1;
+
+/// A task commits whole parcels, so these bound what one record can set off.
+const MAX_FACTS: usize = 64;
+const FULL_BYTES: usize = 128 << 10;
+
+/// A fact, with all that a processor may ask about the event behind it.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Envelope<'a> {
+    pub key: &'a str,
+    #[serde(serialize_with = "as_bytes")]
+    pub fact: &'a [u8],
+    pub input: &'a str,
+    pub verdict: Verdict,
+    pub time: Option<Time>,
+    #[serde(borrow)]
+    pub origin: Origin<'a>,
+    pub before_reset: bool,
+    pub trace: Option<Trace>,
+    pub record: Option<Record<'static>>,
+}
+
+fn as_bytes<S: serde::Serializer>(bytes: &&[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_bytes(bytes)
+}
+
+/// The value of one record of a processor's input topic.
+#[derive(Debug)]
+pub(crate) struct Parcel {
+    pub processor: usize,
+    pub partition: i32,
+    pub bytes: Vec<u8>,
+    facts: usize,
+}
+
+impl Parcel {
+    pub(super) fn new(processor: usize, partition: i32) -> Self {
+        Self { processor, partition, bytes: vec![FORMAT], facts: 0 }
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.facts >= MAX_FACTS || self.bytes.len() >= FULL_BYTES
+    }
+
+    pub(super) fn push(&mut self, envelope: &Envelope) {
+        self.facts += 1;
+        postcard::to_io(envelope, &mut self.bytes).expect("an envelope holds only sized values, and a Vec takes all");
+    }
+
+    /// The envelopes in a parcel.
+    pub fn open(bytes: &[u8]) -> Result<Vec<Envelope<'_>>, String> {
+        let mut rest = match bytes.split_first() {
+            Some((&FORMAT, rest)) => rest,
+            Some((found, _)) => return Err(format!("it has format {found}, and this build reads format {FORMAT}")),
+            None => return Err("it is empty".into()),
+        };
+        let mut envelopes = Vec::new();
+        while !rest.is_empty() {
+            let (envelope, after) =
+                postcard::take_from_bytes(rest).map_err(|why| format!("it holds no facts: {why}"))?;
+            envelopes.push(envelope);
+            rest = after;
+        }
+        Ok(envelopes)
+    }
+}
+
+/// The partition that owns a key: FNV-1a, folded. Stored state depends on it, so it can never change.
+pub(crate) fn partition_of(key: &str, partitions: i32) -> i32 {
+    let hash = key
+        .bytes()
+        .fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
+    let mixed = (hash ^ (hash >> 32)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+    (mixed % u64::from(partitions.max(1).unsigned_abs())) as i32
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_that_differ_in_a_digit_spread_evenly() {
+        let mut counts = [0; 12];
+        (0..12_000).for_each(|n| counts[partition_of(&format!("group-{n}"), 12) as usize] += 1);
+        assert!(counts.iter().all(|count| (850..1150).contains(count)), "{counts:?}");
+    }
+
+    #[test]
+    fn a_parcel_of_another_format_is_refused() {
+        assert!(Parcel::open(&[2, 0]).unwrap_err().contains("format 2"));
+        assert!(Parcel::open(b"\x01junk").is_err());
+    }
+}

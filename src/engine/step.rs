@@ -1,0 +1,275 @@
+//! The stateful half: runs a processor for one fact, timer or start, and publishes what it did.
+
+use std::borrow::Cow;
+
+use sha2::{Digest, Sha256};
+
+use super::ingest::{MAX_VALUE, Passing};
+use super::{Engine, Envelope, Hop, Out, Outlet, Recall, Target, Traced};
+use crate::api::{Cause, Context, Effects, Emitted, Query, Reason, Result, Unfit};
+use crate::event::{Event, Origin, Record, Time, Trace};
+use crate::state::{Scope, Want};
+use crate::trust::Verdict;
+
+/// More than the headers of an output take, but for its source and type.
+const OUTPUT_HEADERS: usize = 1_600;
+
+/// One call of a processor.
+#[derive(Debug)]
+pub(crate) enum Step<'a> {
+    /// A fact, and where on the processor's input topic it was read.
+    Fact(Envelope<'a>, Origin<'a>),
+    Timer {
+        key: &'a str,
+        name: &'a str,
+        at: Time,
+    },
+    Start {
+        key: &'a str,
+    },
+}
+
+impl Step<'_> {
+    pub fn key(&self) -> &str {
+        match self {
+            Self::Fact(Envelope { key, .. }, _) | Self::Timer { key, .. } | Self::Start { key } => key,
+        }
+    }
+
+    fn time(&self, now: Time) -> Time {
+        match self {
+            Self::Fact(envelope, _) => envelope.time.unwrap_or(now),
+            Self::Timer { at, .. } => *at,
+            Self::Start { .. } => now,
+        }
+    }
+
+    fn envelope(&self) -> Option<&Envelope<'_>> {
+        match self {
+            Self::Fact(envelope, _) => Some(envelope),
+            Self::Timer { .. } | Self::Start { .. } => None,
+        }
+    }
+}
+
+/// Why a step did not finish.
+#[derive(Debug)]
+pub(crate) enum Halt {
+    /// Fetch this, and run it again.
+    Missing(Want),
+    Failed(String),
+}
+
+fn conclude<T>(result: Result<T>, ctx: Context) -> Result<(T, Effects), Halt> {
+    let effects = ctx.finish().map_err(Halt::Missing)?;
+    Ok((result.map_err(|error| Halt::Failed(error.to_string()))?, effects))
+}
+
+impl Engine {
+    /// Runs a step against its key's state, which it leaves as it is. A rehearsal only finds what is missing.
+    pub fn attempt(
+        &self,
+        processor: usize,
+        step: &Step,
+        now: Time,
+        scope: &Scope,
+        rehearsal: bool,
+    ) -> Result<Effects, Halt> {
+        let logic = &self.plan.processors[processor].logic;
+        let mut ctx = Context::new(self.cause(step, now), logic.format(), scope, rehearsal);
+        let result = match step {
+            Step::Fact(envelope, _) => logic.process(envelope.fact, &mut ctx),
+            Step::Timer { name, .. } => logic.on_timer(name, &mut ctx),
+            Step::Start { .. } => logic.on_start(&mut ctx),
+        };
+        Ok(conclude(result, ctx)?.1)
+    }
+
+    /// A processor's description of a key.
+    pub fn view(
+        &self,
+        processor: usize,
+        key: &str,
+        query: &Query,
+        now: Time,
+        scope: &Scope,
+    ) -> Result<Option<serde_json::Value>, Halt> {
+        let logic = &self.plan.processors[processor].logic;
+        let step = Step::Start { key };
+        let mut ctx = Context::new(self.cause(&step, now), logic.format(), scope, true);
+        let result = logic.view(query, &mut ctx);
+        Ok(conclude(result, ctx)?.0)
+    }
+
+    fn cause<'a>(&self, step: &'a Step, now: Time) -> Cause<'a> {
+        static NO_EVENT: Verdict = Verdict::UNVERIFIED;
+        let envelope = step.envelope();
+        Cause {
+            key: step.key(),
+            now,
+            time: step.time(now),
+            verdict: envelope.map_or(&NO_EVENT, |envelope| &envelope.verdict),
+            input: envelope.map_or("", |envelope| envelope.input),
+            before_reset: envelope.is_some_and(|envelope| envelope.before_reset),
+            generation: self.site.generation,
+        }
+    }
+
+    /// Writes a step's events, dead letter and notes, and leaves its changes of state in `effects`.
+    ///
+    /// A step with an output that its topic would refuse is undone whole and becomes a dead letter, so no
+    /// state ever claims that something was written when it was not.
+    pub fn publish(
+        &self,
+        processor: usize,
+        step: &Step,
+        now: Time,
+        effects: &mut Effects,
+        out: &mut Out,
+    ) -> Result<(), String> {
+        let node = &self.plan.processors[processor];
+        let (key, envelope) = (step.key(), step.envelope());
+        let parent = envelope.and_then(|envelope| envelope.trace.as_ref());
+        let read_at = if let Step::Fact(_, origin) = step { Some(*origin) } else { None };
+        let idle = read_at.is_none() && effects.events.is_empty() && effects.notes.is_empty();
+        let hop = Hop { stage: &node.name, origin: read_at, event: None, key: Some(key), parent };
+        let (mut span, own) = if idle { (None, None) } else { self.start_span(&hop, out) };
+        let trace = own.as_ref().or(parent);
+        let here = read_at.unwrap_or(Origin { topic: &self.input_topics[processor], partition: -1, offset: -1 });
+        out.tally.events += u64::from(read_at.is_some());
+        out.tally.timers += u64::from(matches!(step, Step::Timer { .. }));
+
+        if let Err(cause) = self.check_sizes(processor, key, effects)? {
+            *effects = Effects { dead_letter: Some(cause), ..Effects::default() };
+        }
+        if let Some(cause) = effects.dead_letter.take() {
+            Self::mourn(&cause, &mut span, out);
+            match envelope {
+                Some(Envelope { record: None, origin, .. }) => {
+                    let Origin { topic, partition, offset } = *origin;
+                    out.recalls.push(Recall { topic: topic.to_owned(), partition, offset, cause });
+                }
+                Some(Envelope { record, origin, .. }) => self.bury(record.as_ref(), *origin, &cause, out),
+                None => self.bury(
+                    Some(&Record { key: Some(key.as_bytes().into()), ..Record::default() }),
+                    here,
+                    &cause,
+                    out,
+                ),
+            }
+        }
+        for emitted in effects.events.drain(..) {
+            let port = self.port(processor, emitted.port)?;
+            let verdict = emitted.verdict.clone();
+            let record = self.output(processor, key, step.time(now), emitted, trace);
+            let passing = |event| Passing {
+                event,
+                verdict: Ok(&verdict),
+                origin: here,
+                before_reset: envelope.is_some_and(|envelope| envelope.before_reset),
+                trace,
+                derived: true,
+            };
+            match port.targets.as_slice() {
+                [] => {}
+                [Target::Sink(topic)] => {
+                    out.tally.outputs += 1;
+                    out.write(topic, record);
+                }
+                _ => match Event::decode(&record) {
+                    Ok(event) => _ = self.pass(port, &passing(&event), &mut span, out),
+                    Err(cause) => return Err(format!("its output on {} is no event: {cause}", port.name)),
+                },
+            }
+        }
+        Self::take_notes(key, trace, effects, &mut span, out);
+        Ok(())
+    }
+
+    fn take_notes(
+        key: &str,
+        trace: Option<&Trace>,
+        effects: &mut Effects,
+        span: &mut Option<Box<dyn Traced>>,
+        out: &mut Out,
+    ) {
+        for note in effects.notes.drain(..) {
+            *out.tally.notes.entry(note.kind).or_default() += 1;
+            if let Some(span) = span {
+                span.note(note.kind, &note.detail);
+            }
+            if note.warn {
+                out.tally.warnings.push((key.to_owned(), note, trace.cloned()));
+            }
+        }
+    }
+
+    fn port(&self, processor: usize, name: &str) -> Result<&Outlet, String> {
+        let node = &self.plan.processors[processor];
+        let index = node.logic.ports().iter().position(|port| *port == name);
+        index.and_then(|index| node.ports.get(index)).ok_or_else(|| format!("it has no port {name:?}"))
+    }
+
+    fn check_sizes(&self, processor: usize, key: &str, effects: &Effects) -> Result<Result<(), Unfit>, String> {
+        let sizes =
+            effects.writes.iter().map(|(name, value)| name.len() + value.as_ref().map_or(0, |value| value.len()));
+        if let Some(size) = sizes.max().filter(|size| *size > MAX_VALUE) {
+            let detail = format!("it would store a value of {size} bytes; the limit is {MAX_VALUE}");
+            return Ok(Err(Unfit::new(Reason::TooLarge, detail)));
+        }
+        for emitted in &effects.events {
+            let size =
+                OUTPUT_HEADERS + self.sources[processor].len() + emitted.ty.len() + key.len() + emitted.data.len();
+            if let Err(cause) = self.fits_beyond(self.port(processor, emitted.port)?, size) {
+                return Ok(Err(cause));
+            }
+        }
+        Ok(Ok(()))
+    }
+
+    /// Checks an output's size against every sink that it might reach as it is.
+    fn fits_beyond(&self, outlet: &Outlet, size: usize) -> Result<(), Unfit> {
+        outlet.targets.iter().try_for_each(|target| match target {
+            Target::Sink(topic) => self.fits(topic, size),
+            Target::Router(index) => {
+                self.plan.routers[*index].ports.iter().try_for_each(|port| self.fits_beyond(port, size))
+            }
+            Target::Processor(_) => Ok(()),
+        })
+    }
+
+    fn output(
+        &self,
+        processor: usize,
+        key: &str,
+        time: Time,
+        emitted: Emitted,
+        trace: Option<&Trace>,
+    ) -> Record<'static> {
+        let Emitted { ty, serial, data, .. } = emitted;
+        let mut hash = Sha256::new();
+        for number in [serial, time.millis() as u64, key.len() as u64, ty.len() as u64] {
+            hash.update(number.to_le_bytes());
+        }
+        for part in [key.as_bytes(), ty.as_bytes(), &data] {
+            hash.update(part);
+        }
+        let mut id = vec![0; 32];
+        hex::encode_to_slice(&hash.finalize()[..16], &mut id).expect("16 bytes are 32 digits");
+        let header = |name: &'static str, value: Cow<'static, [u8]>| (name.as_bytes().into(), Some(value));
+        let headers = vec![
+            header("ce_specversion", b"1.0".into()),
+            header("ce_id", id.into()),
+            header("ce_source", self.sources[processor].as_bytes().to_vec().into()),
+            header("ce_type", ty.as_bytes().into()),
+            header("ce_time", time.to_string().into_bytes().into()),
+            header("content-type", b"application/json".into()),
+        ];
+        let mut record =
+            Record { key: Some(key.as_bytes().to_vec().into()), value: Some(data.into()), headers, timestamp: None };
+        if let Some(trace) = trace {
+            trace.write(&mut record);
+        }
+        record
+    }
+}
