@@ -1,1 +1,3 @@
-//! The chart, the package and secured clusters.
+//! Deployment: the chart, secured clusters, and the forms that Redis takes.
+
+mod harness;

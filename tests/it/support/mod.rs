@@ -1,1 +1,24 @@
-//! Servers and processes for tests.
+//! Real servers and processes for tests. tests/chaos and benches/compare include this folder by `#[path]`.
+#![allow(dead_code, unused_imports, reason = "three programs share this module, and each uses a part of it")]
+
+mod app;
+mod client;
+mod events;
+mod http;
+mod instance;
+mod kafka;
+mod process;
+mod proxy;
+mod redis;
+mod wait;
+
+pub use self::app::{App, Spread, data, scenario, tidemark};
+pub use self::client::{Client, Message, Producer, Reader};
+pub use self::events::Event;
+pub use self::http::{Response, get};
+pub use self::instance::Instance;
+pub use self::kafka::{Kafka, KafkaOptions};
+pub use self::process::{Output, Process, free_port, output, repository, scratch, tool, tools};
+pub use self::proxy::Proxy;
+pub use self::redis::Redis;
+pub use self::wait::{PATIENCE, wait_for, wait_for_some, wait_within};
