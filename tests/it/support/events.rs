@@ -72,7 +72,8 @@ impl Event {
             LazyLock::new(|| ["runner-1", "runner-2", "bridge-1"].map(|kid| (kid, derive(kid))).into());
 
         let field = |name: &str, value: &str| format!("{}:{name}={}:{value}", name.len(), value.chars().count());
-        let present = |name| self.attributes.get(name).filter(|value| !value.is_empty()).map(|value| field(name, value));
+        let present =
+            |name| self.attributes.get(name).filter(|value| !value.is_empty()).map(|value| field(name, value));
         let mut fields: Vec<_> = SIGNED.split(' ').filter_map(present).collect();
         fields.push(field("datadigest", &format!("sha256:{}", hex::encode(Sha256::digest(&self.data)))));
 

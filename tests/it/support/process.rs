@@ -177,7 +177,11 @@ impl Drop for Process {
         if thread::panicking() {
             let log = self.log();
             let lines: Vec<_> = log.lines().collect();
-            eprintln!("---- the log of {} ends ----\n{}", self.name, lines[lines.len().saturating_sub(60)..].join("\n"));
+            eprintln!(
+                "---- the log of {} ends ----\n{}",
+                self.name,
+                lines[lines.len().saturating_sub(60)..].join("\n")
+            );
         }
     }
 }
