@@ -1,14 +1,108 @@
 //! Reads and checks a topology file.
 
+mod build;
+mod names;
+mod registry;
+mod spec;
+mod wiring;
+pub(crate) mod yaml;
+
+use std::collections::BTreeMap;
 use std::path::Path;
 
+pub use registry::Registry;
+
 use crate::engine::Plan;
+use crate::trust::Keys;
+use yaml::{Node, Problem};
 
-/// The processor types that a topology may name.
-#[derive(Default)]
-pub struct Registry;
+/// The most errors listed for one file.
+const MAX_ERRORS: usize = 20;
 
-/// Reads a topology, or names the file, the line and what is wrong there.
-pub(crate) fn load(file: &Path, _registry: &Registry) -> Result<Plan, String> {
-    Err(format!("{}: this build reads no topologies", file.display()))
+/// The key ids of each role.
+pub(crate) type Roles = BTreeMap<String, Vec<String>>;
+
+/// What a topology takes from outside its own text. Tests and the demo bring their own.
+#[derive(Clone, Copy)]
+pub(crate) struct Surroundings<'a> {
+    pub variables: yaml::Variables<'a>,
+    pub keys: &'a dyn Fn(&Path, Roles) -> Result<Keys, String>,
+}
+
+impl Surroundings<'_> {
+    /// The process's environment and the key file on disk.
+    pub const REAL: Self =
+        Self { variables: &|name| std::env::var(name).ok(), keys: &|file, roles| Keys::load(file, roles) };
+}
+
+/// A sound topology.
+pub(crate) struct Checked {
+    pub plan: Plan,
+    /// What is allowed but probably not meant, each as `FILE:LINE: cause`.
+    pub warnings: Vec<String>,
+}
+
+/// Reads a topology and logs its warnings, or names the file, the line and what is wrong there.
+pub(crate) fn load(file: &Path, registry: &Registry) -> Result<Plan, String> {
+    let Checked { plan, warnings } = read(file, registry, Surroundings::REAL)?;
+    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    Ok(plan)
+}
+
+/// Reads a topology file. The error has a line for each thing that is wrong.
+pub(crate) fn read(file: &Path, registry: &Registry, outside: Surroundings) -> Result<Checked, String> {
+    parse(&yaml::read_file(file)?, file, registry, outside)
+}
+
+/// Reads a topology from text. Its key file is relative to the working directory.
+#[cfg(test)]
+pub(crate) fn from_text(text: &str, registry: &Registry) -> Result<Plan, String> {
+    parse(text, Path::new("topology.yaml"), registry, Surroundings::REAL).map(|checked| checked.plan)
+}
+
+/// Reads `text` as if it were the content of `file`.
+pub(crate) fn parse(text: &str, file: &Path, registry: &Registry, outside: Surroundings) -> Result<Checked, String> {
+    let in_file = |problem: Problem| problem.in_file(file);
+    let mut root = yaml::parse(text).map_err(in_file)?;
+    root.expand(outside.variables).map_err(in_file)?;
+    let spec = root.read().map_err(in_file)?;
+    let mut findings = Findings { root: &root, errors: Vec::new(), warnings: Vec::new() };
+    let plan = build::plan(&spec, file, registry, outside, &mut findings);
+    match plan.filter(|_| findings.errors.is_empty()) {
+        Some(plan) => Ok(Checked { plan, warnings: listed(findings.warnings, file) }),
+        None => Err(listed(findings.errors, file).join("\n")),
+    }
+}
+
+/// What the checks have found so far.
+struct Findings<'a> {
+    root: &'a Node,
+    errors: Vec<Problem>,
+    warnings: Vec<Problem>,
+}
+
+impl Findings<'_> {
+    /// True once more errors are known than will be listed.
+    fn is_full(&self) -> bool {
+        self.errors.len() > MAX_ERRORS
+    }
+
+    fn error(&mut self, path: &[&str], message: impl Into<String>) {
+        if !self.is_full() {
+            self.errors.push(self.root.problem(path, message));
+        }
+    }
+
+    fn warn(&mut self, path: &[&str], message: impl Into<String>) {
+        if self.warnings.len() <= MAX_ERRORS {
+            self.warnings.push(self.root.problem(path, message));
+        }
+    }
+}
+
+fn listed(mut problems: Vec<Problem>, file: &Path) -> Vec<String> {
+    problems.sort_by_key(Problem::line);
+    let mut lines: Vec<_> = problems.iter().take(MAX_ERRORS).map(|problem| problem.in_file(file)).collect();
+    lines.extend((problems.len() > MAX_ERRORS).then(|| format!("only the first {MAX_ERRORS} are listed")));
+    lines
 }

@@ -1,0 +1,185 @@
+//! Turns a topology as written into a plan.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::registry::Logic;
+use super::spec::{self, DEFAULT_PARTITIONS, MAX_PARTITIONS, Spec, Trust};
+use super::yaml::{self, Value, advice, nearest, quote};
+use super::{Findings, Registry, Surroundings, names, wiring};
+use crate::api::Setup;
+use crate::engine::{Node, Outlet, Plan, Source, Start, TopicSettings};
+use crate::trust::{Keys, Mode, Policy};
+
+/// The most sources, the most processors and the most sinks.
+const MAX_PARTS: usize = 256;
+
+/// The roles that mean something to tidemark itself.
+const ROLES: [&str; 3] = ["runner", "bridge", "operator"];
+
+/// The plan, which is fit to run only if no error was found.
+pub(super) fn plan(
+    spec: &Spec,
+    file: &Path,
+    registry: &Registry,
+    outside: Surroundings,
+    findings: &mut Findings,
+) -> Option<Plan> {
+    let sizes = [("sources", spec.sources.0.len()), ("processors", spec.processors.0.len()), ("sinks", spec.sinks.0.len())];
+    if let Some((section, size)) = sizes.into_iter().find(|(_, size)| *size > MAX_PARTS) {
+        findings.error(&[section], format!("{size} are over the limit of {MAX_PARTS}; split the application"));
+        return None;
+    }
+    if spec.sources.0.is_empty() {
+        findings.error(&["sources"], "list at least one, such as events: {topic: events}");
+    }
+    let partitions = spec.partitions.unwrap_or(DEFAULT_PARTITIONS);
+    if !(1..=MAX_PARTITIONS).contains(&partitions) {
+        findings.error(&["partitions"], format!("must be from 1 to {MAX_PARTITIONS}"));
+    }
+    names::check_spelling(spec, findings);
+
+    let topics = &spec.topics;
+    let mut plan = Plan {
+        application: spec.application.clone(),
+        partitions: partitions.cast_signed(),
+        dead_letter: spec.dead_letter.as_str().into(),
+        keys: spec.keys.as_ref().and_then(|spec| keys(spec, file, outside, findings)).map(Arc::new),
+        sources: spec.sources.0.iter().map(|(name, it)| source(name, it, spec.keys.is_some(), findings)).collect(),
+        processors: Vec::new(),
+        routers: Vec::new(),
+        sinks: spec.sinks.0.iter().map(|(name, sink)| (name.clone(), sink.topic.as_str().into())).collect(),
+        topic_defaults: settings(&["topics"], topics.replication, &topics.config, findings),
+        topic_settings: BTreeMap::new(),
+    };
+    for (name, topic) in &topics.overrides {
+        let settings = settings(&["topics", "overrides", name], topic.replication, &topic.config, findings);
+        plan.topic_settings.insert(name.clone(), settings);
+    }
+
+    for (name, processor) in &spec.processors.0 {
+        let Some(logic) = logic(spec, name, &processor.kind, registry, findings) else { continue };
+        let ports = ports(name, &logic, findings);
+        let (name, kind) = (name.clone(), processor.kind.clone());
+        match logic {
+            Logic::Processor(logic) => plan.processors.push(Node { name, kind, logic, ports }),
+            Logic::Router(logic) => plan.routers.push(Node { name, kind, logic, ports }),
+        }
+    }
+    // The ports of a processor that could not be built are unknown, and would all be reported as dangling.
+    if plan.processors.len() + plan.routers.len() < spec.processors.0.len() {
+        return None;
+    }
+    names::check_topics(&plan, findings);
+    wiring::connect(spec, &mut plan, findings);
+    Some(plan)
+}
+
+fn keys(spec: &spec::Keys, topology: &Path, outside: Surroundings, findings: &mut Findings) -> Option<Keys> {
+    for (role, kids) in &spec.roles {
+        let path = ["keys", "roles", role];
+        match nearest(role, &ROLES) {
+            Some(known) if known == role => {}
+            // A misspelt role would leave the real one open to every key.
+            Some(known) => findings.error(&path, format!("unknown role {}; did you mean {known}?", quote(role))),
+            None => findings.warn(&path, format!("only a custom processor heeds it; tidemark's are {}", ROLES.join(", "))),
+        }
+        if kids.is_empty() {
+            findings.warn(&path, "no key holds this role");
+        }
+    }
+    let file = topology.parent().unwrap_or(Path::new("")).join(&spec.file);
+    let keys = (outside.keys)(&file, spec.roles.clone()).map_err(|why| findings.error(&["keys", "file"], why)).ok()?;
+    for (role, kids) in &spec.roles {
+        for kid in kids.iter().filter(|kid| !keys.has(kid)) {
+            let why = format!("the key file has no {}; what it signs is rejected until it is added", quote(kid));
+            findings.warn(&["keys", "roles", role], why);
+        }
+    }
+    Some(keys)
+}
+
+fn source(name: &str, spec: &spec::Source, has_keys: bool, findings: &mut Findings) -> Source {
+    let mode = match spec.trust {
+        Some(Trust::Prefer) => Mode::Prefer,
+        Some(Trust::Require) => Mode::Require,
+        None if has_keys => Mode::Require,
+        None | Some(Trust::None) => Mode::None,
+    };
+    if mode != Mode::None && !has_keys {
+        let why = "signatures cannot be checked without keys; add keys: {file: keys.json}, or set trust: none";
+        findings.error(&["sources", name, "trust"], why);
+    }
+    if mode == Mode::None && !spec.unsigned_before.is_empty() {
+        findings.warn(&["sources", name, "unsigned_before"], "this has no effect under trust: none");
+    }
+    let mut unsigned_before = BTreeMap::new();
+    for (partition, offset) in &spec.unsigned_before {
+        match i32::try_from(*partition).ok().zip(i64::try_from(*offset).ok()) {
+            Some((partition, offset)) => drop(unsigned_before.insert(partition, offset)),
+            None => findings.error(&["sources", name, "unsigned_before"], "no Kafka partition or offset is this high"),
+        }
+    }
+    match &spec.types {
+        Some(types) if types.is_empty() || types.iter().any(|ty| ty.trim().is_empty()) => {
+            findings.error(&["sources", name, "types"], "name at least one type and no blank one, or leave types out");
+        }
+        Some(types) if types.iter().any(|ty| ty.contains('*')) => {
+            findings.warn(&["sources", name, "types"], "types are matched exactly, so * stands only for itself");
+        }
+        _ => {}
+    }
+    Source {
+        outlet: Outlet { name: name.to_owned(), targets: Vec::new() },
+        topic: spec.topic.as_str().into(),
+        policy: Policy { mode, unsigned_before },
+        types: spec.types.clone(),
+        start: if spec.start == Some(spec::Start::Latest) { Start::Latest } else { Start::Earliest },
+    }
+}
+
+fn settings(
+    path: &[&str],
+    replication: Option<u16>,
+    config: &BTreeMap<String, String>,
+    findings: &mut Findings,
+) -> TopicSettings {
+    if replication.is_some_and(|factor| factor == 0 || factor > i16::MAX.cast_unsigned()) {
+        findings.error(&[path, &["replication"]].concat(), "must be from 1 to the number of brokers");
+    }
+    for (key, value) in config {
+        if key.is_empty() || key.contains(char::is_whitespace) || format!("{key}{value}").contains(char::is_control) {
+            findings.error(&[path, &["config", key]].concat(), "write a Kafka topic setting, such as retention.ms: 60000");
+        }
+    }
+    TopicSettings { replication: replication.map(i32::from), config: config.clone() }
+}
+
+fn logic(spec: &Spec, name: &str, kind: &str, registry: &Registry, findings: &mut Findings) -> Option<Logic> {
+    let Some(build) = registry.builder(kind) else {
+        let why = format!("unknown type {}; {}", quote(kind), advice(kind, &registry.names()));
+        findings.error(&["processors", name, "type"], why);
+        return None;
+    };
+    let (line, node) = findings.root.child("processors")?.1.child(name)?;
+    let options = node.entries().iter().filter(|entry| entry.key != "type" && entry.key != "inputs");
+    let options = yaml::Node { line, value: Value::Map(options.cloned().collect()) };
+    let setup = Setup {
+        name: name.to_owned(),
+        has_siblings: spec.processors.0.iter().any(|(other, it)| other != name && it.kind == kind),
+        roles: spec.keys.as_ref().map(|keys| keys.roles.clone()),
+    };
+    build(&options, &setup).map_err(|problem| findings.errors.push(problem.under(name).under("processors"))).ok()
+}
+
+fn ports(processor: &str, logic: &Logic, findings: &mut Findings) -> Vec<Outlet> {
+    let ports = logic.ports();
+    for (index, port) in ports.iter().enumerate() {
+        let repeated = || ports[..index].contains(port).then(|| format!("{port} is there twice; rename one"));
+        if let Some(why) = names::name_fault(port).or_else(repeated) {
+            findings.error(&["processors", processor], format!("of its ports, {why}"));
+        }
+    }
+    ports.iter().map(|port| Outlet { name: format!("{processor}.{port}"), targets: Vec::new() }).collect()
+}

@@ -1,0 +1,159 @@
+//! The topology file as it is written. The doc comments here are the descriptions in its JSON Schema.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::marker::PhantomData;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::{Deserializer, MapAccess, Visitor};
+
+pub(super) const DEFAULT_PARTITIONS: u32 = 12;
+pub(super) const MAX_PARTITIONS: u32 = 10_000;
+
+/// A tidemark topology: where events come from, what processes them, and where the results go.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "tidemark topology")]
+pub(super) struct Spec {
+    /// The consumer group, and the prefix of internal topics and Redis keys.
+    pub application: String,
+    /// The partitions of each topic that tidemark creates. Default 12.
+    #[schemars(range(min = 1, max = MAX_PARTITIONS))]
+    pub partitions: Option<u32>,
+    /// The topic for records that cannot be used.
+    pub dead_letter: String,
+    /// The public keys that verify events.
+    pub keys: Option<Keys>,
+    /// The topics to read, by name.
+    #[schemars(with = "BTreeMap<String, Source>")]
+    pub sources: Named<Source>,
+    /// The processors, by name.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, Processor>")]
+    pub processors: Named<Processor>,
+    /// The topics to write, by name.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, Sink>")]
+    pub sinks: Named<Sink>,
+    /// How tidemark creates the topics that it writes. It leaves those that exist as they are.
+    #[serde(default)]
+    pub topics: Topics,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Keys {
+    /// A JSON object from key id to Ed25519 public key. The path is relative to this file.
+    pub file: String,
+    /// The key ids of each role: runner signs responses, bridge group events, operator force, release and import.
+    #[serde(default)]
+    pub roles: BTreeMap<String, Vec<String>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Source {
+    /// The Kafka topic.
+    pub topic: String,
+    /// What is demanded of signatures. Default require with keys, else none.
+    pub trust: Option<Trust>,
+    /// For each partition, the offset at which signing began.
+    #[serde(default)]
+    pub unsigned_before: BTreeMap<u32, u64>,
+    /// The event types allowed. Any other is a dead letter. Default all.
+    pub types: Option<Vec<String>>,
+    /// Where a new application begins. Default earliest.
+    pub start: Option<Start>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Trust {
+    None,
+    Prefer,
+    Require,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Start {
+    Earliest,
+    Latest,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Processor {
+    /// groups, lanes, route, or a type that this build registers.
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// Sources, and ports as PROCESSOR.PORT.
+    pub inputs: Vec<String>,
+    /// The other keys are options, which the type itself reads and checks.
+    #[serde(flatten)]
+    #[schemars(skip)]
+    _options: BTreeMap<String, serde::de::IgnoredAny>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Sink {
+    /// The Kafka topic.
+    pub topic: String,
+    /// Sources, and ports as PROCESSOR.PORT.
+    pub inputs: Vec<String>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Topics {
+    /// The replication factor. Default the broker's.
+    pub replication: Option<u16>,
+    /// Kafka topic settings, such as min.insync.replicas. Internal topics keep their own cleanup and retention.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, serde_json::Value>")]
+    pub config: BTreeMap<String, String>,
+    /// Settings for single topics, over those above.
+    #[serde(default)]
+    pub overrides: BTreeMap<String, Topic>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Topic {
+    /// The replication factor.
+    pub replication: Option<u16>,
+    /// Kafka topic settings, such as retention.ms.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, serde_json::Value>")]
+    pub config: BTreeMap<String, String>,
+}
+
+/// A mapping, in the order of the file.
+pub(super) struct Named<T>(pub Vec<(String, T)>);
+
+impl<T> Default for Named<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Named<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct InOrder<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de>> Visitor<'de> for InOrder<T> {
+            type Value = Named<T>;
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("a mapping by name")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Named<T>, A::Error> {
+                std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Named)
+            }
+        }
+
+        deserializer.deserialize_map(InOrder(PhantomData))
+    }
+}

@@ -1,0 +1,114 @@
+//! Joins each input to its source or port, and refuses graphs that cannot run.
+
+use std::collections::BTreeSet;
+
+use super::Findings;
+use super::spec::Spec;
+use super::yaml::{advice, quote};
+use crate::engine::{Outlet, Plan, Target};
+
+/// The most ways through a graph. It bounds how often one event is copied, and every walk over the plan.
+const MAX_PATHS: u64 = 100_000;
+
+/// Fills in the targets of the plan's outlets.
+pub(super) fn connect(spec: &Spec, plan: &mut Plan, findings: &mut Findings) {
+    for (name, processor) in &spec.processors.0 {
+        let router = || plan.routers.iter().position(|node| node.name == *name).map(Target::Router);
+        if let Some(target) = plan.processor(name).map(Target::Processor).or_else(router) {
+            attach(plan, ["processors", name], &processor.inputs, &target, findings);
+        }
+    }
+    for (name, sink) in &spec.sinks.0 {
+        attach(plan, ["sinks", name], &sink.inputs, &Target::Sink(sink.topic.as_str().into()), findings);
+    }
+    check_flow(spec, findings);
+
+    for source in plan.sources.iter().filter(|source| source.outlet.targets.is_empty()) {
+        findings.warn(&["sources", &source.outlet.name], "no inputs list this source, so its events are dropped");
+    }
+    for node in plan.processors.iter().filter(|node| node.kind == "lanes") {
+        if node.ports.iter().any(|port| port.name.ends_with(".digests") && port.targets.is_empty()) {
+            let why = format!("no inputs list {}.digests, so entries count as disclosed that nobody sees", node.name);
+            findings.warn(&["processors", &node.name], why);
+        }
+    }
+}
+
+fn outlets(plan: &mut Plan) -> impl Iterator<Item = &mut Outlet> {
+    let sources = plan.sources.iter_mut().map(|source| &mut source.outlet);
+    let ports = plan.processors.iter_mut().flat_map(|node| &mut node.ports);
+    sources.chain(ports).chain(plan.routers.iter_mut().flat_map(|node| &mut node.ports))
+}
+
+fn attach(plan: &mut Plan, [section, name]: [&str; 2], inputs: &[String], target: &Target, findings: &mut Findings) {
+    if inputs.is_empty() {
+        findings.error(&[section, name, "inputs"], "list at least one source or PROCESSOR.PORT");
+    }
+    for (index, input) in inputs.iter().enumerate() {
+        let found = outlets(plan).find(|outlet| outlet.name == *input);
+        let why = match found {
+            Some(outlet) if outlet.targets.contains(target) => {
+                format!("{input} already leads here, and each event would come twice; list it once")
+            }
+            Some(outlet) => {
+                outlet.targets.push(target.clone());
+                continue;
+            }
+            None => dangling(input, &outlets(plan).map(|outlet| outlet.name.as_str()).collect::<Vec<_>>()),
+        };
+        findings.error(&[section, name, "inputs", &index.to_string()], why);
+        if findings.is_full() {
+            return;
+        }
+    }
+}
+
+fn dangling(input: &str, known: &[&str]) -> String {
+    let owner = input.split_once('.').map_or(input, |(owner, _)| owner);
+    let is_its_port = |name: &&str| name.split_once('.').is_some_and(|(node, _)| node == owner);
+    let ports: Vec<&str> = known.iter().copied().filter(is_its_port).collect();
+    match ports[..] {
+        [] => format!("{} is neither a source nor a port; {}", quote(input), advice(input, known)),
+        _ => format!("{} is not a port of {owner}; {}", quote(input), advice(input, &ports)),
+    }
+}
+
+/// Refuses a cycle, and more paths than the limit.
+fn check_flow(spec: &Spec, findings: &mut Findings) {
+    let nodes = &spec.processors.0;
+    let feeder = |input: &String| {
+        let (owner, _) = input.split_once('.')?;
+        nodes.iter().position(|(name, _)| name == owner)
+    };
+    let feeders: Vec<Vec<Option<usize>>> = nodes.iter().map(|(_, node)| node.inputs.iter().map(feeder).collect()).collect();
+
+    // How many paths lead to each processor, known once it is known of all its feeders.
+    let mut paths: Vec<Option<u64>> = vec![None; nodes.len()];
+    let sum = |feeders: &[Option<usize>], paths: &[Option<u64>]| {
+        feeders.iter().try_fold(0, |sum: u64, feeder| Some(sum + feeder.map_or(Some(1), |index| paths[index])?))
+    };
+    while let Some((index, count)) =
+        (0..nodes.len()).filter(|index| paths[*index].is_none()).find_map(|i| Some((i, sum(&feeders[i], &paths)?)))
+    {
+        if count > MAX_PATHS {
+            let why = format!("more than {MAX_PATHS} paths lead here; split and join the stream less often");
+            return findings.error(&["processors", &nodes[index].0], why);
+        }
+        paths[index] = Some(count);
+    }
+
+    // Whatever is left waits for another that is left, so walking upstream must come round.
+    let (mut trail, mut seen) = (Vec::new(), BTreeSet::new());
+    let mut next = paths.iter().position(Option::is_none);
+    while let Some(index) = next {
+        trail.push(index);
+        if !seen.insert(index) {
+            let cycle = trail.iter().skip_while(|step| **step != index).map(|step| nodes[*step].0.as_str());
+            let mut names: Vec<_> = cycle.collect();
+            names.reverse();
+            let why = format!("{} is a cycle; remove one of its inputs", names.join(" -> "));
+            return findings.error(&["processors", &nodes[index].0, "inputs"], why);
+        }
+        next = feeders[index].iter().flatten().copied().find(|feeder| paths[*feeder].is_none());
+    }
+}

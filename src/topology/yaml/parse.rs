@@ -1,0 +1,147 @@
+//! Builds the tree from the parser's events, within limits.
+
+use std::collections::HashMap;
+
+use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
+
+use super::{Entry, Node, Problem, Value, expand, quote};
+
+const MAX_DEPTH: usize = 64;
+/// The most memory that a tree may take, with its aliases written out.
+const MAX_WEIGHT: usize = 64 << 20;
+/// About what a node takes beside its text.
+const NODE_WEIGHT: usize = 64;
+
+/// Parses one document. Anchors, aliases and `<<` are resolved.
+pub(crate) fn parse(text: &str) -> Result<Node, Problem> {
+    let text = expand::mask(text.trim_start_matches('\u{feff}'));
+    let mut builder = Builder { parser: Parser::new_from_str(&text), anchors: HashMap::new(), weight: 0, deepest: 0 };
+    let mut root = None;
+    while let Some((event, line)) = builder.next()? {
+        let node = builder.node(event, line, 0)?;
+        if !matches!(node.value, Value::Null) && root.replace(node).is_some() {
+            return Err(Problem::at(line, "a second YAML document starts here; keep one to a file"));
+        }
+    }
+    root.ok_or_else(|| Problem::at(1, "the file is empty"))
+}
+
+struct Anchored {
+    node: Node,
+    weight: usize,
+    height: usize,
+}
+
+struct Builder<'a> {
+    parser: Parser<'a, StrInput<'a>>,
+    anchors: HashMap<usize, Anchored>,
+    weight: usize,
+    /// The greatest depth within the node that is being built.
+    deepest: usize,
+}
+
+impl<'a> Builder<'a> {
+    /// The event that starts the next node, or `None` at the end of a collection or of the file.
+    fn next(&mut self) -> Result<Option<(Event<'a>, usize)>, Problem> {
+        for item in &mut self.parser {
+            let (event, span) = item
+                .map_err(|error| Problem::at(error.marker().line(), format!("this is not YAML: {}", error.info())))?;
+            match event {
+                Event::SequenceEnd { .. } | Event::MappingEnd { .. } => break,
+                Event::UnresolvedAlias { .. } => return Err(Problem::at(span.start.line(), "this alias has no anchor")),
+                Event::Scalar { .. } | Event::Alias { .. } | Event::SequenceStart { .. } | Event::MappingStart { .. } => {
+                    return Ok(Some((event, span.start.line())));
+                }
+                _ => {}
+            }
+        }
+        Ok(None)
+    }
+
+    fn charge(&mut self, weight: usize, depth: usize, line: usize) -> Result<(), Problem> {
+        self.weight += weight;
+        self.deepest = self.deepest.max(depth);
+        if depth > MAX_DEPTH {
+            return Err(Problem::at(line, format!("values are nested deeper than the limit of {MAX_DEPTH}")));
+        }
+        if self.weight > MAX_WEIGHT {
+            let limit = MAX_WEIGHT >> 20;
+            return Err(Problem::at(line, format!("the values, with aliases written out, pass the limit of {limit} MiB")));
+        }
+        Ok(())
+    }
+
+    fn node(&mut self, event: Event<'a>, line: usize, depth: usize) -> Result<Node, Problem> {
+        if let Some(id) = event.alias_id() {
+            let anchored = self.anchors.get(&id).ok_or_else(|| Problem::at(line, "this alias is inside its anchor"))?;
+            self.charge(anchored.weight, depth + anchored.height, line)?;
+            return Ok(self.anchors[&id].node.clone());
+        }
+        if let Some(tag) = event.tag().filter(|tag| !tag.is_yaml_core_schema()) {
+            return Err(Problem::at(line, format!("the tag {} means nothing here; remove it", quote(&tag.original()))));
+        }
+        let (weight_before, deepest_before) = (self.weight, std::mem::take(&mut self.deepest));
+        self.charge(NODE_WEIGHT + event.scalar().map_or(0, |(text, _)| text.len()), depth, line)?;
+        let value = match event.scalar() {
+            Some((text, style)) => scalar(text, style, event.tag()),
+            None if matches!(event, Event::SequenceStart { .. }) => self.list(depth + 1)?,
+            None => self.map(depth + 1)?,
+        };
+        let node = Node { line, value };
+        if let Some(id) = event.anchor_id() {
+            let (weight, height) = (self.weight - weight_before, self.deepest - depth);
+            self.charge(weight, depth, line)?;
+            self.anchors.insert(id, Anchored { node: node.clone(), weight, height });
+        }
+        self.deepest = self.deepest.max(deepest_before);
+        Ok(node)
+    }
+
+    fn list(&mut self, depth: usize) -> Result<Value, Problem> {
+        let mut items = Vec::new();
+        while let Some((event, line)) = self.next()? {
+            items.push(self.node(event, line, depth)?);
+        }
+        Ok(Value::List(items))
+    }
+
+    fn map(&mut self, depth: usize) -> Result<Value, Problem> {
+        let (mut entries, mut merged, mut seen) = (Vec::new(), Vec::new(), HashMap::new());
+        while let Some((event, line)) = self.next()? {
+            let Value::Scalar { text: key, bare } = self.node(event, line, depth)?.value else {
+                return Err(Problem::at(line, "a key must be a word or a number"));
+            };
+            let (event, value_line) = self.next()?.ok_or_else(|| Problem::at(line, "this key has no value"))?;
+            let mut node = self.node(event, value_line, depth)?;
+            if matches!(node.value, Value::Null) {
+                node.line = line;
+            }
+            if bare && key == "<<" {
+                merge(node, &mut merged)?;
+            } else if let Some(first) = seen.insert(key.clone(), line) {
+                return Err(Problem::at(line, format!("{} is already set on line {first}; keep one", quote(&key))));
+            } else {
+                entries.push(Entry { key, line, node });
+            }
+        }
+        entries.extend(merged.into_iter().filter(|entry| seen.insert(entry.key.clone(), entry.line).is_none()));
+        Ok(Value::Map(entries))
+    }
+}
+
+fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Value {
+    let bare = style == ScalarStyle::Plain && !tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
+    match text {
+        "" | "~" | "null" | "Null" | "NULL" if bare => Value::Null,
+        _ => Value::Scalar { text: expand::unmask(text), bare },
+    }
+}
+
+fn merge(node: Node, merged: &mut Vec<Entry>) -> Result<(), Problem> {
+    match node.value {
+        Value::Map(entries) => merged.extend(entries),
+        Value::List(items) => items.into_iter().try_for_each(|item| merge(item, merged))?,
+        _ => return Err(Problem::at(node.line, "<< takes a mapping or a list of them")),
+    }
+    Ok(())
+}
