@@ -9,7 +9,29 @@ use serde_json::Value;
 
 use crate::api::{Router, Setup};
 use crate::event::Event;
-use crate::trust::SIGNED_ATTRIBUTES;
+
+const SIGNED_ATTRIBUTES: [&str; 20] = [
+    "agent",
+    "causationid",
+    "correlationid",
+    "datacontenttype",
+    "depth",
+    "final",
+    "groupid",
+    "id",
+    "mode",
+    "phase",
+    "sequence",
+    "sessionuuid",
+    "source",
+    "specversion",
+    "subject",
+    "submitter",
+    "submitteriss",
+    "time",
+    "type",
+    "userkey",
+];
 
 const MAX_ROUTES: usize = 256;
 
@@ -40,14 +62,18 @@ struct Choice(Vec<Option<String>>);
 impl<'de> Deserialize<'de> for Choice {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let values = match Value::deserialize(deserializer)? {
-            Value::Array(values) if values.is_empty() => return Err(serde::de::Error::custom("list at least one value")),
+            Value::Array(values) if values.is_empty() => {
+                return Err(serde::de::Error::custom("list at least one value"));
+            }
             Value::Array(values) => values,
             value => vec![value],
         };
         let pattern = |value| match value {
             Value::Null => Ok(None),
             Value::String(text) => Ok(Some(text).filter(|text| !text.is_empty())),
-            Value::Number(number) if number.is_f64() => Err("put a number with a point in quotes; it is matched as text"),
+            Value::Number(number) if number.is_f64() => {
+                Err("put a number with a point in quotes; it is matched as text")
+            }
             Value::Bool(_) | Value::Number(_) => Ok(Some(value.to_string())),
             Value::Array(_) | Value::Object(_) => Err("expected a value or a list of values"),
         };
@@ -69,7 +95,9 @@ impl JsonSchema for Choice {
 impl Choice {
     fn admits(&self, value: Option<&str>) -> bool {
         self.0.iter().any(|pattern| match (pattern.as_deref(), value) {
-            (Some(pattern), Some(value)) => pattern.strip_suffix('*').map_or(pattern == value, |it| value.starts_with(it)),
+            (Some(pattern), Some(value)) => {
+                pattern.strip_suffix('*').map_or(pattern == value, |it| value.starts_with(it))
+            }
             (pattern, value) => pattern == value,
         })
     }
@@ -87,7 +115,9 @@ impl Router for Route {
 
     fn new(options: Options, setup: &Setup) -> Result<Self, String> {
         if !(1..=MAX_ROUTES).contains(&options.routes.len()) {
-            return Err(format!("routes must list from 1 to {MAX_ROUTES}, each as {{port: NAME, when: {{ATTRIBUTE: VALUE}}}}"));
+            return Err(format!(
+                "routes must list from 1 to {MAX_ROUTES}, each as {{port: NAME, when: {{ATTRIBUTE: VALUE}}}}"
+            ));
         }
         let mut route = Self { ports: Vec::new(), rules: Vec::new() };
         for Rule { port, when } in options.routes {

@@ -26,7 +26,8 @@ pub(super) fn plan(
     outside: Surroundings,
     findings: &mut Findings,
 ) -> Option<Plan> {
-    let sizes = [("sources", spec.sources.0.len()), ("processors", spec.processors.0.len()), ("sinks", spec.sinks.0.len())];
+    let sizes =
+        [("sources", spec.sources.0.len()), ("processors", spec.processors.0.len()), ("sinks", spec.sinks.0.len())];
     if let Some((section, size)) = sizes.into_iter().find(|(_, size)| *size > MAX_PARTS) {
         findings.error(&[section], format!("{size} are over the limit of {MAX_PARTS}; split the application"));
         return None;
@@ -83,7 +84,9 @@ fn keys(spec: &spec::Keys, topology: &Path, outside: Surroundings, findings: &mu
             Some(known) if known == role => {}
             // A misspelt role would leave the real one open to every key.
             Some(known) => findings.error(&path, format!("unknown role {}; did you mean {known}?", quote(role))),
-            None => findings.warn(&path, format!("only a custom processor heeds it; tidemark's are {}", ROLES.join(", "))),
+            None => {
+                findings.warn(&path, format!("only a custom processor heeds it; tidemark's are {}", ROLES.join(", ")))
+            }
         }
         if kids.is_empty() {
             findings.warn(&path, "no key holds this role");
@@ -91,12 +94,6 @@ fn keys(spec: &spec::Keys, topology: &Path, outside: Surroundings, findings: &mu
     }
     let file = topology.parent().unwrap_or(Path::new("")).join(&spec.file);
     let keys = (outside.keys)(&file, spec.roles.clone()).map_err(|why| findings.error(&["keys", "file"], why)).ok()?;
-    for (role, kids) in &spec.roles {
-        for kid in kids.iter().filter(|kid| !keys.has(kid)) {
-            let why = format!("the key file has no {}; what it signs is rejected until it is added", quote(kid));
-            findings.warn(&["keys", "roles", role], why);
-        }
-    }
     Some(keys)
 }
 
@@ -150,7 +147,8 @@ fn settings(
     }
     for (key, value) in config {
         if key.is_empty() || key.contains(char::is_whitespace) || format!("{key}{value}").contains(char::is_control) {
-            findings.error(&[path, &["config", key]].concat(), "write a Kafka topic setting, such as retention.ms: 60000");
+            findings
+                .error(&[path, &["config", key]].concat(), "write a Kafka topic setting, such as retention.ms: 60000");
         }
     }
     TopicSettings { replication: replication.map(i32::from), config: config.clone() }

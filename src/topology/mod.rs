@@ -1,6 +1,7 @@
 //! Reads and checks a topology file.
 
 mod build;
+pub(crate) mod description;
 mod names;
 mod registry;
 mod spec;

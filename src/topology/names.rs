@@ -34,7 +34,8 @@ fn topic_fault(topic: &str) -> Option<String> {
         return Some(format!("{} starts with __, as Kafka's own topics do; choose another", quote(topic)));
     }
     let sound = spelt_with(topic, "._-") && topic.len() <= MAX_TOPIC && !matches!(topic, "" | "." | "..");
-    (!sound).then(|| format!("{} cannot be a topic; use 1 to {MAX_TOPIC} letters, digits and any of \"._-\"", quote(topic)))
+    (!sound)
+        .then(|| format!("{} cannot be a topic; use 1 to {MAX_TOPIC} letters, digits and any of \"._-\"", quote(topic)))
 }
 
 pub(super) fn check_spelling(spec: &Spec, findings: &mut Findings) {

@@ -80,7 +80,8 @@ fn check_flow(spec: &Spec, findings: &mut Findings) {
         let (owner, _) = input.split_once('.')?;
         nodes.iter().position(|(name, _)| name == owner)
     };
-    let feeders: Vec<Vec<Option<usize>>> = nodes.iter().map(|(_, node)| node.inputs.iter().map(feeder).collect()).collect();
+    let feeders: Vec<Vec<Option<usize>>> =
+        nodes.iter().map(|(_, node)| node.inputs.iter().map(feeder).collect()).collect();
 
     // How many paths lead to each processor, known once it is known of all its feeders.
     let mut paths: Vec<Option<u64>> = vec![None; nodes.len()];

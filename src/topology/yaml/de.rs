@@ -177,7 +177,9 @@ impl<'de> Deserializer<'de> for &Node {
     ) -> Result<V::Value, Problem> {
         match &self.value {
             Value::Scalar { text, .. } => visitor.visit_enum(StrDeserializer::new(text)),
-            Value::Map(entries) if entries.len() == 1 => visitor.visit_enum(MapAccessDeserializer::new(Entries(entries))),
+            Value::Map(entries) if entries.len() == 1 => {
+                visitor.visit_enum(MapAccessDeserializer::new(Entries(entries)))
+            }
             _ => Err(self.unwanted(format_args!("one of {}", words.join(", ")))),
         }
     }

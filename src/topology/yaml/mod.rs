@@ -30,7 +30,10 @@ pub(crate) struct Node {
 pub(crate) enum Value {
     Null,
     /// Its type is left to the reader. Where that has no wish, only a `bare` one can be a number or a boolean.
-    Scalar { text: String, bare: bool },
+    Scalar {
+        text: String,
+        bare: bool,
+    },
     List(Vec<Node>),
     Map(Vec<Entry>),
 }

@@ -48,8 +48,13 @@ impl<'a> Builder<'a> {
                 .map_err(|error| Problem::at(error.marker().line(), format!("this is not YAML: {}", error.info())))?;
             match event {
                 Event::SequenceEnd { .. } | Event::MappingEnd { .. } => break,
-                Event::UnresolvedAlias { .. } => return Err(Problem::at(span.start.line(), "this alias has no anchor")),
-                Event::Scalar { .. } | Event::Alias { .. } | Event::SequenceStart { .. } | Event::MappingStart { .. } => {
+                Event::UnresolvedAlias { .. } => {
+                    return Err(Problem::at(span.start.line(), "this alias has no anchor"));
+                }
+                Event::Scalar { .. }
+                | Event::Alias { .. }
+                | Event::SequenceStart { .. }
+                | Event::MappingStart { .. } => {
                     return Ok(Some((event, span.start.line())));
                 }
                 _ => {}
@@ -66,7 +71,10 @@ impl<'a> Builder<'a> {
         }
         if self.weight > MAX_WEIGHT {
             let limit = MAX_WEIGHT >> 20;
-            return Err(Problem::at(line, format!("the values, with aliases written out, pass the limit of {limit} MiB")));
+            return Err(Problem::at(
+                line,
+                format!("the values, with aliases written out, pass the limit of {limit} MiB"),
+            ));
         }
         Ok(())
     }
@@ -130,7 +138,7 @@ impl<'a> Builder<'a> {
 }
 
 fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Value {
-    let bare = style == ScalarStyle::Plain && !tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
+    let bare = matches!(style, ScalarStyle::Plain { .. }) && !tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
     match text {
         "" | "~" | "null" | "Null" | "NULL" if bare => Value::Null,
         _ => Value::Scalar { text: expand::unmask(text), bare },

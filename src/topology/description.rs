@@ -1,0 +1,212 @@
+//! A plan as plain data: its graph, its topics, and the least rights that `run` needs.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::engine::{Outlet, Plan, Target};
+use crate::trust::Mode;
+
+/// What `describe` prints.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Description {
+    pub application: String,
+    pub graph: Graph,
+    pub topics: Vec<Topic>,
+    pub acls: Vec<Acl>,
+    /// The pattern of the application's Redis keys.
+    pub redis_keys: String,
+}
+
+/// Sources, processors and sinks, each after all that feed it.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Graph {
+    pub nodes: Vec<Vertex>,
+    pub edges: Vec<Edge>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Vertex {
+    /// `KIND:NAME`, since a name is unique only within its kind.
+    pub id: String,
+    pub name: String,
+    pub kind: Kind,
+    /// A processor's type.
+    #[serde(rename = "type")]
+    pub ty: Option<String>,
+    /// A source's or a sink's topic, or a stateful processor's input topic.
+    pub topic: Option<String>,
+    /// A source's trust.
+    pub trust: Option<&'static str>,
+    /// Its column in a picture: 0 for sources, and more than that of whatever feeds it. Sinks share the last.
+    pub rank: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Kind {
+    Source,
+    Processor,
+    Sink,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Edge {
+    pub from: String,
+    /// `None` from a source.
+    pub port: Option<String>,
+    pub to: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Topic {
+    pub name: String,
+    pub role: Role,
+    /// `None` for a source, which tidemark does not create. Likewise `replication`, where it is the broker's default.
+    pub partitions: Option<i32>,
+    pub replication: Option<i32>,
+    pub config: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Role {
+    Source,
+    Sink,
+    DeadLetter,
+    Input,
+    Changelog,
+    Claims,
+    Manifest,
+}
+
+/// Rights on one Kafka resource. Operations are spelt as `kafka-acls` spells them.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Acl {
+    /// `topic`, `group` or `transactional_id`.
+    pub resource: &'static str,
+    pub name: String,
+    /// `literal` or `prefixed`.
+    pub pattern: &'static str,
+    pub operations: Vec<&'static str>,
+    /// Needed only while the topic does not exist.
+    pub if_missing: Vec<&'static str>,
+}
+
+impl Description {
+    pub fn of(plan: &Plan) -> Self {
+        let topics = topics(plan);
+        let application = &plan.application;
+        let mut acls: Vec<_> = topics.iter().map(Acl::on_topic).collect();
+        let acl = |resource, name, pattern, operation| Acl {
+            resource,
+            name,
+            pattern,
+            operations: vec![operation],
+            if_missing: Vec::new(),
+        };
+        acls.push(acl("group", application.clone(), "literal", "Read"));
+        acls.push(acl("transactional_id", format!("{application}-"), "prefixed", "Write"));
+        let redis_keys = format!("{application}:*");
+        Self { application: application.clone(), graph: Graph::of(plan), topics, acls, redis_keys }
+    }
+}
+
+impl Acl {
+    fn on_topic(topic: &Topic) -> Self {
+        let operations = match topic.role {
+            Role::Source => vec!["Read", "Describe"],
+            Role::Sink | Role::DeadLetter => vec!["Write", "Describe", "DescribeConfigs"],
+            Role::Input => vec!["Read", "Write", "Delete", "Describe", "DescribeConfigs"],
+            Role::Changelog | Role::Claims | Role::Manifest => vec!["Read", "Write", "Describe", "DescribeConfigs"],
+        };
+        let if_missing = if topic.role == Role::Source { Vec::new() } else { vec!["Create"] };
+        Self { resource: "topic", name: topic.name.clone(), pattern: "literal", operations, if_missing }
+    }
+}
+
+fn topics(plan: &Plan) -> Vec<Topic> {
+    let mut names: Vec<_> = plan.sources.iter().map(|source| (source.topic.to_string(), Role::Source)).collect();
+    let role = |topic: &str| if topic == &*plan.dead_letter { Role::DeadLetter } else { Role::Sink };
+    names.extend(plan.output_topics().iter().map(|topic| (topic.to_string(), role(topic))));
+    for index in 0..plan.processors.len() {
+        names.extend([(plan.input_topic(index), Role::Input), (plan.changelog_topic(index), Role::Changelog)]);
+    }
+    names.extend([(plan.claims_topic(), Role::Claims), (plan.manifest_topic(), Role::Manifest)]);
+    let topic = |(name, role): (String, Role)| {
+        let mut topic = Topic { name, role, partitions: None, replication: None, config: BTreeMap::new() };
+        if role != Role::Source {
+            topic.partitions = Some(plan.partitions);
+            for settings in [Some(&plan.topic_defaults), plan.topic_settings.get(&topic.name)].into_iter().flatten() {
+                topic.replication = settings.replication.or(topic.replication);
+                topic.config.extend(settings.config.clone());
+            }
+        }
+        topic
+    };
+    names.into_iter().map(topic).collect()
+}
+
+impl Vertex {
+    fn new(kind: Kind, name: &str, topic: Option<String>) -> Self {
+        let id = format!("{kind:?}:").to_lowercase() + name;
+        Self { id, name: name.to_owned(), kind, ty: None, topic, trust: None, rank: 0 }
+    }
+}
+
+impl Graph {
+    pub fn of(plan: &Plan) -> Self {
+        let mut nodes = Vec::new();
+        let mut outlets: Vec<(usize, &Outlet)> = Vec::new();
+        for source in &plan.sources {
+            let trust = match source.policy.mode {
+                Mode::None => "none",
+                Mode::Prefer => "prefer",
+                Mode::Require => "require",
+            };
+            outlets.push((nodes.len(), &source.outlet));
+            let vertex = Vertex::new(Kind::Source, &source.outlet.name, Some(source.topic.to_string()));
+            nodes.push(Vertex { trust: Some(trust), ..vertex });
+        }
+        let stateful = plan.processors.iter().enumerate().map(|(i, n)| (&n.name, &n.kind, &n.ports, Some(i)));
+        for (name, ty, ports, index) in stateful.chain(plan.routers.iter().map(|n| (&n.name, &n.kind, &n.ports, None)))
+        {
+            outlets.extend(ports.iter().map(|port| (nodes.len(), port)));
+            let vertex = Vertex::new(Kind::Processor, name, index.map(|index| plan.input_topic(index)));
+            nodes.push(Vertex { ty: Some(ty.clone()), ..vertex });
+        }
+        // Sinks that share a topic are one node, as the plan does not tell their inputs apart.
+        let mut sinks = BTreeMap::new();
+        for (name, topic) in &plan.sinks {
+            sinks.entry(topic).or_insert_with(|| {
+                nodes.push(Vertex::new(Kind::Sink, name, Some(topic.to_string())));
+                nodes.len() - 1
+            });
+        }
+
+        let position = |target: &Target| match target {
+            Target::Processor(index) => Some(plan.sources.len() + index),
+            Target::Router(index) => Some(plan.sources.len() + plan.processors.len() + index),
+            Target::Sink(topic) => sinks.get(topic).copied(),
+        };
+        let mut links = Vec::new();
+        for (from, outlet) in outlets {
+            let port = outlet.name.split_once('.').map(|(_, port)| port);
+            links.extend(outlet.targets.iter().filter_map(position).map(|to| (from, port, to)));
+        }
+        while let Some(&(from, _, to)) = links.iter().find(|(from, _, to)| nodes[*to].rank <= nodes[*from].rank) {
+            nodes[to].rank = nodes[from].rank + 1;
+        }
+        let last = nodes.iter().map(|node| node.rank).max().unwrap_or(0);
+        nodes.iter_mut().filter(|node| node.kind == Kind::Sink).for_each(|node| node.rank = last);
+
+        let edge = |(from, port, to): (usize, Option<&str>, usize)| Edge {
+            from: nodes[from].id.clone(),
+            port: port.map(str::to_owned),
+            to: nodes[to].id.clone(),
+        };
+        let edges = links.into_iter().map(edge).collect();
+        nodes.sort_by_key(|node| node.rank);
+        Self { nodes, edges }
+    }
+}
