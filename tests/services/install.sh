@@ -17,15 +17,28 @@ as_root() {
   fi
 }
 
-debian() {
+prepare_apt() {
   have apt-get || die "there is no apt-get here. Install your system's packages for these, then try again: $*"
   say "Installing $*"
   if [ -z "${lists_are_fresh:-}" ]; then
     as_root apt-get -qq update || say "apt-get update failed; trying the package lists as they are"
     lists_are_fresh=1
   fi
+}
+
+debian() {
+  prepare_apt "$@"
   as_root env DEBIAN_FRONTEND=noninteractive \
     apt-get -qq -o DPkg::Lock::Timeout=300 install -y --no-install-recommends "$@" >/dev/null
+}
+
+# unpack PACKAGE: puts a package's programs into $tools/bin. Installing it would start a system service.
+unpack() {
+  prepare_apt "$1"
+  rm -rf "${tools:?}/$1"
+  mkdir -p "$tools/$1"
+  (cd "$tools/$1" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$1" && dpkg-deb -x ./*.deb . && rm ./*.deb)
+  ln -sf "$tools/$1"/usr/bin/* "$tools/bin/"
 }
 
 # conda NAME SPEC PROGRAM...: puts programs from conda-forge into $tools/bin.
@@ -90,7 +103,11 @@ part_kafka() {
 }
 
 part_redis() {
-  have redis-server || debian redis-server
+  if ! have redis-server; then
+    # The package redis-server adds only this link, and a system service that would take port 6379.
+    debian redis-tools
+    ln -sf /usr/bin/redis-check-rdb "$tools/bin/redis-server"
+  fi
   at_least "$(redis-server --version | sed 's/.* v=\([^ ]*\).*/\1/')" 7 ||
     conda redis 'redis-server>=7' redis-server redis-cli
 }
@@ -99,14 +116,19 @@ part_kcat() { have kcat || debian kcat; }
 part_openssl() { have openssl || debian openssl; }
 part_valkey() { have valkey-server || conda valkey valkey-server valkey-server; }
 part_helm() { have helm || conda helm kubernetes-helm helm; }
-part_prometheus() { { have prometheus && have promtool; } || debian prometheus promtool; }
 part_chromium() { have chromium || debian chromium; }
 part_node() { have npm || debian nodejs npm; }
+
+part_prometheus() {
+  have prometheus || unpack prometheus
+  # Newer releases of Debian pack it apart.
+  have promtool || unpack promtool
+}
 
 part_kubernetes() {
   have etcd || conda etcd etcd etcd
   have kube-apiserver || conda kube-apiserver kubernetes-server kube-apiserver
-  have kubectl || conda kubectl kubernetes-client kubectl
+  have curl || debian curl
 }
 
 [ $# -gt 0 ] || die "usage: install.sh PART..., of: $(compgen -A function part_ | sed 's/^part_//' | xargs)"

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{App, Event, Proxy, Redis, Spread, scenario};
+use crate::support::{App, Event, Proxy, Redis, Sentinels, Spread, scenario};
 
 #[test]
 fn the_tests_signer_writes_the_platforms_signature() {
@@ -38,4 +38,16 @@ fn a_cut_proxy_passes_nothing_until_it_is_mended() {
     assert!(redis::cmd("PING").exec(&mut open).is_err() && ping().is_err());
     proxy.mend();
     assert!(ping().is_ok());
+}
+
+#[test]
+fn a_failover_moves_the_master_and_keeps_its_data() {
+    let sentinels = Sentinels::start();
+    let first = sentinels.master();
+    first.command::<()>(&["SET", "k", "v"]);
+    sentinels.fail_over();
+    assert_ne!(sentinels.master().port, first.port);
+    assert_eq!(sentinels.master().command::<String>(&["GET", "k"]), "v");
+    sentinels.wait_settled();
+    assert_eq!(first.try_command::<()>(&["SET", "k", "w"]).unwrap_err().code(), Some("READONLY"));
 }

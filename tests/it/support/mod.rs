@@ -10,6 +10,7 @@ mod kafka;
 mod process;
 mod proxy;
 mod redis;
+mod sentinels;
 mod wait;
 
 pub use self::app::{App, Spread, data, scenario, tidemark};
@@ -21,4 +22,5 @@ pub use self::kafka::{Kafka, KafkaOptions};
 pub use self::process::{Output, Process, free_port, output, repository, scratch, tool, tools};
 pub use self::proxy::Proxy;
 pub use self::redis::Redis;
+pub use self::sentinels::Sentinels;
 pub use self::wait::{PATIENCE, wait_for, wait_for_some, wait_within};
