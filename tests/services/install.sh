@@ -116,7 +116,8 @@ part_kcat() { have kcat || debian kcat; }
 part_openssl() { have openssl || debian openssl; }
 part_valkey() { have valkey-server || conda valkey valkey-server valkey-server; }
 part_helm() { have helm || conda helm kubernetes-helm helm; }
-part_chromium() { have chromium || debian chromium; }
+part_jaeger() { have jaeger-all-in-one || conda jaeger jaeger-all-in-one jaeger-all-in-one; }
+part_chromium() { { have chromium && have chromedriver; } || debian chromium chromium-driver; }
 part_node() { have npm || debian nodejs npm; }
 
 part_prometheus() {

@@ -44,7 +44,7 @@ fn a_cut_proxy_passes_nothing_until_it_is_mended() {
 fn a_failover_moves_the_master_and_keeps_its_data() {
     let sentinels = Sentinels::start();
     let first = sentinels.master();
-    first.command::<()>(&["SET", "k", "v"]);
+    redis::pipe().set("k", "v").cmd("WAIT").arg(1).arg(0).exec(&mut first.connection().unwrap()).unwrap();
     sentinels.fail_over();
     assert_ne!(sentinels.master().port, first.port);
     assert_eq!(sentinels.master().command::<String>(&["GET", "k"]), "v");
