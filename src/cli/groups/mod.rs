@@ -1,6 +1,10 @@
 //! Commands for signed events and group ledgers.
 
+mod signing;
+
 use std::process::ExitCode;
+
+pub(super) use signing::SigningArgs;
 
 use crate::topology::Registry;
 

@@ -1,0 +1,284 @@
+//! Writes JSON again as `json.dumps(json.loads(text), separators=(",", ":"), sort_keys=True)` does.
+//!
+//! One pass writes each value in its canonical spelling, in the order read, and notes the objects whose members
+//! are out of order. Only if there are any does a second pass copy the pieces into place, each once, so the cost
+//! is linear however deep the text nests.
+
+use std::cmp::Ordering;
+use std::ops::Range;
+
+use super::scan::{Fault, Scanner, escape, plain_run};
+
+/// A member in the draft: `"name":value`.
+#[derive(Clone, Copy, Debug)]
+struct Member {
+    start: usize,
+    name_end: usize,
+    end: usize,
+    /// The name has no escapes, so its bytes sort as its code points do.
+    plain: bool,
+}
+
+/// An object in the draft that must be put in order.
+#[derive(Debug)]
+struct Unsorted {
+    span: Range<usize>,
+    /// Its members in `Canonical::sorted`.
+    members: Range<usize>,
+}
+
+/// The writer. It keeps its buffers from one text to the next.
+#[derive(Debug, Default)]
+pub(crate) struct Canonical {
+    draft: Vec<u8>,
+    open: Vec<Member>,
+    sorted: Vec<Member>,
+    unsorted: Vec<Unsorted>,
+    result: Vec<u8>,
+    /// Write `null` for what is not finite, and U+FFFD for a lone surrogate.
+    standard: bool,
+    /// Other parsers may refuse the text, or read it otherwise than Python does.
+    irregular: bool,
+}
+
+impl Canonical {
+    /// The canonical form of a text.
+    pub fn of(&mut self, text: &str) -> Result<&[u8], Fault> {
+        self.write_draft(text)?;
+        Ok(self.finish())
+    }
+
+    /// Standard JSON that means what Python takes the text to mean, or `None` if the text is that already.
+    pub fn standard(text: &str) -> Result<Option<Vec<u8>>, Fault> {
+        let mut writer = Self { standard: true, draft: Vec::with_capacity(text.len()), ..Self::default() };
+        writer.write_draft(text)?;
+        Ok(writer.irregular.then(|| writer.finish().to_vec()))
+    }
+
+    fn write_draft(&mut self, text: &str) -> Result<(), Fault> {
+        self.draft.clear();
+        self.open.clear();
+        self.sorted.clear();
+        self.unsorted.clear();
+        let mut scanner = Scanner::new(text.as_bytes());
+        self.value(&mut scanner)?;
+        scanner.end()
+    }
+
+    fn finish(&mut self) -> &[u8] {
+        if self.unsorted.is_empty() {
+            return &self.draft;
+        }
+        self.unsorted.sort_unstable_by_key(|object| object.span.start);
+        let mut result = std::mem::take(&mut self.result);
+        result.clear();
+        self.arrange(0..self.draft.len(), &mut result);
+        self.result = result;
+        &self.result
+    }
+
+    fn value(&mut self, scanner: &mut Scanner) -> Result<(), Fault> {
+        match scanner.peek() {
+            Some(b'{') => self.object(scanner),
+            Some(b'[') => {
+                self.draft.push(b'[');
+                let mut more = scanner.open(b'[')?;
+                while more {
+                    self.value(scanner)?;
+                    more = scanner.more(b'[')?;
+                    self.draft.extend(more.then_some(b','));
+                }
+                self.draft.push(b']');
+                Ok(())
+            }
+            Some(b'"') => self.string(scanner).map(drop),
+            _ => self.scalar(scanner),
+        }
+    }
+
+    fn object(&mut self, scanner: &mut Scanner) -> Result<(), Fault> {
+        let (start, first) = (self.draft.len(), self.open.len());
+        self.draft.push(b'{');
+        let mut more = scanner.open(b'{')?;
+        while more {
+            let start = self.draft.len();
+            let plain = self.string(scanner)?;
+            let name_end = self.draft.len() - 1;
+            scanner.expect(b':')?;
+            self.draft.push(b':');
+            self.value(scanner)?;
+            self.open.push(Member { start, name_end, end: self.draft.len(), plain });
+            more = scanner.more(b'{')?;
+            self.draft.extend(more.then_some(b','));
+        }
+        self.draft.push(b'}');
+        self.note_order(start, first);
+        Ok(())
+    }
+
+    /// Closes the object that began at `start` in the draft, whose members are those from `first` on.
+    fn note_order(&mut self, start: usize, first: usize) {
+        let (draft, members) = (&self.draft, &mut self.open[first..]);
+        if !members.is_sorted_by(|a, b| by_name(draft, a, b).is_lt()) {
+            // The sort is stable, so the last of a repeated name stays last.
+            members.sort_by(|a, b| by_name(draft, a, b));
+            let from = self.sorted.len();
+            let runs = members.chunk_by(|a, b| draft[a.start..a.name_end] == draft[b.start..b.name_end]);
+            self.sorted.extend(runs.filter_map(<[Member]>::last));
+            self.irregular |= self.sorted.len() - from < members.len();
+            self.unsorted.push(Unsorted { span: start..draft.len(), members: from..self.sorted.len() });
+        }
+        self.open.truncate(first);
+    }
+
+    fn arrange(&self, mut span: Range<usize>, out: &mut Vec<u8>) {
+        loop {
+            let next = self.unsorted.partition_point(|object| object.span.start < span.start);
+            let Some(object) = self.unsorted.get(next).filter(|object| object.span.start < span.end) else {
+                return out.extend_from_slice(&self.draft[span]);
+            };
+            out.extend_from_slice(&self.draft[span.start..=object.span.start]);
+            for member in &self.sorted[object.members.clone()] {
+                self.arrange(member.start..member.end, out);
+                out.push(b',');
+            }
+            out.pop();
+            span.start = object.span.end - 1;
+        }
+    }
+
+    fn string(&mut self, scanner: &mut Scanner) -> Result<bool, Fault> {
+        let (mut rest, plain) = scanner.string()?;
+        self.draft.push(b'"');
+        while !plain && let Some(special) = copy_plain(rest, &mut self.draft) {
+            let (mut point, len) = if special[0] == b'\\' { escape(special) } else { utf8(special) };
+            if self.standard && char::from_u32(point).is_none() {
+                (point, self.irregular) = (char::REPLACEMENT_CHARACTER.into(), true);
+            }
+            write_point(point, &mut self.draft);
+            rest = &special[len..];
+        }
+        if plain {
+            self.draft.extend_from_slice(rest);
+        }
+        self.draft.push(b'"');
+        Ok(plain)
+    }
+
+    fn scalar(&mut self, scanner: &mut Scanner) -> Result<(), Fault> {
+        let (mut text, float) = scanner.scalar()?;
+        if float && !is_shortest(text) {
+            let number: f64 = str::from_utf8(text).ok().and_then(|text| text.parse().ok()).unwrap_or(f64::NAN);
+            if number.is_finite() {
+                write_float(number, &mut self.draft);
+                return Ok(());
+            }
+            text = if number < 0.0 { b"-Infinity" } else { b"Infinity" };
+        }
+        let respelled: Option<&[u8]> = match text {
+            b"-0" => Some(b"0"),
+            b"NaN" | b"Infinity" | b"-Infinity" if self.standard => Some(b"null"),
+            _ => None,
+        };
+        self.irregular |= respelled.is_some();
+        self.draft.extend_from_slice(respelled.unwrap_or(text));
+        Ok(())
+    }
+}
+
+/// Writes a text as one JSON string.
+pub(crate) fn quote(text: &str, out: &mut Vec<u8>) {
+    let mut rest = text.as_bytes();
+    out.push(b'"');
+    while let Some(special) = copy_plain(rest, out) {
+        let (point, len) = utf8(special);
+        write_point(point, out);
+        rest = &special[len..];
+    }
+    out.push(b'"');
+}
+
+/// Copies the leading bytes that need no escape, and gives the rest if there is any.
+fn copy_plain<'a>(text: &'a [u8], out: &mut Vec<u8>) -> Option<&'a [u8]> {
+    let (plain, rest) = text.split_at(plain_run(text));
+    out.extend_from_slice(plain);
+    (!rest.is_empty()).then_some(rest)
+}
+
+/// The first code point of valid UTF-8, and its length.
+fn utf8(text: &[u8]) -> (u32, usize) {
+    match text[0].leading_ones() as usize {
+        0 => (text[0].into(), 1),
+        len => {
+            let lead = u32::from(text[0] & (0x7f >> len));
+            (text[1..len].iter().fold(lead, |point, byte| point << 6 | u32::from(byte & 0x3f)), len)
+        }
+    }
+}
+
+fn write_point(point: u32, out: &mut Vec<u8>) {
+    match point {
+        0x22 | 0x5c => out.extend([b'\\', point as u8]),
+        0x20..=0x7e => out.push(point as u8),
+        8 => out.extend(b"\\b"),
+        9 => out.extend(b"\\t"),
+        10 => out.extend(b"\\n"),
+        12 => out.extend(b"\\f"),
+        13 => out.extend(b"\\r"),
+        0x10000.. => {
+            write_point(0xd800 + ((point - 0x10000) >> 10), out);
+            write_point(0xdc00 + (point & 0x3ff), out);
+        }
+        _ => {
+            out.extend(b"\\u");
+            out.extend([12, 8, 4, 0].map(|shift| b"0123456789abcdef"[(point >> shift & 15) as usize]));
+        }
+    }
+}
+
+fn by_name(draft: &[u8], a: &Member, b: &Member) -> Ordering {
+    let name = |member: &Member| &draft[member.start + 1..member.name_end];
+    if a.plain && b.plain { name(a).iter().cmp(name(b)) } else { points(name(a)).cmp(points(name(b))) }
+}
+
+/// The code points of a string in canonical spelling.
+fn points(mut text: &[u8]) -> impl Iterator<Item = u32> {
+    std::iter::from_fn(move || {
+        let (point, len) = if *text.first()? == b'\\' { escape(text) } else { (text[0].into(), 1) };
+        text = &text[len..];
+        Some(point)
+    })
+}
+
+/// True for a decimal that Python writes just so. Up to 15 digits survive a double, so no shorter form exists.
+fn is_shortest(text: &[u8]) -> bool {
+    let digits = text.strip_prefix(b"-").unwrap_or(text);
+    digits.len() <= 16
+        && !digits.iter().any(|byte| matches!(byte, b'e' | b'E'))
+        && !digits.starts_with(b"0.0000")
+        && (!digits.ends_with(b"0") || digits.ends_with(b".0"))
+}
+
+/// Writes a finite double as Python's `repr` does.
+fn write_float(number: f64, out: &mut Vec<u8>) {
+    // Of two shortest forms that are equally near, Python and serde_json take the even one, and `{:e}` does not.
+    let shortest = serde_json::Value::from(number.abs()).to_string();
+    let (mantissa, exponent) = shortest.split_once('e').unwrap_or((&shortest, "0"));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let all = [whole, fraction].concat();
+    let significant = all.trim_start_matches('0');
+    // The number is 0.DIGITS times ten to the power of `point`.
+    let point = exponent.parse().unwrap_or(0) + significant.len() as i32 - fraction.len() as i32;
+    let digits = significant.trim_end_matches('0');
+    let places = point.unsigned_abs() as usize;
+    let text = match point {
+        _ if digits.is_empty() => "0.0".to_owned(),
+        -3..=0 => format!("0.{}{digits}", "0".repeat(places)),
+        1..=16 if places >= digits.len() => format!("{digits:0<places$}.0"),
+        1..=16 => format!("{}.{}", &digits[..places], &digits[places..]),
+        _ if digits.len() == 1 => format!("{digits}e{:+03}", point - 1),
+        _ => format!("{}.{}e{:+03}", &digits[..1], &digits[1..], point - 1),
+    };
+    out.extend(number.is_sign_negative().then_some(b'-'));
+    out.extend_from_slice(text.as_bytes());
+}

@@ -1,0 +1,86 @@
+//! The table of verdicts: what each trust mode makes of each event.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::keys::{KeySet, Keys};
+use super::token::{Messages, Token};
+use super::verify::{Check, PublicKey, verify};
+use super::{Mode, Policy, Verdict};
+use crate::api::{Reason, Unfit};
+use crate::event::platform::Kind;
+use crate::event::{Event, Origin};
+use crate::text::clip;
+
+type Named<'k> = (&'k Arc<str>, &'k Arc<PublicKey>);
+
+/// The verdict or rejection of each event, in order.
+///
+/// Signed data that nests too deep to be digested is `too_large`. Every other error is one of the four rejections.
+pub(crate) fn judge(keys: Option<&Keys>, policy: &Policy, events: &[(&Event, Origin)]) -> Vec<Result<Verdict, Unfit>> {
+    let mut verdicts = vec![Ok(Verdict::UNVERIFIED); events.len()];
+    if policy.mode == Mode::None {
+        return verdicts;
+    }
+    let set = keys.map(Keys::snapshot).unwrap_or_default();
+    // A signer's protected header is the same on all its events.
+    let mut by_header: HashMap<&str, Result<Named, Unfit>> = HashMap::default();
+    let (mut builder, mut messages, mut signed) = (Messages::default(), Vec::new(), Vec::new());
+    for (index, (event, origin)) in events.iter().enumerate() {
+        let Some(token) = event.attribute("signature") else {
+            verdicts[index] = unsigned(policy, event, origin);
+            continue;
+        };
+        if messages.is_empty() {
+            messages.reserve((events.len() - index) * 768);
+        }
+        let prepared = Token::parse(token).and_then(|token| {
+            let named = by_header.entry(token.protected).or_insert_with(|| find_key(&set, &token)).clone()?;
+            let start = messages.len();
+            builder.append(token.protected, event, &mut messages)?;
+            Ok((index, named, token.signature, start..messages.len()))
+        });
+        match prepared {
+            Ok(prepared) => signed.push(prepared),
+            Err(unfit) => verdicts[index] = Err(unfit),
+        }
+    }
+    let checks: Vec<Check> = (signed.iter())
+        .map(|(_, (_, key), signature, span)| Check { key, signature: *signature, message: &messages[span.clone()] })
+        .collect();
+    for (&(index, (kid, _), ..), holds) in signed.iter().zip(verify(&checks)) {
+        let lacking = role(events[index].0).filter(|role| keys.is_some_and(|keys| !keys.permits(role, kid)));
+        verdicts[index] = match (holds, lacking) {
+            (false, _) => Err(Unfit::new(Reason::BadSignature, format!("the signature does not hold for key {kid:?}"))),
+            (true, Some(role)) => Err(Unfit::new(Reason::WrongRole, format!("key {kid:?} is not in the role {role}"))),
+            (true, None) => Ok(Verdict::signed(kid.clone())),
+        };
+    }
+    verdicts
+}
+
+fn unsigned(policy: &Policy, event: &Event, origin: &Origin) -> Result<Verdict, Unfit> {
+    let is_history = || policy.unsigned_before.get(&origin.partition).is_some_and(|began| origin.offset < *began);
+    if policy.mode == Mode::Prefer || Kind::of(event) == Some(Kind::Frame) || is_history() {
+        return Ok(Verdict::UNVERIFIED);
+    }
+    Err(Unfit::new(Reason::Unsigned, "the source requires a signature, and the event has none"))
+}
+
+fn find_key<'k>(set: &'k KeySet, token: &Token) -> Result<Named<'k>, Unfit> {
+    let found = match token.kid()? {
+        Some(kid) => set.get_key_value(&*kid).ok_or_else(|| format!("the key file has no key {:?}", clip(&kid, 128))),
+        None => (set.first_key_value().filter(|_| set.len() == 1))
+            .ok_or_else(|| format!("the signature names no key, and the key file has {}", set.len())),
+    };
+    found.map_err(|detail| Unfit::new(Reason::UnknownKey, detail))
+}
+
+/// The role whose keys alone may sign this event, where that role is listed.
+fn role(event: &Event) -> Option<&'static str> {
+    Some(match Kind::of(event)? {
+        Kind::Frame | Kind::Terminal => "runner",
+        Kind::Started | Kind::Completed => "bridge",
+    })
+}

@@ -1,0 +1,65 @@
+//! Signs events as the platform does.
+
+use std::path::Path;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use ed25519_zebra::{SigningKey, VerificationKey};
+
+use super::keys::decode_key;
+use super::token::Messages;
+use crate::api::Unfit;
+use crate::event::{self, Event, Record, text};
+
+/// A private key and its id.
+pub(crate) struct Signer {
+    key: SigningKey,
+    kid: String,
+    protected: String,
+}
+
+impl Signer {
+    pub fn new(seed: [u8; 32], kid: &str) -> Self {
+        let header = serde_json::json!({"alg": "EdDSA", "kid": kid, "typ": "ce+jws"});
+        Self { key: seed.into(), kid: kid.to_owned(), protected: URL_SAFE_NO_PAD.encode(header.to_string()) }
+    }
+
+    /// Reads a file that holds a 32-byte seed, in hex or base64. No error quotes the file.
+    pub fn load(file: &Path, kid: &str) -> Result<Self, String> {
+        let seed = text::read(file).and_then(|text| match text.trim_start().chars().next() {
+            Some('{') => Err("it is JSON, like a file of public keys; give the seed that keygen wrote".into()),
+            _ if text.contains("-----BEGIN") => Err("it is PEM; give the 32-byte seed in hex or base64".into()),
+            _ => decode_key(&text).ok_or_else(|| "it does not hold a 32-byte seed in hex or base64".into()),
+        });
+        Ok(Self::new(seed.map_err(|why| format!("signing key {}: {why}", file.display()))?, kid))
+    }
+
+    pub fn kid(&self) -> &str {
+        &self.kid
+    }
+
+    pub fn public_key(&self) -> [u8; 32] {
+        VerificationKey::from(&self.key).into()
+    }
+
+    /// Signs the event in a record, in either content mode, in place of any signature that it has.
+    pub fn sign(&self, record: &mut Record) -> Result<(), Unfit> {
+        let event = Event::decode(record)?;
+        let mut message = Vec::with_capacity(1024);
+        Messages::default().append(&self.protected, &event, &mut message)?;
+        let token = format!("{}..{}", self.protected, URL_SAFE_NO_PAD.encode(self.key.sign(&message).to_bytes()));
+        if event.is_structured() {
+            let mut value = b"{".to_vec();
+            for (name, member) in event::members(record)?.iter().filter(|(name, _)| **name != *b"signature") {
+                event::json::quote(&String::from_utf8_lossy(name), &mut value);
+                value.extend([b":", member.raw(), b","].concat());
+            }
+            value.extend(format!("\"signature\":\"{token}\"}}").bytes());
+            record.value = Some(value.into());
+        } else {
+            record.headers.retain(|(name, _)| **name != *b"ce_signature");
+            record.push_header("ce_signature", token);
+        }
+        Ok(())
+    }
+}
