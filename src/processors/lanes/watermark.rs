@@ -1,0 +1,147 @@
+//! The watermark and the clamp. [`Mark`]'s seq is private to this file, and only [`Lane::advance`] moves it.
+
+use serde::{Deserialize, Serialize};
+
+use super::events::{self, AlarmKind, Block, Consumed, Revision, Seq, Stop, Watermark};
+use super::input::Ack;
+use super::lane::{HELD, Lane, READY, Status, Stored, entry_field, wake_field};
+use super::{WATERMARKS, hashes, limits};
+use crate::Result;
+
+/// A lane's watermark: every seq up to it is consumed or skipped.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Mark(Seq);
+
+impl Mark {
+    pub fn seq(&self) -> Seq {
+        self.0
+    }
+}
+
+/// What an ack's sender can have seen.
+#[derive(Clone, Copy)]
+enum Sight {
+    Nothing,
+    /// Some digest; the ack does not say which.
+    Uncited,
+    Upto(Revision),
+}
+
+impl Sight {
+    fn covers(self, entry: &Stored) -> bool {
+        entry.shown.is_some_and(|shown| match self {
+            Self::Nothing => false,
+            // An old ack may have been meant for the digest that held this entry.
+            Self::Uncited => entry.status != Status::Released,
+            Self::Upto(cited) => shown <= cited,
+        })
+    }
+}
+
+/// What one move of the watermark did.
+#[derive(Default)]
+struct Passage {
+    consumed: Vec<Consumed>,
+    skipped: Vec<Seq>,
+    blocked_by: Option<Block>,
+}
+
+impl Lane<'_, '_> {
+    /// Gives a lane that has never had an entry the seqs that it had elsewhere. False for any other lane.
+    pub fn found(&mut self, consumed: Seq, observed: Seq) -> bool {
+        let empty = self.head.observed == Seq(0);
+        if empty {
+            (self.head.mark, self.head.observed) = (Mark(consumed), observed);
+        }
+        empty
+    }
+
+    pub fn ack(&mut self, ack: &Ack) -> Result<()> {
+        let before = self.head.mark.seq();
+        let Passage { consumed, skipped, blocked_by } = if self.rules.may_ack(self.ctx.key(), self.ctx.verdict()) {
+            let force = ack.force.is_some() && self.authorize("force", &[])?;
+            self.advance(ack.upto, self.sight(ack.cited), force)?
+        } else {
+            self.refuse(Vec::new(), format!("only an owner or an operator may ack this lane, and {}", self.signer()))?;
+            Passage { blocked_by: Some(Block { seq: before.next(), reason: Stop::Refused }), ..Passage::default() }
+        };
+
+        if let (Some(reason), Some(first)) = (&ack.force, skipped.first()) {
+            let key = self.ctx.verdict().kid().map_or("no key".to_owned(), |kid| format!("key {kid}"));
+            let which = match skipped.len() {
+                1 => format!("seq {first}"),
+                count => format!("{count} seqs from {first}"),
+            };
+            let detail = format!("{which} skipped by force, with {key}: {reason}");
+            self.ctx.warn("forced", &detail);
+            self.alarm(AlarmKind::Forced, skipped.clone(), detail)?;
+        }
+        if let Some(Block { seq, reason }) = blocked_by {
+            self.ctx.note("clamped", format!("an ack up to {} stopped before seq {seq}: {}", ack.upto, reason.as_str()));
+        }
+        let watermark = Watermark {
+            lane: self.ctx.key().into(),
+            ack: self.request.clone().unwrap_or_default(),
+            requested: ack.upto,
+            consumed_seq: self.head.mark.seq(),
+            clamped: blocked_by.is_some(),
+            blocked_by,
+            consumed,
+            skipped,
+        };
+        self.ctx.emit(WATERMARKS, events::WATERMARK, self.serial, &watermark)?;
+        if self.head.mark.seq() > before { self.publish() } else { Ok(()) }
+    }
+
+    fn sight(&self, cited: Option<Revision>) -> Sight {
+        match cited {
+            Some(cited) if self.head.latest.is_some_and(|latest| cited <= latest.revision) => Sight::Upto(cited),
+            None if !self.rules.options.require_citation => Sight::Uncited,
+            _ => Sight::Nothing,
+        }
+    }
+
+    /// Moves the watermark toward `upto`, one seq at a time, and takes the entries that it passes out of the lane.
+    fn advance(&mut self, upto: Seq, sight: Sight, force: bool) -> Result<Passage> {
+        let start = self.head.mark.seq();
+        let reach = self.head.latest.map_or(start, |latest| latest.reach.max(start));
+        let farthest = upto.0.min(reach.0 + 1).min(start.0 + limits::ACK_SPAN + 1);
+        self.ctx.need((start.0 + 1..=farthest).map(|seq| entry_field(Seq(seq))))?;
+
+        let (mut passage, mut pairs) = (Passage::default(), Vec::new());
+        while self.head.mark.0 < upto {
+            let seq = self.head.mark.0.next();
+            let verdict = match self.ctx.get::<Stored>(&entry_field(seq))? {
+                Some(entry) if entry.status == Status::Held && !(force && sight.covers(&entry)) => Err(Stop::Held),
+                Some(entry) if !sight.covers(&entry) => Err(Stop::Undisclosed),
+                None => Err(Stop::Undisclosed),
+                Some(_) if seq.0 - start.0 > limits::ACK_SPAN => Err(Stop::Limit),
+                Some(entry) => Ok(entry),
+            };
+            let entry = match verdict {
+                Ok(entry) => entry,
+                Err(reason) => {
+                    passage.blocked_by = Some(Block { seq, reason });
+                    break;
+                }
+            };
+            match entry.status {
+                Status::Held => passage.skipped.push(seq),
+                _ => passage.consumed.push(serde_json::from_str(&entry.row).map_err(|why| self.broken(seq, why))?),
+            }
+            pairs.push(entry.pair);
+            self.ctx.delete(&entry_field(seq));
+            self.head.mark.0 = seq;
+        }
+
+        self.ctx.need(pairs.iter().copied().map(hashes::field))?;
+        pairs.into_iter().try_for_each(|pair| hashes::leave(self.ctx, pair))?;
+        hashes::record(self.ctx, &passage.consumed, self.rules.options.hash_retention)?;
+        READY.remove(self.ctx, &passage.consumed.iter().map(|row| row.seq).collect::<Vec<_>>())?;
+        HELD.remove(self.ctx, &passage.skipped)?;
+        passage.skipped.iter().for_each(|seq| self.ctx.delete(&wake_field(*seq)));
+        self.head.ready -= passage.consumed.len() as u64;
+        self.head.held -= passage.skipped.len() as u64;
+        Ok(passage)
+    }
+}
