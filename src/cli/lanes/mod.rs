@@ -1,7 +1,10 @@
 //! Commands for the people around a lane.
 
+mod page;
+
 use std::process::ExitCode;
 
+pub(super) use self::page::digest_text;
 use crate::topology::Registry;
 
 #[derive(clap::Subcommand)]

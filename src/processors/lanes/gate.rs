@@ -39,9 +39,8 @@ impl Form {
         match self {
             Self::Url => text("url").is_some_and(is_web_address),
             Self::Issue => text("repo").is_some() && locator["issue"].as_u64().is_some_and(|issue| issue > 0),
-            Self::Sha => {
-                text("sha").is_some_and(|sha| matches!(sha.len(), 40 | 64) && sha.bytes().all(|b| b.is_ascii_hexdigit()))
-            }
+            Self::Sha => text("sha")
+                .is_some_and(|sha| matches!(sha.len(), 40 | 64) && sha.bytes().all(|b| b.is_ascii_hexdigit())),
             Self::Path | Self::Group => text(self.name()).is_some(),
         }
     }

@@ -43,7 +43,11 @@ fn update<T>(ctx: &mut Context, pair: Fingerprint, change: impl FnOnce(&mut Pair
     let field = field(pair);
     let mut pair: Pair = ctx.get(&field)?.unwrap_or_default();
     let outcome = change(&mut pair);
-    if pair.pending == 0 && pair.last.is_none() { ctx.delete(&field) } else { ctx.put(&field, &pair)? }
+    if pair.pending == 0 && pair.last.is_none() {
+        ctx.delete(&field)
+    } else {
+        ctx.put(&field, &pair)?
+    }
     Ok(outcome)
 }
 

@@ -42,13 +42,16 @@ impl Lane<'_, '_> {
         let arrivals: Vec<_> = part.entries.iter().map(|draft| draft.read()).collect();
         let pairs = part.consumed.iter().map(|row| hashes::pair(&row.kind, &row.id));
         let pairs = pairs.chain(arrivals.iter().map(|arrival| arrival.pair())).map(hashes::field);
-        self.ctx.need(pairs.chain((first.0..=progress.filled.0).flat_map(|seq| READY.path(Seq(seq)).chain(HELD.path(Seq(seq))))))?;
+        self.ctx.need(
+            pairs.chain((first.0..=progress.filled.0).flat_map(|seq| READY.path(Seq(seq)).chain(HELD.path(Seq(seq))))),
+        )?;
         hashes::backfill(self.ctx, &part.consumed, self.rules.options.hash_retention)?;
         let mut held = Vec::new();
         for (seq, arrival) in (first.0..).map(Seq).zip(&arrivals) {
             // The operator vouches for the files, not for whoever wrote each wake.
             if let Some(hold) = self.add(seq, arrival, Trust::Unverified)? {
-                self.ctx.note("held", format!("imported seq {seq} is held ({}): {}", hold.reason.as_str(), hold.detail));
+                self.ctx
+                    .note("held", format!("imported seq {seq} is held ({}): {}", hold.reason.as_str(), hold.detail));
                 held.push(seq);
             }
         }

@@ -120,7 +120,10 @@ fn part(fields: &Fields) -> Result<Part, String> {
         consumed_seq: fields.required("consumed_seq", NUMBER)?,
         observed_seq: fields.required("observed_seq", NUMBER)?,
         consumed: fields.required("consumed", "a list of {seq, kind, id, hash}")?,
-        entries: entries.iter().map(|raw| draft(raw).map_err(|why| format!("an entry {why}"))).collect::<Result<_, _>>()?,
+        entries: entries
+            .iter()
+            .map(|raw| draft(raw).map_err(|why| format!("an entry {why}")))
+            .collect::<Result<_, _>>()?,
     };
     let fits = |row: &Consumed| {
         (Seq(1)..=part.consumed_seq).contains(&row.seq)

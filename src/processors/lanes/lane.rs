@@ -118,7 +118,8 @@ impl<'a, 'c> Lane<'a, 'c> {
         }
         let limit = self.rules.options.max_pending;
         if self.head.observed.0 - self.head.mark.seq().0 >= limit {
-            let detail = format!("the lane is at its limit of {limit} pending entries; ack some, then redrive the wake");
+            let detail =
+                format!("the lane is at its limit of {limit} pending entries; ack some, then redrive the wake");
             self.ctx.dead_letter(Unfit::new(Reason::Limit, &detail));
             self.turned_away = true;
             return self.refuse(Vec::new(), detail);
@@ -152,7 +153,12 @@ impl<'a, 'c> Lane<'a, 'c> {
             (self.head.gate, self.head.regate_after) = (self.rules.gate, None);
         }
         let (kind, id) = arrival.names();
-        self.store(seq, Status::Held, pair, &events::Held { seq, kind: kind.into(), id: id.into(), reason: hold.reason })?;
+        self.store(
+            seq,
+            Status::Held,
+            pair,
+            &events::Held { seq, kind: kind.into(), id: id.into(), reason: hold.reason },
+        )?;
         self.ctx.put(&wake_field(seq), &HeldWake { draft: arrival.draft.clone(), trust, since: self.ctx.now() })?;
         self.head.held += 1;
         HELD.insert(self.ctx, &[seq])?;

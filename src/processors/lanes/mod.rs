@@ -18,7 +18,7 @@ mod wake;
 mod watermark;
 
 pub(crate) use command::{ack_command, lane_argument};
-pub(crate) use gate::hard_locators;
+pub(crate) use gate::{Form, hard_locators};
 pub(crate) use options::Options;
 
 use self::gate::Gate;

@@ -75,7 +75,15 @@ impl SeqSet {
         Ok(found)
     }
 
-    fn gather(self, ctx: &Context, level: u32, nodes: &[u64], from: Seq, count: usize, found: &mut Vec<Seq>) -> Result<()> {
+    fn gather(
+        self,
+        ctx: &Context,
+        level: u32,
+        nodes: &[u64],
+        from: Seq,
+        count: usize,
+        found: &mut Vec<Seq>,
+    ) -> Result<()> {
         for (index, node) in nodes.iter().enumerate() {
             let wanted = count - found.len();
             if wanted == 0 {

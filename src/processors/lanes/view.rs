@@ -49,7 +49,8 @@ impl Lane<'_, '_> {
     }
 
     fn held_row(&self, seq: Seq) -> Result<Value> {
-        let Held { kind, id, reason, .. } = serde_json::from_str(&self.entry(seq)?.row).map_err(|why| self.broken(seq, why))?;
+        let Held { kind, id, reason, .. } =
+            serde_json::from_str(&self.entry(seq)?.row).map_err(|why| self.broken(seq, why))?;
         let held = self.held_wake(seq)?;
         // The lane's own gate, not this reader's, whose topology file may be another.
         let detail = held.draft.read().meet(self.head.gate).err().map(|hold| hold.detail);

@@ -101,7 +101,8 @@ impl Draft {
         for name in ["lane"].into_iter().chain(REPLACEABLE) {
             let Some(raw) = fields.0.get(name) else { continue };
             let json = serde_json::from_str::<Value>(raw.get()).map_or_else(|_| raw.get().into(), |v| v.to_string());
-            let json = if json.len() > CUT { Value::from(&json[..json.floor_char_boundary(CUT)]).to_string() } else { json };
+            let json =
+                if json.len() > CUT { Value::from(&json[..json.floor_char_boundary(CUT)]).to_string() } else { json };
             kept += &format!("\"{name}\":{json},");
         }
         Self(kept + "\"cut\":true}")

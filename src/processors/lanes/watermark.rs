@@ -77,7 +77,8 @@ impl Lane<'_, '_> {
             self.alarm(AlarmKind::Forced, skipped.clone(), detail)?;
         }
         if let Some(Block { seq, reason }) = blocked_by {
-            self.ctx.note("clamped", format!("an ack up to {} stopped before seq {seq}: {}", ack.upto, reason.as_str()));
+            self.ctx
+                .note("clamped", format!("an ack up to {} stopped before seq {seq}: {}", ack.upto, reason.as_str()));
         }
         let watermark = Watermark {
             lane: self.ctx.key().into(),
