@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::yaml::{Node, Problem};
 use crate::api::{Processor, Router, Setup};
 use crate::engine::{AnyProcessor, AnyRouter};
+use crate::processors::groups::Groups;
 use crate::processors::lanes::Lanes;
 use crate::processors::route::Route;
 
@@ -35,7 +36,10 @@ pub struct Registry {
 
 impl Default for Registry {
     fn default() -> Self {
-        Self { types: BTreeMap::new() }.processor::<Lanes>("lanes").router::<Route>("route")
+        Self { types: BTreeMap::new() }
+            .processor::<Lanes>("lanes")
+            .processor::<Groups>("groups")
+            .router::<Route>("route")
     }
 }
 

@@ -1,0 +1,1 @@
+//! The rules of groups, driven through the engine.

@@ -1,0 +1,103 @@
+//! Describes a group for `tidemark group` and `/v1/groups/{id}`.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
+use super::Groups;
+use super::fact::Claim;
+use super::ledger::{Ledger, Standing, Trust};
+use super::state::{self, KEPT_REJECTIONS, MEMBER_PREFIX, Member, Rejected, State};
+use crate::{Context, Error, Query, Result};
+
+const DEFAULT_PAGE: usize = 100;
+
+/// The most members in one page.
+pub(crate) const MAX_PAGE: usize = 10_000;
+
+/// A group's ledger, with a page of its members and its latest rejections.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct View<'a> {
+    #[serde(flatten)]
+    pub ledger: Ledger<'a>,
+    pub started: Option<Started<'a>>,
+    pub min_success: Option<u64>,
+    pub deadline: Option<String>,
+    /// Standing terminals that are timed after the deadline.
+    pub late: u64,
+    pub lane: Cow<'a, str>,
+    /// When retention ends, unless the group changes.
+    pub expires: String,
+    /// In order of id.
+    pub members: Vec<Row<'a>>,
+    /// The `after` of the next page.
+    pub next: Option<Cow<'a, str>>,
+    /// Oldest first.
+    pub rejections: Vec<RejectionRow>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Started<'a> {
+    pub trust: Trust,
+    pub kid: Option<Cow<'a, str>>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Row<'a> {
+    #[serde(flatten)]
+    pub standing: Standing<'a>,
+    pub time: String,
+}
+
+/// A rejected event. All but the reason is only what it claimed.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct RejectionRow {
+    pub reason: String,
+    pub claimed: Claim,
+    pub member: Option<String>,
+    pub event_id: String,
+    pub time: String,
+}
+
+/// The query may have `limit`, `after` (a member's id) and `status`. With `limit=0` no member is read.
+pub(super) fn of(options: &Groups, query: &Query, ctx: &Context) -> Result<Option<serde_json::Value>> {
+    ctx.need([state::HEAD, state::START])?;
+    let state = State::load(ctx)?;
+    if state.head.revision == 0 {
+        return Ok(None);
+    }
+    let limit = query.get("limit").and_then(|limit| limit.parse().ok()).unwrap_or(DEFAULT_PAGE).min(MAX_PAGE);
+    let all: Vec<(&str, Member)> = if limit == 0 { Vec::new() } else { ctx.scan(MEMBER_PREFIX)? };
+    let mut wanted = (all.iter().map(|(field, member)| (&field[MEMBER_PREFIX.len()..], member)))
+        .skip_while(|(id, _)| query.get("after").is_some_and(|after| *id <= after.as_str()))
+        .filter(|(_, member)| query.get("status").is_none_or(|status| status == member.status.as_str()))
+        .map(|(id, member)| Row { standing: Standing::new(id, member), time: member.time.to_string() });
+    let members: Vec<Row> = wanted.by_ref().take(limit).collect();
+    let view = View {
+        ledger: Ledger::new(ctx.key(), &state, None),
+        started: (state.start.as_ref())
+            .map(|start| Started { trust: Trust::of(&start.verdict), kid: start.verdict.kid().map(Cow::from) }),
+        min_success: state.terms().and_then(|terms| terms.min_success),
+        deadline: state.deadline().map(|deadline| deadline.to_string()),
+        late: state.head.late.total(),
+        lane: state.lane(options).into(),
+        expires: state.expires(options).to_string(),
+        next: wanted.next().and(members.last()).map(|row| row.standing.id.clone()),
+        members,
+        rejections: rejections(state.head.rejected, ctx)?,
+    };
+    serde_json::to_value(view).map(Some).map_err(|why| Error::new(why.to_string()))
+}
+
+fn rejections(count: u64, ctx: &Context) -> Result<Vec<RejectionRow>> {
+    let fields: Vec<String> = (count.saturating_sub(KEPT_REJECTIONS)..count).map(state::rejection_field).collect();
+    ctx.need(&fields)?;
+    let row = |(rejection, time): Rejected| RejectionRow {
+        reason: rejection.reason,
+        claimed: rejection.claim,
+        member: rejection.member,
+        event_id: rejection.event_id,
+        time: time.to_string(),
+    };
+    fields.iter().filter_map(|field| ctx.get(field).transpose()).map(|stored| stored.map(row)).collect()
+}
