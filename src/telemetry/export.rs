@@ -1,0 +1,131 @@
+//! Sends spans to an OTLP collector, from a bounded queue on a thread of its own.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use opentelemetry::KeyValue;
+use opentelemetry_otlp::{Protocol, WithExportConfig};
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::error::{OTelSdkError, OTelSdkResult};
+use opentelemetry_sdk::resource::TelemetryResourceDetector;
+use opentelemetry_sdk::trace::{Sampler, SdkTracerProvider, SpanData, SpanExporter};
+use url::Url;
+
+use super::sampling::Sampling;
+use super::{Env, Metrics};
+use crate::text;
+
+/// Where spans are posted. It is displayed without the parts of a URL that may hold a secret.
+#[derive(Clone, Debug)]
+pub(super) struct Endpoint(Url);
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}{}", self.0.origin().ascii_serialization(), self.0.path())
+    }
+}
+
+/// The collector that the environment names, or `None` if it asks for no traces.
+pub(super) fn endpoint(env: Env) -> Result<Option<Endpoint>, String> {
+    let exporters = env("OTEL_TRACES_EXPORTER").unwrap_or_else(|| "otlp".into()).to_ascii_lowercase();
+    if env("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true")) || exporters == "none" {
+        return Ok(None);
+    }
+    if !exporters.split(',').any(|exporter| exporter.trim() == "otlp") {
+        return Err(format!("OTEL_TRACES_EXPORTER is {exporters:?}, and the only exporter is otlp"));
+    }
+    let setting = |name: &str| {
+        let names = [format!("OTEL_EXPORTER_OTLP_TRACES_{name}"), format!("OTEL_EXPORTER_OTLP_{name}")];
+        names.into_iter().find_map(|name| Some((env(&name)?, name)))
+    };
+    let Some((endpoint, name)) = setting("ENDPOINT") else { return Ok(None) };
+    if let Some((protocol, name)) = setting("PROTOCOL").filter(|(is, _)| !is.eq_ignore_ascii_case("http/protobuf")) {
+        return Err(format!(
+            "{name} is {protocol:?}, and the only protocol is http/protobuf. Unset it, and name the collector's \
+             HTTP port (usually 4318) in the endpoint"
+        ));
+    }
+    let url = Url::parse(&endpoint).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let mut url = url.ok_or_else(|| format!("{name} is not a URL that starts with http:// or https://"))?;
+    if name == "OTEL_EXPORTER_OTLP_ENDPOINT" {
+        url.set_path(&format!("{}/v1/traces", url.path().trim_end_matches('/')));
+    }
+    Ok(Some(Endpoint(url)))
+}
+
+/// Who is speaking. The environment's attributes win over the defaults, and `OTEL_SERVICE_NAME` over both.
+pub(super) fn resource(env: Env, application: &str, instance: &str) -> Resource {
+    let listed = env("OTEL_RESOURCE_ATTRIBUTES").unwrap_or_default();
+    let decoded = |part: &str| crate::http::percent_decode(part.trim()).unwrap_or_else(|| part.trim().to_owned());
+    let listed = listed.split(',').filter_map(|pair| pair.split_once('='));
+    Resource::builder_empty()
+        .with_detector(Box::new(TelemetryResourceDetector))
+        .with_attributes([
+            KeyValue::new("service.name", "tidemark"),
+            KeyValue::new("service.version", env!("CARGO_PKG_VERSION")),
+            KeyValue::new("service.instance.id", text::plain(instance).into_owned()),
+            KeyValue::new("tidemark.application", application.to_owned()),
+        ])
+        .with_attributes(listed.map(|(name, value)| KeyValue::new(decoded(name), decoded(value))))
+        .with_attributes(env("OTEL_SERVICE_NAME").map(|name| KeyValue::new("service.name", name)))
+        .build()
+}
+
+/// Starts the exporter. It reads its headers, timeout and queue sizes from the environment itself.
+pub(super) fn provider(
+    endpoint: &Endpoint,
+    resource: Resource,
+    sampling: Sampling,
+    metrics: Arc<Metrics>,
+) -> Result<SdkTracerProvider, String> {
+    let otlp = opentelemetry_otlp::SpanExporter::builder().with_http().with_protocol(Protocol::HttpBinary);
+    let otlp = otlp.with_endpoint(endpoint.0.as_str()).build().map_err(|why| why.to_string())?;
+    let exporter = Reporting { otlp, endpoint: endpoint.clone(), metrics, failing: AtomicBool::new(false) };
+    Ok(recording(sampling).with_resource(resource).with_batch_exporter(exporter).build())
+}
+
+/// A provider that records every span it is given, since sampling has been decided by then.
+pub(super) fn recording(sampling: Sampling) -> opentelemetry_sdk::trace::TracerProviderBuilder {
+    SdkTracerProvider::builder().with_sampler(Sampler::AlwaysOn).with_id_generator(sampling)
+}
+
+/// Counts what is sent, and says once when the collector goes away and once when it is back.
+struct Reporting {
+    otlp: opentelemetry_otlp::SpanExporter,
+    endpoint: Endpoint,
+    metrics: Arc<Metrics>,
+    failing: AtomicBool,
+}
+
+impl fmt::Debug for Reporting {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "OTLP to {}", self.endpoint)
+    }
+}
+
+impl SpanExporter for Reporting {
+    async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
+        let count = batch.len() as u64;
+        let result = self.otlp.export(batch).await;
+        self.metrics.exported(count, result.is_ok());
+        match (&result, self.failing.swap(result.is_err(), Ordering::Relaxed)) {
+            (Err(why), false) => {
+                let why = if let OTelSdkError::InternalFailure(why) = why { why.clone() } else { why.to_string() };
+                tracing::warn!("spans are dropped until the collector at {} takes them: {why}", self.endpoint);
+            }
+            (Ok(()), true) => tracing::info!("the collector at {} takes spans again", self.endpoint),
+            _ => {}
+        }
+        result
+    }
+
+    fn shutdown_with_timeout(&self, timeout: Duration) -> OTelSdkResult {
+        self.otlp.shutdown_with_timeout(timeout)
+    }
+
+    fn set_resource(&mut self, resource: &Resource) {
+        self.otlp.set_resource(resource);
+    }
+}
