@@ -10,9 +10,11 @@ mod http;
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals;
+mod kafka;
 mod processors;
 mod runtime;
 mod state;
+mod store;
 mod telemetry;
 pub mod testing;
 mod text;

@@ -4,6 +4,7 @@ mod common;
 mod groups;
 mod lanes;
 mod offline;
+mod servers;
 
 use std::process::ExitCode;
 

@@ -20,7 +20,7 @@ pub(crate) use local::{Input, Local};
 pub(crate) use out::{Out, Recall, Written};
 pub(crate) use parcel::{Envelope, Parcel, partition_of};
 pub(crate) use plan::{Node, Outlet, Plan, Source, Start, Target, TopicSettings};
-pub(crate) use step::{Halt, Step};
+pub(crate) use step::{Halt, Step, view};
 pub(crate) use tally::Tally;
 pub(crate) use tracer::{Hop, Traced, Tracer};
 

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use crate::event::{Origin, Record, Time, Trace};
 use crate::trust::Verdict;
 
-/// The first byte of a parcel.
+/// A parcel begins with these two bytes, which no text does, and then its format.
+const MAGIC: [u8; 2] = [0xff, b't'];
 const FORMAT: u8 = 1;
 
 /// A task commits whole parcels, so these bound what one record can set off.
@@ -43,7 +44,7 @@ pub(crate) struct Parcel {
 
 impl Parcel {
     pub(super) fn new(processor: usize, partition: i32) -> Self {
-        Self { processor, partition, bytes: vec![FORMAT], facts: 0 }
+        Self { processor, partition, bytes: vec![MAGIC[0], MAGIC[1], FORMAT], facts: 0 }
     }
 
     pub(super) fn is_full(&self) -> bool {
@@ -55,12 +56,17 @@ impl Parcel {
         postcard::to_io(envelope, &mut self.bytes).expect("an envelope holds only sized values, and a Vec takes all");
     }
 
+    /// False for a record that no tidemark wrote.
+    pub fn is_one(bytes: &[u8]) -> bool {
+        bytes.starts_with(&MAGIC)
+    }
+
     /// The envelopes in a parcel.
     pub fn open(bytes: &[u8]) -> Result<Vec<Envelope<'_>>, String> {
-        let mut rest = match bytes.split_first() {
+        let mut rest = match bytes.strip_prefix(&MAGIC).and_then(<[u8]>::split_first) {
             Some((&FORMAT, rest)) => rest,
             Some((found, _)) => return Err(format!("it has format {found}, and this build reads format {FORMAT}")),
-            None => return Err("it is empty".into()),
+            None => return Err("it is no parcel".into()),
         };
         let mut envelopes = Vec::new();
         while !rest.is_empty() {
@@ -95,7 +101,7 @@ mod tests {
 
     #[test]
     fn a_parcel_of_another_format_is_refused() {
-        assert!(Parcel::open(&[2, 0]).unwrap_err().contains("format 2"));
-        assert!(Parcel::open(b"\x01junk").is_err());
+        assert!(Parcel::open(b"\xfft\x02").unwrap_err().contains("format 2"));
+        assert!(Parcel::open(b"\xfft\x01junk").is_err());
     }
 }

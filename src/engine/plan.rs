@@ -107,6 +107,16 @@ impl Plan {
         topics
     }
 
+    /// The topology's settings for a topic that tidemark creates.
+    pub fn settings_of(&self, topic: &str) -> TopicSettings {
+        let mut settings = self.topic_defaults.clone();
+        if let Some(own) = self.topic_settings.get(topic) {
+            settings.replication = own.replication.or(settings.replication);
+            settings.config.extend(own.config.clone());
+        }
+        settings
+    }
+
     /// The index of the source that reads a topic.
     pub fn source_of(&self, topic: &str) -> Option<usize> {
         self.sources.iter().position(|source| *source.topic == *topic)

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use sha2::{Digest, Sha256};
 
 use super::ingest::{MAX_VALUE, Passing};
-use super::{Engine, Envelope, Hop, Out, Outlet, Recall, Target, Traced};
+use super::{Engine, Envelope, Hop, Out, Outlet, Plan, Recall, Target, Traced};
 use crate::api::{Cause, Context, Effects, Emitted, Query, Reason, Result, Unfit};
 use crate::event::{Event, Origin, Record, Time, Trace};
 use crate::state::{Scope, Want};
@@ -44,6 +44,20 @@ impl Step<'_> {
         }
     }
 
+    fn cause(&self, now: Time, generation: u32) -> Cause<'_> {
+        static NO_EVENT: Verdict = Verdict::UNVERIFIED;
+        let envelope = self.envelope();
+        Cause {
+            key: self.key(),
+            now,
+            time: self.time(now),
+            verdict: envelope.map_or(&NO_EVENT, |envelope| &envelope.verdict),
+            input: envelope.map_or("", |envelope| envelope.input),
+            before_reset: envelope.is_some_and(|envelope| envelope.before_reset),
+            generation,
+        }
+    }
+
     fn envelope(&self) -> Option<&Envelope<'_>> {
         match self {
             Self::Fact(envelope, _) => Some(envelope),
@@ -65,6 +79,22 @@ fn conclude<T>(result: Result<T>, ctx: Context) -> Result<(T, Effects), Halt> {
     Ok((result.map_err(|error| Halt::Failed(error.to_string()))?, effects))
 }
 
+/// A processor's description of a key.
+pub(crate) fn view(
+    plan: &Plan,
+    processor: usize,
+    key: &str,
+    query: &Query,
+    now: Time,
+    scope: &Scope,
+) -> Result<Option<serde_json::Value>, Halt> {
+    let logic = &plan.processors[processor].logic;
+    let step = Step::Start { key };
+    let mut ctx = Context::new(step.cause(now, 0), logic.format(), scope, true);
+    let result = logic.view(query, &mut ctx);
+    Ok(conclude(result, ctx)?.0)
+}
+
 impl Engine {
     /// Runs a step against its key's state, which it leaves as it is. A rehearsal only finds what is missing.
     pub fn attempt(
@@ -76,43 +106,13 @@ impl Engine {
         rehearsal: bool,
     ) -> Result<Effects, Halt> {
         let logic = &self.plan.processors[processor].logic;
-        let mut ctx = Context::new(self.cause(step, now), logic.format(), scope, rehearsal);
+        let mut ctx = Context::new(step.cause(now, self.site.generation), logic.format(), scope, rehearsal);
         let result = match step {
             Step::Fact(envelope, _) => logic.process(envelope.fact, &mut ctx),
             Step::Timer { name, .. } => logic.on_timer(name, &mut ctx),
             Step::Start { .. } => logic.on_start(&mut ctx),
         };
         Ok(conclude(result, ctx)?.1)
-    }
-
-    /// A processor's description of a key.
-    pub fn view(
-        &self,
-        processor: usize,
-        key: &str,
-        query: &Query,
-        now: Time,
-        scope: &Scope,
-    ) -> Result<Option<serde_json::Value>, Halt> {
-        let logic = &self.plan.processors[processor].logic;
-        let step = Step::Start { key };
-        let mut ctx = Context::new(self.cause(&step, now), logic.format(), scope, true);
-        let result = logic.view(query, &mut ctx);
-        Ok(conclude(result, ctx)?.0)
-    }
-
-    fn cause<'a>(&self, step: &'a Step, now: Time) -> Cause<'a> {
-        static NO_EVENT: Verdict = Verdict::UNVERIFIED;
-        let envelope = step.envelope();
-        Cause {
-            key: step.key(),
-            now,
-            time: step.time(now),
-            verdict: envelope.map_or(&NO_EVENT, |envelope| &envelope.verdict),
-            input: envelope.map_or("", |envelope| envelope.input),
-            before_reset: envelope.is_some_and(|envelope| envelope.before_reset),
-            generation: self.site.generation,
-        }
     }
 
     /// Writes a step's events, dead letter and notes, and leaves its changes of state in `effects`.

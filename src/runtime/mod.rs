@@ -1,11 +1,13 @@
 //! Runs a plan on a log and a store: one actor a task, one committer, and fenced hand-offs.
 
+mod ports;
 mod status;
 mod watch;
 
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+pub(crate) use ports::*;
 pub(crate) use status::{Board, Flagged, InstanceStatus, Lack, Progress, TaskState, TaskStatus};
 pub(crate) use watch::{BatchReport, Outcome, Watch};
 
@@ -14,6 +16,14 @@ pub(crate) use watch::{BatchReport, Outcome, Watch};
 pub(crate) struct TaskId {
     pub topic: Arc<str>,
     pub partition: i32,
+}
+
+impl TaskId {
+    /// Every partition of a topic.
+    pub fn all(topic: &str, partitions: i32) -> Vec<Self> {
+        let topic: Arc<str> = topic.into();
+        (0..partitions).map(|partition| Self { topic: topic.clone(), partition }).collect()
+    }
 }
 
 impl fmt::Display for TaskId {

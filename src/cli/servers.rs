@@ -1,0 +1,134 @@
+//! The options that say where Kafka and Redis are, and how to be let in.
+
+use std::path::{Path, PathBuf};
+
+use super::common::Usage;
+use crate::api::Query;
+use crate::engine::Plan;
+use crate::kafka::{Settings, Tools};
+use crate::store::{Address, Lookup, Redis, Secrets};
+
+const SETTING_VARIABLES: &str = "TIDEMARK_KAFKA_";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Servers")]
+pub(super) struct Servers {
+    /// Kafka's bootstrap servers
+    #[arg(long, env = "TIDEMARK_BROKERS", default_value = "127.0.0.1:9092", value_name = "HOST:PORT,…")]
+    brokers: String,
+    /// A librdkafka setting, or KEY=@FILE to read its value; also as TIDEMARK_KAFKA_SASL_PASSWORD and the like
+    #[arg(long, value_name = "KEY=VALUE")]
+    kafka: Vec<String>,
+    /// A file of librdkafka settings, one KEY=VALUE a line
+    #[arg(long, env = "TIDEMARK_KAFKA_CONFIG", value_name = "FILE")]
+    kafka_config: Option<PathBuf>,
+    /// A file that holds the OAUTHBEARER token; it is read again before the token expires
+    #[arg(long, env = "TIDEMARK_KAFKA_TOKEN_FILE", value_name = "FILE")]
+    kafka_token_file: Option<PathBuf>,
+    /// Redis: redis://HOST:PORT, redis+sentinel://HOST:PORT,…/MASTER or redis+cluster://HOST:PORT,…; rediss for TLS
+    #[arg(
+        long,
+        env = "TIDEMARK_REDIS",
+        hide_env_values = true,
+        default_value = "redis://127.0.0.1:6379",
+        value_name = "URL"
+    )]
+    redis: String,
+    /// A file that holds the Redis password; or set TIDEMARK_REDIS_PASSWORD
+    #[arg(long, env = "TIDEMARK_REDIS_PASSWORD_FILE", value_name = "FILE")]
+    redis_password_file: Option<PathBuf>,
+    /// The PEM certificates that vouch for Redis, in place of the system's
+    #[arg(long, env = "TIDEMARK_REDIS_CA_FILE", value_name = "FILE")]
+    redis_ca_file: Option<PathBuf>,
+    /// A PEM client certificate for Redis
+    #[arg(long, env = "TIDEMARK_REDIS_CERT_FILE", value_name = "FILE", requires = "redis_key_file")]
+    redis_cert_file: Option<PathBuf>,
+    /// The PEM key of that certificate
+    #[arg(long, env = "TIDEMARK_REDIS_KEY_FILE", value_name = "FILE", requires = "redis_cert_file")]
+    redis_key_file: Option<PathBuf>,
+}
+
+impl Servers {
+    /// A Kafka client. Settings come from the file, then the environment, then the command line.
+    pub fn kafka(&self) -> Result<Tools, Usage> {
+        let mut settings = Settings::new(self.brokers.clone(), self.kafka_token_file.clone());
+        if let Some(file) = &self.kafka_config {
+            let text = read_text(file)?;
+            for (number, line) in (1..).zip(text.lines().map(str::trim)) {
+                if !line.is_empty() && !line.starts_with(['#', '!']) {
+                    set(&mut settings, line).map_err(|why| Usage(format!("{}:{number}: {why}", file.display())))?;
+                }
+            }
+        }
+        for (name, value) in std::env::vars_os() {
+            let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+            // Kubernetes sets the last two kinds in every pod beside a service called tidemark-kafka.
+            let is_setting = |key: &&str| {
+                !["CONFIG", "TOKEN_FILE"].contains(key)
+                    && !key.contains("SERVICE_HOST")
+                    && !key.split('_').any(|word| word == "PORT")
+            };
+            if let Some(key) = name.strip_prefix(SETTING_VARIABLES).filter(is_setting) {
+                let key = key.to_ascii_lowercase().replace('_', ".");
+                settings.set(&key, &value).map_err(|why| Usage(format!("{name}: {why}")))?;
+            }
+        }
+        for pair in &self.kafka {
+            let pair = match pair.split_once("=@").filter(|(key, _)| !key.contains('=')) {
+                Some((key, file)) => format!("{key}={}", read_secret(Path::new(file))?),
+                None => pair.clone(),
+            };
+            set(&mut settings, &pair).map_err(|why| Usage(format!("--kafka: {why}")))?;
+        }
+        Tools::new(settings).map_err(|why| Usage(format!("the Kafka settings: {why}")))
+    }
+
+    /// The application's keys in Redis.
+    pub fn redis(&self, plan: &Plan) -> Result<Redis, Usage> {
+        let pem =
+            |file: &Option<PathBuf>| file.as_deref().map(|file| read_text(file).map(String::into_bytes)).transpose();
+        let password = match &self.redis_password_file {
+            Some(file) => Some(read_secret(file)?),
+            None => std::env::var("TIDEMARK_REDIS_PASSWORD").ok().filter(|password| !password.is_empty()),
+        };
+        let identity = pem(&self.redis_cert_file)?.zip(pem(&self.redis_key_file)?);
+        let address = Address::parse(&self.redis, Secrets { password, ca: pem(&self.redis_ca_file)?, identity });
+        Ok(Redis::new(address.map_err(|why| Usage(format!("--redis: {why}")))?, &plan.application))
+    }
+
+    /// A processor's description of a key, from Redis.
+    pub fn view(
+        &self,
+        plan: &Plan,
+        processor: usize,
+        key: &str,
+        query: &Query,
+    ) -> anyhow::Result<Option<serde_json::Value>> {
+        let lookup = Lookup(self.redis(plan)?);
+        match block_on(lookup.view(plan, processor, key, query))? {
+            Err(crate::store::LookupError::Query(why)) => Err(Usage(why).into()),
+            view => Ok(view?),
+        }
+    }
+}
+
+/// Runs a future on this thread.
+pub(super) fn block_on<T>(future: impl Future<Output = T>) -> std::io::Result<T> {
+    Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(future))
+}
+
+fn set(settings: &mut Settings, pair: &str) -> Result<(), String> {
+    let (key, value) = pair.split_once('=').ok_or("a setting is written KEY=VALUE")?;
+    settings.set(key.trim(), value.trim_start())
+}
+
+fn read_text(file: &Path) -> Result<String, Usage> {
+    let text = std::fs::read_to_string(file).map_err(|why| Usage(format!("{}: {why}", file.display())))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+/// A file's text without the line end that editors add.
+pub(super) fn read_secret(file: &Path) -> Result<String, Usage> {
+    let secret = read_text(file)?.trim_end_matches(['\r', '\n']).to_owned();
+    if secret.is_empty() { Err(Usage(format!("{}: it is empty", file.display()))) } else { Ok(secret) }
+}

@@ -1,0 +1,135 @@
+//! The client that reads partitions and asks the cluster questions, and the callbacks that all clients share.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use base64::Engine as _;
+use rdkafka::ClientContext;
+use rdkafka::client::OAuthToken;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::error::KafkaError;
+use rdkafka::types::{RDKafka, RDKafkaErrorCode};
+
+use super::{Error, Settings};
+use crate::event::Time;
+use crate::runtime::{TaskId, lock};
+
+/// How long a connection error explains a time-out.
+const TROUBLE_LASTS: Duration = Duration::from_secs(30);
+
+/// How soon a token file is read again, at the latest.
+const TOKEN_LASTS_MILLIS: i64 = 300_000;
+
+/// Logs, tokens, and the last word on why the cluster cannot be reached.
+pub(super) struct Hooks {
+    token_file: Option<PathBuf>,
+    trouble: Mutex<Option<(Instant, Error)>>,
+}
+
+impl Hooks {
+    pub fn new(settings: &Settings) -> Self {
+        Self { token_file: settings.token_file.clone(), trouble: Mutex::default() }
+    }
+
+    pub fn trouble(&self) -> Option<Error> {
+        lock(&self.trouble).as_ref().filter(|(when, _)| when.elapsed() < TROUBLE_LASTS).map(|(_, error)| error.clone())
+    }
+}
+
+impl ClientContext for Hooks {
+    const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
+
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        match level {
+            // Only `--kafka debug=…` lets these through.
+            RDKafkaLogLevel::Debug => tracing::info!(target: "librdkafka", "{facility}: {message}"),
+            _ => tracing::debug!(target: "librdkafka", "{facility}: {message}"),
+        }
+    }
+
+    fn stats_raw(&self, _: &[u8]) {}
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        tracing::debug!(target: "librdkafka", "{reason}");
+        let code = error.rdkafka_error_code().unwrap_or(RDKafkaErrorCode::Fail);
+        // "All brokers are down" follows every more telling error.
+        if code != RDKafkaErrorCode::AllBrokersDown || self.trouble().is_none() {
+            let reason = reason.split_once(" (after ").map_or(reason, |(cause, _)| cause);
+            *lock(&self.trouble) = Some((Instant::now(), Error::new(code, reason)));
+        }
+    }
+
+    fn generate_oauth_token(&self, _: Option<&str>) -> Result<OAuthToken, Box<dyn std::error::Error>> {
+        let file = self.token_file.as_ref().ok_or("give --kafka-token-file, or set sasl.oauthbearer.method=oidc")?;
+        let text = std::fs::read_to_string(file).map_err(|why| format!("{}: {why}", file.display()))?;
+        let token = text.trim_start_matches('\u{feff}').trim().to_owned();
+        let claims = token.split('.').nth(1).and_then(|part| base64::prelude::BASE64_URL_SAFE_NO_PAD.decode(part).ok());
+        let claims: serde_json::Value = claims.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
+        let expires = claims["exp"].as_f64().map_or(i64::MAX, |seconds| (seconds * 1e3) as i64);
+        let principal_name = claims["sub"].as_str().unwrap_or("tidemark").to_owned();
+        Ok(OAuthToken { token, principal_name, lifetime_ms: expires.min(Time::now().millis() + TOKEN_LASTS_MILLIS) })
+    }
+}
+
+impl ConsumerContext for Hooks {}
+
+struct Inner {
+    consumer: BaseConsumer<Hooks>,
+    brokers: String,
+    /// librdkafka reads a partition for one reader at a time.
+    turns: Mutex<HashMap<TaskId, Arc<tokio::sync::Mutex<()>>>>,
+}
+
+/// A client outside any group. Clones share it. Its calls block.
+#[derive(Clone)]
+pub(crate) struct Client(Arc<Inner>);
+
+impl Client {
+    /// Makes a client. It connects when it is first used.
+    pub fn new(settings: &Settings) -> Result<Self, Error> {
+        let consumer = settings.reader().create_with_context(Hooks::new(settings))?;
+        let inner = Arc::new(Inner { consumer, brokers: settings.brokers.clone(), turns: Mutex::default() });
+        let weak = Arc::downgrade(&inner);
+        let serve = move || {
+            while let Some(inner) = weak.upgrade() {
+                inner.consumer.poll(Duration::from_millis(250));
+            }
+        };
+        let spawned = std::thread::Builder::new().name("kafka-events".into()).spawn(serve);
+        spawned.map_err(|why| Error::new(RDKafkaErrorCode::Fail, format!("cannot start a thread: {why}")))?;
+        Ok(Self(inner))
+    }
+
+    pub(super) fn native(&self) -> *mut RDKafka {
+        self.0.consumer.client().native_ptr()
+    }
+
+    pub(super) fn turn(&self, partition: &TaskId) -> Arc<tokio::sync::Mutex<()>> {
+        lock(&self.0.turns).entry(partition.clone()).or_default().clone()
+    }
+
+    /// A recent refusal of this client's credentials or of the broker's certificate.
+    pub(super) fn refusal(&self) -> Option<Error> {
+        let trouble = self.0.consumer.context().trouble();
+        trouble.filter(|error| matches!(error.code, RDKafkaErrorCode::Authentication | RDKafkaErrorCode::SSL))
+    }
+
+    /// Turns a time-out into a sentence that names the cluster and the cause.
+    pub(super) fn explain(&self, error: Error) -> Error {
+        use RDKafkaErrorCode::{AllBrokersDown, Authentication, BrokerTransportFailure, OperationTimedOut};
+        if !matches!(error.code, OperationTimedOut | BrokerTransportFailure | AllBrokersDown) {
+            return error;
+        }
+        let brokers = &self.0.brokers;
+        match self.0.consumer.context().trouble() {
+            Some(cause) if cause.code == Authentication => cause.during(format_args!(
+                "authentication to Kafka at {brokers} failed; check the SASL settings and password"
+            )),
+            Some(cause) => cause.during(format_args!("cannot reach Kafka at {brokers}")),
+            None => Error::new(error.code, format!("cannot reach Kafka at {brokers}: no answer in time")),
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! Reads one partition through a queue of its own, without copying.
+//!
+//! librdkafka stops fetching a partition whose queue is full, so a task that stops reading pauses its
+//! partition and no other.
+
+use std::ffi::{CStr, CString, c_void};
+use std::ptr;
+use std::task::{Context, Poll};
+
+use futures_util::task::AtomicWaker;
+use rdkafka::bindings as rd;
+use rdkafka::types::RDKafkaRespErr::{RD_KAFKA_RESP_ERR__PARTITION_EOF, RD_KAFKA_RESP_ERR_NO_ERROR};
+use tokio::sync::OwnedMutexGuard;
+
+use super::ffi::{self, Owned};
+use super::{Client, Error};
+use crate::event::Record;
+use crate::runtime::{Chunk, Fault, Reader, TaskId};
+
+type Message = Owned<rd::rd_kafka_message_t>;
+
+/// Fields drop in order: the handles before their client, and the turn last.
+pub(super) struct PartitionReader {
+    queue: Owned<rd::rd_kafka_queue_t>,
+    topic: Owned<rd::rd_kafka_topic_t>,
+    waker: Box<AtomicWaker>,
+    name: CString,
+    id: TaskId,
+    position: i64,
+    client: Client,
+    _turn: OwnedMutexGuard<()>,
+}
+
+/// Messages that librdkafka still holds the bytes of.
+pub(super) struct Fetched {
+    messages: Vec<Message>,
+    position: i64,
+    drained: bool,
+    _client: Client,
+}
+
+unsafe extern "C" fn wake(_: *mut rd::rd_kafka_t, waker: *mut c_void) {
+    // SAFETY: the reader turns this callback off before it drops the waker.
+    unsafe { &*waker.cast::<AtomicWaker>() }.wake();
+}
+
+impl PartitionReader {
+    /// Starts to read. `turn` is the lock that `Client::turn` gives for this partition.
+    pub fn start(client: &Client, id: &TaskId, from: i64, turn: OwnedMutexGuard<()>) -> Result<Self, Error> {
+        let (name, waker) = (ffi::c_string(&id.topic)?, Box::<AtomicWaker>::default());
+        // SAFETY: the reader keeps the client, and `turn` shows that nothing else reads this partition.
+        unsafe {
+            let topic = ffi::topic(client.native(), &id.topic)?;
+            let queue = Owned::new(rd::rd_kafka_queue_new(client.native()), rd::rd_kafka_queue_destroy)?;
+            if rd::rd_kafka_consume_start_queue(topic.get(), id.partition, from, queue.get()) != 0 {
+                ffi::check(rd::rd_kafka_last_error(), String::new)?;
+            }
+            rd::rd_kafka_queue_cb_event_enable(queue.get(), Some(wake), ptr::from_ref(&*waker).cast_mut().cast());
+            Ok(Self { queue, topic, waker, name, id: id.clone(), position: from, client: client.clone(), _turn: turn })
+        }
+    }
+
+    pub fn poll_fetched(&mut self, cx: &mut Context, max: usize) -> Poll<Result<Fetched, Error>> {
+        self.waker.register(cx.waker());
+        let mut pointers = Vec::with_capacity(max);
+        // SAFETY: it writes at most `max` pointers, and says how many. Each is ours to destroy.
+        let messages: Vec<Message> = unsafe {
+            let count = rd::rd_kafka_consume_batch_queue(self.queue.get(), 0, pointers.as_mut_ptr(), max);
+            pointers.set_len(count.max(0).unsigned_abs());
+            pointers.into_iter().filter_map(|message| Owned::new(message, rd::rd_kafka_message_destroy).ok()).collect()
+        };
+        if messages.is_empty() {
+            return Poll::Pending;
+        }
+        let drained = messages.len() < max;
+        let mut records = Vec::with_capacity(messages.len());
+        for message in messages {
+            // SAFETY: the message is live.
+            let (code, offset) = unsafe { ((*message.get()).err, (*message.get()).offset) };
+            match code {
+                // A fetch may begin before the offset asked for only by a fault, and no record may be given twice.
+                RD_KAFKA_RESP_ERR_NO_ERROR if offset < self.position => {}
+                RD_KAFKA_RESP_ERR_NO_ERROR => {
+                    self.position = offset + 1;
+                    records.push(message);
+                }
+                // Its offset is the partition's stable end, which lies past any trailing marker.
+                RD_KAFKA_RESP_ERR__PARTITION_EOF => self.position = self.position.max(offset),
+                // SAFETY: the message is live.
+                _ => ffi::check(code, || unsafe { ffi::string(rd::rd_kafka_message_errstr(message.get())) })
+                    .map_err(|error| error.during(format_args!("reading {}", self.id)))?,
+            }
+        }
+        Poll::Ready(Ok(Fetched { messages: records, position: self.position, drained, _client: self.client.clone() }))
+    }
+}
+
+impl Reader for PartitionReader {
+    fn poll_chunk(&mut self, cx: &mut Context, max: usize) -> Poll<Result<Box<dyn Chunk>, Fault>> {
+        self.poll_fetched(cx, max).map(|fetched| Ok(Box::new(fetched?) as Box<dyn Chunk>))
+    }
+
+    fn end(&self) -> Option<i64> {
+        let (mut low, mut high) = (-1, -1);
+        // SAFETY: it only writes the two numbers.
+        unsafe {
+            rd::rd_kafka_get_watermark_offsets(
+                self.client.native(),
+                self.name.as_ptr(),
+                self.id.partition,
+                &mut low,
+                &mut high,
+            )
+        };
+        (high >= 0).then_some(high)
+    }
+}
+
+impl Drop for PartitionReader {
+    fn drop(&mut self) {
+        // SAFETY: both handles are live. Stopping waits for librdkafka's main thread, not for a broker.
+        unsafe {
+            rd::rd_kafka_queue_cb_event_enable(self.queue.get(), None, ptr::null_mut());
+            rd::rd_kafka_consume_stop(self.topic.get(), self.id.partition);
+        }
+    }
+}
+
+impl Chunk for Fetched {
+    fn records(&self) -> Vec<(i64, Record<'_>)> {
+        self.messages.iter().map(record).collect()
+    }
+
+    fn position(&self) -> i64 {
+        self.position
+    }
+
+    fn drained(&self) -> bool {
+        self.drained
+    }
+}
+
+fn record(message: &Message) -> (i64, Record<'_>) {
+    // SAFETY: the key, the value and the parsed headers all live as long as the message.
+    unsafe {
+        let mut headers = Vec::new();
+        let mut parsed = ptr::null_mut();
+        if rd::rd_kafka_message_headers(message.get(), &mut parsed) == RD_KAFKA_RESP_ERR_NO_ERROR {
+            headers.reserve_exact(rd::rd_kafka_header_cnt(parsed));
+            let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
+            while rd::rd_kafka_header_get_all(parsed, headers.len(), &mut name, &mut value, &mut size)
+                == RD_KAFKA_RESP_ERR_NO_ERROR
+            {
+                headers.push((
+                    CStr::from_ptr(name).to_bytes().into(),
+                    ffi::slice(value.cast::<u8>(), size).map(Into::into),
+                ));
+            }
+        }
+        let timestamp =
+            Some(rd::rd_kafka_message_timestamp(message.get(), ptr::null_mut())).filter(|millis| *millis >= 0);
+        let raw = &*message.get();
+        let key = ffi::slice(raw.key.cast::<u8>(), raw.key_len).map(Into::into);
+        let value = ffi::slice(raw.payload.cast::<u8>(), raw.len).map(Into::into);
+        (raw.offset, Record { key, value, headers, timestamp })
+    }
+}

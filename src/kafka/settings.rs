@@ -1,0 +1,165 @@
+//! librdkafka's settings for each kind of client: tidemark's defaults, then the user's, then those that the guarantees rest on.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use rdkafka::ClientConfig;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::KafkaError;
+
+/// Settings that exactly-once or fencing depends on.
+const RESERVED: [&str; 15] = [
+    "acks",
+    "allow.auto.create.topics",
+    "auto.commit.enable",
+    "auto.offset.reset",
+    "delivery.report.only.error",
+    "enable.auto.commit",
+    "enable.idempotence",
+    "enable.partition.eof",
+    "group.id",
+    "group.instance.id",
+    "group.protocol",
+    "isolation.level",
+    "partition.assignment.strategy",
+    "request.required.acks",
+    "transactional.id",
+];
+
+type Pairs = [(&'static str, &'static str)];
+
+const COMMON: &Pairs = &[
+    ("client.id", "tidemark"),
+    ("allow.auto.create.topics", "false"),
+    ("socket.nagle.disable", "true"),
+    ("socket.keepalive.enable", "true"),
+    ("retry.backoff.ms", "10"),
+    ("reconnect.backoff.max.ms", "1000"),
+    ("enable.metrics.push", "false"),
+];
+
+/// Each partition has a queue of its own, so the two `queued` limits are for one partition.
+const READER: &Pairs = &[
+    ("isolation.level", "read_committed"),
+    ("auto.offset.reset", "error"),
+    ("enable.auto.commit", "false"),
+    ("auto.commit.enable", "false"),
+    ("enable.auto.offset.store", "false"),
+    ("enable.partition.eof", "true"),
+    ("queued.min.messages", "1000"),
+    ("queued.max.messages.kbytes", "512"),
+    ("max.partition.fetch.bytes", "524288"),
+    ("fetch.max.bytes", "8388608"),
+    // A partition that is opened or resumed waits for the fetch under way.
+    ("fetch.wait.max.ms", "50"),
+    ("fetch.queue.backoff.ms", "5"),
+    ("fetch.error.backoff.ms", "100"),
+];
+
+const MEMBER: &Pairs = &[
+    ("partition.assignment.strategy", "cooperative-sticky"),
+    ("enable.auto.commit", "false"),
+    ("session.timeout.ms", "10000"),
+    // Members learn of a rebalance by their heartbeat, which is only as frequent as some timer is.
+    ("heartbeat.interval.ms", "200"),
+    ("statistics.interval.ms", "200"),
+    ("max.poll.interval.ms", "60000"),
+    ("topic.metadata.refresh.interval.ms", "2000"),
+];
+
+const WRITER: &Pairs = &[
+    ("enable.idempotence", "true"),
+    // As Java clients partition.
+    ("partitioner", "murmur2_random"),
+    ("linger.ms", "5"),
+    // Each topic's own limit is the one that counts.
+    ("message.max.bytes", "67108864"),
+    ("batch.size", "524288"),
+    ("queue.buffering.max.kbytes", "65536"),
+];
+
+/// How to reach and use the cluster. It may hold secrets, so it has no `Debug`.
+#[derive(Clone, Default)]
+pub(crate) struct Settings {
+    pub brokers: String,
+    /// A file that holds an OAUTHBEARER token, and is read again before each use.
+    pub token_file: Option<PathBuf>,
+    own: BTreeMap<String, String>,
+}
+
+impl Settings {
+    pub fn new(brokers: String, token_file: Option<PathBuf>) -> Self {
+        Self { brokers, token_file, own: BTreeMap::new() }
+    }
+
+    /// Adds one of the user's settings, or says why it cannot be.
+    pub fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
+        if RESERVED.contains(&key) {
+            return Err(format!("tidemark sets {key} itself, because its guarantees depend on it"));
+        }
+        match ClientConfig::new().set(key, value).create_native_config() {
+            Ok(_) if matches!(key, "bootstrap.servers" | "metadata.broker.list") => value.clone_into(&mut self.brokers),
+            Ok(_) => _ = self.own.insert(key.to_owned(), value.to_owned()),
+            Err(KafkaError::ClientConfig(_, why, ..)) => return Err(why),
+            Err(_) => return Err(format!("{key} or its value holds a NUL")),
+        }
+        Ok(())
+    }
+
+    pub fn transaction_timeout(&self) -> Duration {
+        let millis = self.own.get("transaction.timeout.ms").and_then(|millis| millis.parse().ok());
+        Duration::from_millis(millis.unwrap_or(10_000))
+    }
+
+    pub(super) fn reader(&self) -> ClientConfig {
+        self.config(READER)
+    }
+
+    pub(super) fn member(&self, group: &str) -> ClientConfig {
+        let mut config = self.config(MEMBER);
+        config.set("group.id", group);
+        config
+    }
+
+    /// A producer whose batches fit a topic that takes `smallest_limit` bytes.
+    pub(super) fn writer(&self, smallest_limit: usize) -> ClientConfig {
+        let mut config = self.config(WRITER);
+        let batch = config.get("batch.size").and_then(|size| size.parse().ok()).unwrap_or(usize::MAX);
+        config.set("batch.size", batch.min(smallest_limit / 2).max(1).to_string());
+        config
+    }
+
+    fn config(&self, defaults: &Pairs) -> ClientConfig {
+        let mut config = ClientConfig::new();
+        config.set("bootstrap.servers", &self.brokers);
+        config.set_log_level(if self.own.contains_key("debug") {
+            RDKafkaLogLevel::Debug
+        } else {
+            RDKafkaLogLevel::Warning
+        });
+        for (key, value) in COMMON.iter().chain(defaults) {
+            config.set(*key, *value);
+        }
+        for (key, value) in &self.own {
+            config.set(key, value);
+        }
+        config
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_setting_that_would_break_a_guarantee_is_refused() {
+        assert!(Settings::default().set("isolation.level", "read_uncommitted").unwrap_err().contains("guarantees"));
+    }
+
+    #[test]
+    fn an_unknown_setting_is_named_without_its_value() {
+        let why = Settings::default().set("sasl.pasword", "hunter2").unwrap_err();
+        assert!(why.contains("sasl.pasword") && !why.contains("hunter2"), "{why}");
+    }
+}

@@ -1,0 +1,238 @@
+//! What the runtime needs of Kafka and Redis. The simulation stands behind the same traits.
+
+use std::any::Any;
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use super::TaskId;
+use crate::event::{Record, Time};
+use crate::state::{Change, Found, Want};
+
+/// Why a task stops. Each is mended by a new hand-off, sooner or later.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub(crate) enum Fault {
+    /// The committer dropped the task's batches. Recover from Kafka at once.
+    #[error("its uncommitted work was dropped")]
+    Lease,
+    /// Redis does not hold what this owner last wrote. Restore at once.
+    #[error("{0}")]
+    State(String),
+    /// A server is away. Wait for it.
+    #[error("{0}")]
+    Away(String),
+    /// Admission refused the task, for these rules. Try again later.
+    #[error("admission refused it ({}): {detail}", .rules.join(", "))]
+    Refused { rules: Vec<&'static str>, detail: String },
+    /// A person must act. Nothing is skipped meanwhile.
+    #[error("{0}")]
+    Failed(String),
+}
+
+/// The offset of an owner's claim. A later owner's is greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Epoch(pub i64);
+
+/// A place in the consumer group, as of one assignment.
+#[derive(Clone)]
+pub(crate) struct Membership {
+    pub member: String,
+    /// What the broker checks a commit against. Only the log that made it can read it.
+    pub proof: Arc<dyn Any + Send + Sync>,
+}
+
+/// What the consumer group has for a partition.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Committed {
+    Never,
+    At {
+        offset: i64,
+        metadata: String,
+    },
+    /// An open transaction may yet move it. Only a stable read says so.
+    Pending,
+}
+
+/// Which offset of a partition to ask for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Edge {
+    Start,
+    /// The end, counting records of open transactions.
+    End,
+    /// The first offset of the oldest open transaction, else the end.
+    Stable,
+}
+
+/// A record to produce.
+#[derive(Clone, Debug)]
+pub(crate) struct Outgoing {
+    pub topic: Arc<str>,
+    /// Chosen by the key if unset.
+    pub partition: Option<i32>,
+    pub record: Record<'static>,
+}
+
+/// One task's share of a transaction. It always has an offset, since the broker fences nothing else.
+#[derive(Debug)]
+pub(crate) struct Share {
+    pub task: TaskId,
+    pub records: Vec<Outgoing>,
+    /// Produced after `records`. Its offset is reported.
+    pub checkpoint: Outgoing,
+    pub offset: i64,
+    pub metadata: String,
+}
+
+/// Why a transaction did not commit.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Uncommitted {
+    /// It is certainly aborted, and the producer can go on.
+    Aborted(String),
+    /// It may have committed. The producer is spent.
+    Unknown(String),
+    /// As `Unknown`, and another process may hold the transactional id.
+    Fenced(String),
+}
+
+/// A transactional producer.
+#[async_trait(?Send)]
+pub(crate) trait Producer {
+    /// Commits the shares together, and gives the offset of each one's checkpoint.
+    async fn commit(&self, shares: &[Arc<Share>], membership: &Membership) -> Result<Vec<i64>, Uncommitted>;
+}
+
+/// Committed records of one partition, in order.
+pub(crate) trait Chunk {
+    fn records(&self) -> Vec<(i64, Record<'_>)>;
+
+    /// The offset to read next. It passes transaction markers too.
+    fn position(&self) -> i64;
+
+    /// True if no more was waiting.
+    fn drained(&self) -> bool;
+}
+
+/// A `read_committed` reader of one partition. Fetching pauses while it is not polled.
+pub(crate) trait Reader {
+    /// Up to `max` records, or none if only the position moved.
+    fn poll_chunk(&mut self, cx: &mut Context, max: usize) -> Poll<Result<Box<dyn Chunk>, Fault>>;
+
+    /// The partition's end when it was last fetched.
+    fn end(&self) -> Option<i64>;
+}
+
+/// Kafka.
+#[async_trait(?Send)]
+pub(crate) trait Log: Send + Sync {
+    /// The partitions of those of the topics that exist.
+    async fn partitions(&self, topics: &[String]) -> Result<Vec<TaskId>, Fault>;
+
+    async fn offsets(&self, partitions: &[TaskId], edge: Edge) -> Result<Vec<i64>, Fault>;
+
+    async fn committed(&self, partitions: &[TaskId], stable: bool) -> Result<Vec<Committed>, Fault>;
+
+    /// Waits until no other reader has the partition.
+    async fn open(&self, partition: &TaskId, from: i64) -> Result<Box<dyn Reader>, Fault>;
+
+    /// Reads single records again, beside any reader. `offsets` ascend. One that has aged out is `None`.
+    async fn recall(&self, partition: &TaskId, offsets: &[i64]) -> Result<Vec<Option<Record<'static>>>, Fault>;
+
+    /// A producer that has ended whatever its transactional id left open. `new_id` takes an unused id from now on.
+    async fn producer(&self, new_id: bool) -> Result<Box<dyn Producer>, Fault>;
+}
+
+/// One partition of one processor's state.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Shard {
+    pub processor: String,
+    pub partition: i32,
+}
+
+impl fmt::Display for Shard {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}:{}", self.processor, self.partition)
+    }
+}
+
+/// The changelog that a shard mirrors.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Lineage {
+    pub generation: u32,
+    pub topic_id: String,
+}
+
+/// What a write must find in the shard to be let in.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Fence {
+    pub epoch: Epoch,
+    /// The shard holds every change below this changelog offset. `NOWHERE` if it holds nothing of use.
+    pub position: i64,
+    /// The writes since the claim. It tells apart the parts of a large batch, which share a position.
+    pub writes: u64,
+}
+
+impl Fence {
+    pub const NOWHERE: i64 = -1;
+}
+
+/// What a shard says of itself.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Meta {
+    pub fence: Fence,
+    pub lineage: Lineage,
+    /// When it last had all of its changelog.
+    pub fresh: Time,
+    /// It may be between two committed states.
+    pub dirty: bool,
+}
+
+/// Where a write leaves a shard.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Advance {
+    pub position: i64,
+    pub fresh: Time,
+    pub dirty: bool,
+}
+
+/// A timer in the store.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Timer {
+    pub at: Time,
+    pub key: String,
+    pub name: String,
+}
+
+/// Redis. Each call is atomic. A write that does not meet its fence changes nothing and is `Fault::State`;
+/// one that does adds 1 to `writes`.
+#[async_trait(?Send)]
+pub(crate) trait Store: Send + Sync {
+    /// The shard's meta, and what it has of each key.
+    async fn read(&self, shard: &Shard, wants: &[(&str, &Want)]) -> Result<(Option<Meta>, Vec<Found>), Fault>;
+
+    /// The shard's meta, and its earliest timers.
+    async fn timers(&self, shard: &Shard, limit: usize) -> Result<(Option<Meta>, Vec<Timer>), Fault>;
+
+    /// Takes the shard if its epoch is still `seen`. A shard that is new, or of another lineage, is at `NOWHERE`.
+    async fn claim(&self, shard: &Shard, seen: Option<Epoch>, epoch: Epoch, lineage: &Lineage) -> Result<Meta, Fault>;
+
+    async fn apply(&self, shard: &Shard, fence: Fence, changes: &[Change], to: Advance) -> Result<(), Fault>;
+
+    /// Moves the shard to `NOWHERE` and removes some of its keys. Gives the cursor to go on from, or 0 when done.
+    async fn wipe(&self, shard: &Shard, fence: Fence, cursor: u64) -> Result<u64, Fault>;
+}
+
+/// The offsets that a partition holds.
+pub(crate) async fn span(log: &dyn Log, partition: &TaskId) -> Result<Range<i64>, Fault> {
+    let one = std::slice::from_ref(partition);
+    let (start, end) = tokio::join!(log.offsets(one, Edge::Start), log.offsets(one, Edge::End));
+    Ok(start?[0]..end?[0])
+}
+
+/// The reader's next chunk. Dropping the future loses nothing.
+pub(crate) async fn next_chunk(reader: &mut dyn Reader, max: usize) -> Result<Box<dyn Chunk>, Fault> {
+    std::future::poll_fn(|cx| reader.poll_chunk(cx, max)).await
+}
