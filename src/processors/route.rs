@@ -8,30 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::api::{Router, Setup};
-use crate::event::Event;
-
-const SIGNED_ATTRIBUTES: [&str; 20] = [
-    "agent",
-    "causationid",
-    "correlationid",
-    "datacontenttype",
-    "depth",
-    "final",
-    "groupid",
-    "id",
-    "mode",
-    "phase",
-    "sequence",
-    "sessionuuid",
-    "source",
-    "specversion",
-    "subject",
-    "submitter",
-    "submitteriss",
-    "time",
-    "type",
-    "userkey",
-];
+use crate::event::{Event, SIGNED};
 
 const MAX_ROUTES: usize = 256;
 
@@ -128,7 +105,7 @@ impl Router for Route {
                 if name.is_empty() || !name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9')) {
                     return Err(format!("routes: {name:?} is not an attribute; use a-z and 0-9, without ce_"));
                 }
-                if setup.has_keys() && !options.allow_unsigned && !SIGNED_ATTRIBUTES.contains(&name.as_str()) {
+                if setup.has_keys() && !options.allow_unsigned && !SIGNED.contains(&name.as_str()) {
                     return Err(format!(
                         "routes: signatures do not cover {name}, so anyone could steer a verified event; \
                          use a signed attribute, or set allow_unsigned: true"

@@ -1,1 +1,140 @@
 //! Runs a topology in a test, with no servers.
+//!
+//! ```
+//! use serde_json::json;
+//! use tidemark::Registry;
+//! use tidemark::testing::{Driver, Input};
+//!
+//! let topology = "
+//!   application: example
+//!   dead_letter: dead-letters
+//!   sources: {wakes: {topic: wakes}}
+//!   processors: {lanes: {type: lanes, inputs: [wakes]}}
+//!   sinks: {digests: {topic: digests, inputs: [lanes.digests]}}
+//! ";
+//! let mut driver = Driver::new(topology, &Registry::default())?;
+//! let wake = json!({"lane": "ops", "kind": "claim", "id": "disk", "summary": "Disk is nearly full"});
+//! driver.send("wakes", Input::new("dev.tidemark.wake.v1").data(wake))?;
+//!
+//! assert_eq!(driver.take("digests")?[0].json()["held_total"], 1);
+//! assert_eq!(driver.take("dead-letters")?[0].header("tidemark.reason"), Some("held"));
+//! # Ok::<(), tidemark::Error>(())
+//! ```
+
+mod compare;
+mod records;
+pub(crate) mod suite;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+pub use self::records::{Input, Output};
+use crate::api::{Error, Query, Result};
+use crate::engine::{self, Local, Plan, Written};
+use crate::event::Time;
+use crate::event::lines::{Line, Parser};
+use crate::topology::yaml::{advice, quote};
+use crate::topology::{self, Registry, Roles, Surroundings};
+use crate::trust::{Keys, Signer};
+
+/// A key that every test has, and that holds no role unless the topology gives it one.
+const TEST_KID: &str = "test";
+
+/// Drives the same engine as `run`, one record at a time, with state in memory.
+///
+/// The topology's key file is not read. Each key id under its `roles`, and the id `test`, gets a stand-in key that
+/// [`Input::signed_by`] signs with.
+pub struct Driver {
+    local: Local,
+    parser: Parser,
+    sent: u64,
+    /// What each output topic has that was not taken yet.
+    outputs: BTreeMap<Arc<str>, Vec<Output>>,
+}
+
+impl Driver {
+    /// Starts from a topology's YAML text.
+    pub fn new(topology: &str, registry: &Registry) -> Result<Self> {
+        let outside = Surroundings { keys: &|_, roles| stand_in_keys(roles, &[]), ..Surroundings::REAL };
+        let checked = topology::parse(topology, Path::new("topology"), registry, outside).map_err(Error::new)?;
+        Ok(Self::of(checked.plan))
+    }
+
+    fn of(plan: Plan) -> Self {
+        let outputs = plan.output_topics().into_iter().map(|topic| (topic, Vec::new())).collect();
+        Self { local: Local::new(Arc::new(plan)), parser: Parser::new(None), sent: 0, outputs }
+    }
+
+    /// Takes an event through the whole topology, as the next record of a source's topic. No timer fires.
+    pub fn send(&mut self, topic: &str, input: Input) -> Result<()> {
+        self.send_with(json!({"topic": topic}), input).map_err(Error::new)
+    }
+
+    /// Takes a record line through the whole topology: one JSON object, as `kcat -C -J` prints them.
+    pub fn send_line(&mut self, line: &str) -> Result<()> {
+        self.parser.parse(line.as_bytes()).and_then(|line| self.feed(&line)).map_err(Error::new)
+    }
+
+    /// Fires every timer that is due at `now`, earliest first.
+    pub fn advance(&mut self, now: Time) -> Result<()> {
+        self.local.advance(now, &mut |written| keep(&mut self.outputs, written)).map_err(Error::new)
+    }
+
+    /// What was written to a sink's topic or the dead-letter topic since the last call, in order.
+    pub fn take(&mut self, topic: &str) -> Result<Vec<Output>> {
+        self.check_output(topic).map_err(Error::new)?;
+        Ok(self.outputs.get_mut(topic).map(std::mem::take).unwrap_or_default())
+    }
+
+    /// What a processor's [`view`](crate::Processor::view) says of a key.
+    pub fn view(&self, processor: &str, key: &str, query: &Query) -> Result<Option<Value>> {
+        let index = self.local.plan().processor(processor);
+        let index =
+            index.ok_or_else(|| Error::new(format!("no processor with state is named {}", quote(processor))))?;
+        self.local.view(index, key, query).map_err(Error::new)
+    }
+
+    /// `line` has the topic, and may have any other field of a record line but the payload.
+    fn send_with(&mut self, mut line: Value, input: Input) -> Result<(), String> {
+        self.sent += 1;
+        let signer = input.kid.as_deref().map(stand_in);
+        input.fill(&mut line, self.sent);
+        let mut line = self.parser.parse(line.to_string().as_bytes())?;
+        if let Some(signer) = signer {
+            signer.sign(&mut line.record).map_err(|why| format!("the event cannot be signed: {why}"))?;
+        }
+        self.feed(&line)
+    }
+
+    fn feed(&mut self, line: &Line) -> Result<(), String> {
+        let plan = self.local.plan();
+        let source = plan.source_of(&line.topic).ok_or_else(|| topology::no_source(plan, &line.topic))?;
+        let input = engine::Input { source, partition: line.partition, offset: line.offset, record: &line.record };
+        self.local.feed(&[input], &mut |written| keep(&mut self.outputs, written))
+    }
+
+    fn check_output(&self, topic: &str) -> Result<(), String> {
+        let topics: Vec<&str> = self.outputs.keys().map(|topic| &**topic).collect();
+        let why = || format!("the topology does not write the topic {}; {}", quote(topic), advice(topic, &topics));
+        topics.contains(&topic).then_some(()).ok_or_else(why)
+    }
+}
+
+fn keep(outputs: &mut BTreeMap<Arc<str>, Vec<Output>>, written: Written) {
+    outputs.entry(written.topic).or_default().push(Output(written.record));
+}
+
+/// The key whose seed is the SHA-256 of its id.
+fn stand_in(kid: &str) -> Signer {
+    Signer::new(Sha256::digest(kid).into(), kid)
+}
+
+fn stand_in_keys(roles: Roles, others: &[String]) -> Result<Keys, String> {
+    let kids: BTreeSet<&str> = roles.values().flatten().chain(others).map(String::as_str).chain([TEST_KID]).collect();
+    let file: Value = kids.into_iter().map(|kid| (kid, hex::encode(stand_in(kid).public_key()))).collect();
+    Keys::from_json(&file.to_string(), roles)
+}

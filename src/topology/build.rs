@@ -94,6 +94,12 @@ fn keys(spec: &spec::Keys, topology: &Path, outside: Surroundings, findings: &mu
     }
     let file = topology.parent().unwrap_or(Path::new("")).join(&spec.file);
     let keys = (outside.keys)(&file, spec.roles.clone()).map_err(|why| findings.error(&["keys", "file"], why)).ok()?;
+    for (role, kids) in &spec.roles {
+        for kid in kids.iter().filter(|kid| !keys.has(kid)) {
+            let why = format!("the key file has no {}; what it signs is rejected until it is added", quote(kid));
+            findings.warn(&["keys", "roles", role], why);
+        }
+    }
     Some(keys)
 }
 

@@ -4,6 +4,7 @@ mod build;
 pub(crate) mod description;
 mod names;
 mod registry;
+mod schema;
 mod spec;
 mod wiring;
 pub(crate) mod yaml;
@@ -12,6 +13,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 pub use registry::Registry;
+pub(crate) use schema::schema;
 
 use crate::engine::Plan;
 use crate::trust::Keys;
@@ -106,4 +108,10 @@ fn listed(mut problems: Vec<Problem>, file: &Path) -> Vec<String> {
     let mut lines: Vec<_> = problems.iter().take(MAX_ERRORS).map(|problem| problem.in_file(file)).collect();
     lines.extend((problems.len() > MAX_ERRORS).then(|| format!("only the first {MAX_ERRORS} are listed")));
     lines
+}
+
+/// The complaint about a record for a topic that no source reads.
+pub(crate) fn no_source(plan: &Plan, topic: &str) -> String {
+    let topics: Vec<&str> = plan.sources.iter().map(|source| &*source.topic).collect();
+    format!("the topology does not read the topic {}; {}", yaml::quote(topic), yaml::advice(topic, &topics))
 }

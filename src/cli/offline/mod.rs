@@ -1,14 +1,75 @@
 //! Commands that work on a topology with no servers.
 
+mod demo;
+mod describe;
+mod layout;
+mod replay;
+
+mod test;
+mod validate;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::topology::Registry;
+use clap::CommandFactory;
+
+use super::common::{TopologyArg, Usage};
+use crate::topology::{self, Checked, Registry, Surroundings};
 
 #[derive(clap::Subcommand)]
-pub(super) enum Command {}
+pub(super) enum Command {
+    /// Show a forged result losing and a held entry stopping an ack, with no servers and no files
+    Demo(demo::Args),
+    /// Run a topology over record lines, with no servers
+    Replay(replay::Args),
+    /// Check a topology
+    Validate(validate::Args),
+    /// Print a topology's graph, its topics and the least ACLs that it needs
+    Describe(describe::Args),
+    /// Run YAML topology tests: records in, expected records out
+    Test(test::Args),
+    /// Print the JSON Schema of topology files
+    Schema,
+    /// Print a shell's completion script
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
 
 impl Command {
-    pub fn run(self, _registry: &Registry) -> anyhow::Result<ExitCode> {
-        match self {}
+    pub fn run(self, registry: &Registry) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Demo(args) => args.run(registry),
+            Self::Replay(args) => args.run(registry),
+            Self::Validate(args) => args.run(registry),
+            Self::Describe(args) => args.run(registry),
+            Self::Test(args) => args.run(registry),
+            Self::Schema => print(format!("{:#}\n", topology::schema())),
+            Self::Completions { shell } => {
+                // A build with types of its own has another name.
+                let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+                let name = program.file_stem().and_then(|name| name.to_str()).unwrap_or("tidemark");
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut super::Cli::command(), name, &mut script);
+                print(script)
+            }
+        }
     }
+}
+
+/// Writes a command's whole result.
+fn print(result: impl AsRef<[u8]>) -> anyhow::Result<ExitCode> {
+    io::stdout().write_all(result.as_ref())?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Reads the topology, and prints its warnings.
+fn checked(topology: &TopologyArg, registry: &Registry) -> anyhow::Result<Checked> {
+    let checked = topology::read(&topology.file, registry, Surroundings::REAL).map_err(Usage)?;
+    for warning in &checked.warnings {
+        let _ = writeln!(io::stderr(), "warning: {warning}");
+    }
+    Ok(checked)
 }

@@ -5,8 +5,6 @@ mod expand;
 mod parse;
 
 use std::fmt;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
@@ -14,10 +12,7 @@ use serde::de::DeserializeOwned;
 pub(crate) use expand::Variables;
 pub(crate) use parse::parse;
 
-use crate::text;
-
-/// The largest file.
-const MAX_BYTES: usize = 4 << 20;
+use crate::{event, text};
 
 /// A value, and the line on which it starts.
 #[derive(Clone, Debug)]
@@ -160,27 +155,5 @@ fn distance(a: &str, b: &str) -> usize {
 
 /// Reads a file saved as UTF-8 or UTF-16. The error starts with the file's name.
 pub(crate) fn read_file(file: &Path) -> Result<String, String> {
-    let name = file.display();
-    let mut bytes = Vec::new();
-    File::open(file)
-        .and_then(|opened| opened.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
-        .map_err(|error| format!("{name}: cannot be read: {error}"))?;
-    if bytes.len() > MAX_BYTES {
-        return Err(format!("{name}: is over the limit of {} MiB", MAX_BYTES >> 20));
-    }
-    let unit: fn([u8; 2]) -> u16 = match bytes[..] {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => u16::from_be_bytes,
-        _ => {
-            return String::from_utf8(bytes).map_err(|error| {
-                let sound = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-                let line = sound.iter().filter(|byte| **byte == b'\n').count() + 1;
-                format!("{name}:{line}: this is not UTF-8; save the file as UTF-8")
-            });
-        }
-    };
-    let (pairs, rest) = bytes.as_chunks();
-    let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
-    let text = String::from_utf16(&units).ok().filter(|text| rest.is_empty() && !text.contains('\0'));
-    text.ok_or_else(|| format!("{name}: is neither UTF-8 nor UTF-16; save the file as UTF-8"))
+    event::text::read(file).map_err(|why| format!("{}: {why}", file.display()))
 }

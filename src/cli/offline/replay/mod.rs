@@ -1,0 +1,196 @@
+//! `tidemark replay`.
+
+mod intake;
+mod report;
+mod summary;
+
+use std::collections::BTreeSet;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::anyhow;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use self::intake::{Intake, Item};
+use self::summary::Summary;
+use crate::cli::common::{Format, TopologyArg, Usage};
+use crate::engine::{Input, Local, Outlet, Plan, Target, Written};
+use crate::event::Time;
+use crate::event::lines::{self, BadLine, Reader};
+use crate::text;
+use crate::topology::{Registry, no_source};
+
+/// How many items a section of the text form lists by default.
+pub(super) const SHOWN: usize = 20;
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    #[command(flatten)]
+    topology: TopologyArg,
+    /// Files of record lines, as `kcat -C -J` prints them [default: standard input]
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// The topic of bare CloudEvents, and of lines that name none
+    #[arg(long)]
+    topic: Option<String>,
+    /// The clock for timers after the last line, in RFC 3339 [default: the time of the latest terminal or group event]
+    #[arg(long, value_name = "TIME")]
+    now: Option<Time>,
+    /// A summary at the end, or every record as it is written
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+    /// The most items that each section of the summary lists
+    #[arg(long, value_name = "N", default_value_t = SHOWN)]
+    show: usize,
+}
+
+impl Args {
+    pub fn run(self, registry: &Registry) -> anyhow::Result<ExitCode> {
+        let plan = super::checked(&self.topology, registry)?.plan;
+        if let Some(topic) = self.topic.as_deref().filter(|topic| plan.source_of(topic).is_none()) {
+            return Err(Usage(format!("--topic: {}", no_source(&plan, topic))).into());
+        }
+        let size = Reader::open(&self.files, None).map_err(Usage)?.total_bytes();
+        let typed = self.files.is_empty() && io::stdin().is_terminal();
+        if typed {
+            let _ = writeln!(io::stderr(), "Reading record lines from the terminal; end with Ctrl-D.");
+        }
+        let shares_screen = typed || (self.format == Format::Json && io::stdout().is_terminal());
+        let bar = if shares_screen { ProgressBar::hidden() } else { progress(size) };
+
+        let mut replay = Replay::new(plan, self.format, self.show);
+        let intake = Intake::start(self.files, self.topic);
+        while let Some((items, position)) = intake.next_chunk() {
+            for bad in replay.feed(items)? {
+                bar.suspend(|| drop(writeln!(io::stderr(), "{}", text::plain(&bad.to_string()))));
+            }
+            bar.set_position(position);
+        }
+        intake.finish().map_err(|why| anyhow!(why))?;
+        bar.finish_and_clear();
+        replay.finish(self.now)
+    }
+}
+
+/// It draws only on a terminal.
+fn progress(size: Option<u64>) -> ProgressBar {
+    let (bar, template) = match size {
+        Some(size) => (ProgressBar::new(size), "{bar:30} {bytes} of {total_bytes}, {bytes_per_sec}, {eta} left"),
+        None => (ProgressBar::no_length(), "{spinner} {bytes}, {bytes_per_sec}"),
+    };
+    let style = ProgressStyle::with_template(template).expect("the templates are well formed");
+    bar.with_style(style).with_finish(ProgressFinish::AndClear)
+}
+
+/// Takes lines through a plan and prints the outcome.
+pub(super) struct Replay {
+    local: Local,
+    output: Output,
+    bad_lines: u64,
+}
+
+struct Output {
+    /// The topics that may get a record as it came, so that nothing on them is taken for tidemark's own word.
+    foreign: BTreeSet<Arc<str>>,
+    dead_letter: Arc<str>,
+    form: Form,
+}
+
+enum Form {
+    Text(Box<Summary>),
+    /// The result holds the first failure to write.
+    Json(BufWriter<io::Stdout>, io::Result<()>),
+}
+
+impl Replay {
+    pub fn new(plan: Plan, format: Format, show: usize) -> Self {
+        let mut foreign = BTreeSet::from([plan.dead_letter.clone()]);
+        plan.sources.iter().for_each(|source| reached_unchanged(&plan, &source.outlet, &mut foreign));
+        let form = match format {
+            Format::Text => Form::Text(Box::new(Summary::new(show))),
+            Format::Json => Form::Json(BufWriter::with_capacity(256 << 10, io::stdout()), Ok(())),
+        };
+        let output = Output { foreign, dead_letter: plan.dead_letter.clone(), form };
+        Self { local: Local::new(Arc::new(plan)), output, bad_lines: 0 }
+    }
+
+    /// Runs the lines that are records of a source, and gives back the rest.
+    pub fn feed(&mut self, items: Vec<Item>) -> anyhow::Result<Vec<BadLine>> {
+        let plan = self.local.plan().clone();
+        let (mut inputs, mut bad) = (Vec::with_capacity(items.len()), Vec::new());
+        for item in &items {
+            match item {
+                Ok((line, place)) => match plan.source_of(&line.topic) {
+                    Some(source) => inputs.push(Input {
+                        source,
+                        partition: line.partition,
+                        offset: line.offset,
+                        record: &line.record,
+                    }),
+                    None => bad.push(BadLine { cause: no_source(&plan, &line.topic), ..place.clone() }),
+                },
+                Err(line) => bad.push(line.clone()),
+            }
+        }
+        self.bad_lines += bad.len() as u64;
+        let fed = self.local.feed(&inputs, &mut |written| self.output.take(written, &items));
+        self.output.flush()?;
+        fed.map(|()| bad).map_err(|why| anyhow!(why))
+    }
+
+    /// Fires the timers that are due, and prints what is left to print.
+    pub fn finish(mut self, now: Option<Time>) -> anyhow::Result<ExitCode> {
+        let clock = now.or(self.local.clock());
+        let fired = clock.map_or(Ok(()), |now| self.local.advance(now, &mut |written| self.output.take(written, &[])));
+        self.output.flush()?;
+        fired.map_err(|why| anyhow!(why))?;
+        if let Form::Text(summary) = &self.output.form {
+            super::print(report::text(summary, &self.local, clock, self.bad_lines))?;
+        }
+        Ok(if self.bad_lines == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
+impl Output {
+    fn take(&mut self, written: Written, chunk: &[Item]) {
+        let own = !self.foreign.contains(&written.topic);
+        let is_dead = written.topic == self.dead_letter;
+        match &mut self.form {
+            Form::Text(summary) if is_dead => summary.add_dead_letter(&written.record, chunk),
+            Form::Text(summary) => summary.add(written, own),
+            Form::Json(out, result @ Ok(())) => {
+                let own = own || (!is_dead && looks_own(&written));
+                *result = lines::write(out, &written.topic, &written.record, own);
+            }
+            Form::Json(..) => {}
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        match &mut self.form {
+            Form::Text(_) => Ok(()),
+            Form::Json(out, result) => std::mem::replace(result, Ok(())).and_then(|()| out.flush()),
+        }
+    }
+}
+
+/// For a topic that mixes tidemark's events with others. A look-alike is harmless, as its value is sound JSON.
+fn looks_own(written: &Written) -> bool {
+    let is_json = |text: &str| !text.contains('\r') && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
+    written.record.header("ce_source").is_some_and(|source| source.starts_with(b"tidemark://"))
+        && written.record.value.as_deref().is_some_and(|value| str::from_utf8(value).is_ok_and(is_json))
+}
+
+fn reached_unchanged(plan: &Plan, outlet: &Outlet, topics: &mut BTreeSet<Arc<str>>) {
+    for target in &outlet.targets {
+        match target {
+            Target::Sink(topic) => drop(topics.insert(topic.clone())),
+            Target::Router(index) => {
+                plan.routers[*index].ports.iter().for_each(|port| reached_unchanged(plan, port, topics));
+            }
+            Target::Processor(_) => {}
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! The JSON Schema of topology files, for editors.
+
+use schemars::transform::transform_subschemas;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde_json::{Value, json};
+
+use super::spec::Spec;
+use crate::api::{Processor, Router};
+use crate::processors::groups::Groups;
+use crate::processors::lanes::Lanes;
+use crate::processors::route::Route;
+
+/// The schema. It knows the options of the built-in types, and allows any for others.
+pub(crate) fn schema() -> Value {
+    let mut generator = SchemaGenerator::default();
+    let by_type = [
+        options::<<Groups as Processor>::Options>("groups", &mut generator),
+        options::<<Lanes as Processor>::Options>("lanes", &mut generator),
+        options::<<Route as Router>::Options>("route", &mut generator),
+    ];
+    let mut root = generator.into_root_schema_for::<Spec>().to_value();
+    root["$defs"]["Processor"]["allOf"] = by_type.into();
+    let mut root = Schema::try_from(root).expect("a root schema is an object");
+    allow_variables(&mut root);
+    let mut root = root.to_value();
+    root["$defs"]["Variable"] =
+        json!({"description": "${NAME} or ${NAME:-default}.", "type": "string", "pattern": r"\$\{.+\}"});
+    root
+}
+
+fn options<T: JsonSchema>(kind: &str, generator: &mut SchemaGenerator) -> Value {
+    let mut options = T::json_schema(generator).to_value();
+    options["properties"]["type"] = true.into();
+    options["properties"]["inputs"] = true.into();
+    options["additionalProperties"] = false.into();
+    json!({"if": {"properties": {"type": {"const": kind}}, "required": ["type"]}, "then": options})
+}
+
+/// An editor sees a value before its variables are expanded, so one may stand for any number, boolean or word.
+fn allow_variables(schema: &mut Schema) {
+    transform_subschemas(&mut allow_variables, schema);
+    let types = schema.get("type").map(Value::to_string).unwrap_or_default();
+    let is_narrow = ["integer", "number", "boolean"].iter().any(|ty| types.contains(ty)) && !types.contains("string");
+    if is_narrow || schema.get("enum").is_some() || schema.get("oneOf").is_some() {
+        // schemars names Rust's integer types here, which strict validators refuse.
+        schema.remove("format");
+        let notes = ["description", "default"].map(|key| (key, schema.remove(key)));
+        *schema = json_schema!({"anyOf": [schema, {"$ref": "#/$defs/Variable"}]});
+        for (key, note) in notes {
+            note.map(|note| schema.insert(key.into(), note));
+        }
+    }
+}
