@@ -1,0 +1,126 @@
+{{- $files := include "tidemark.secretFiles" . | fromJson -}}
+{{- $topology := include "tidemark.topology" . | fromJson -}}
+{{- if and (hasKey $topology "keys") (not .Values.keys.existingSecret) (not .Values.extraVolumeMounts) -}}
+  {{- fail "the topology has keys: put its key file in a Secret, and name that in keys.existingSecret" -}}
+{{- end -}}
+{{- if regexMatch `://[^/@]*:[^/]*@` .Values.redis.url -}}
+  {{- fail "redis.url holds a password, which every reader of the pod would see: use redis.password.existingSecret" -}}
+{{- end -}}
+# A StatefulSet for its stable names: a restarted pod has its predecessor's transactional id, and so aborts
+# what that one left open. No pod keeps anything on disk.
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  {{- include "tidemark.metadata" . | nindent 2 }}
+spec:
+  {{- if not .Values.keda.enabled }}
+  replicas: {{ .Values.replicaCount | int }}
+  {{- end }}
+  serviceName: {{ include "tidemark.fullname" . }}-pods
+  podManagementPolicy: Parallel
+  selector:
+    matchLabels:
+      {{- include "tidemark.selectorLabels" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "tidemark.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      annotations:
+        checksum/topology: {{ .Values.topology | sha256sum | quote }}
+        {{- with .Values.podAnnotations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+    spec:
+      serviceAccountName: {{ include "tidemark.serviceAccountName" . }}
+      automountServiceAccountToken: false
+      # A Service named tidemark-kafka would set TIDEMARK_KAFKA_PORT, which reads as a Kafka setting.
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: {{ .Values.terminationGracePeriodSeconds | int }}
+      securityContext:
+        {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      containers:
+        - name: tidemark
+          {{- with .Values.image }}
+          {{- $tag := printf ":%s" (.tag | default $.Chart.AppVersion) }}
+          image: {{ print .repository (ternary $tag (printf "@%s" .digest) (empty .digest)) | quote }}
+          imagePullPolicy: {{ .pullPolicy }}
+          {{- end }}
+          args:
+            {{- include "tidemark.args" . | nindent 12 }}
+          env:
+            - name: POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - {name: TIDEMARK_TOPOLOGY, value: /etc/tidemark/topology.yaml}
+            - {name: TIDEMARK_BROKERS, value: {{ .Values.kafka.brokers | quote }}}
+            - {name: TIDEMARK_REDIS, value: {{ .Values.redis.url | quote }}}
+            {{- if .Values.tracing.endpoint }}
+            - {name: OTEL_EXPORTER_OTLP_ENDPOINT, value: {{ .Values.tracing.endpoint | quote }}}
+            - {name: OTEL_TRACES_SAMPLER, value: parentbased_traceidratio}
+            - {name: OTEL_TRACES_SAMPLER_ARG, value: {{ .Values.tracing.sampleRatio | quote }}}
+            {{- end }}
+            {{- with .Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          {{- with .Values.extraEnvFrom }}
+          envFrom:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          ports:
+            - {name: http, containerPort: {{ .Values.http.port | int }}}
+          {{- range $probe, $path := dict "startupProbe" "/healthz" "livenessProbe" "/healthz" "readinessProbe" "/readyz" }}
+          {{ $probe }}:
+            {{- merge (dict) (get $.Values $probe) (dict "httpGet" (dict "path" $path "port" "http")) | toYaml | nindent 12 }}
+          {{- end }}
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            {{- toYaml .Values.securityContext | nindent 12 }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          # Whole directories, never a subPath, so that a changed Secret reaches a running pod.
+          volumeMounts:
+            - {name: config, mountPath: /etc/tidemark, readOnly: true}
+            {{- if $files }}
+            - {name: secrets, mountPath: /run/secrets/tidemark, readOnly: true}
+            {{- end }}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+      volumes:
+        - name: config
+          projected:
+            sources:
+              - configMap: {name: {{ include "tidemark.fullname" . }}}
+              {{- with .Values.keys.existingSecret }}
+              - secret: {name: {{ . | quote }}}
+              {{- end }}
+        {{- if $files }}
+        - name: secrets
+          projected:
+            # 0440: the pod reads them through its fsGroup.
+            defaultMode: 288
+            sources:
+              {{- range $file, $source := $files }}
+              - secret:
+                  name: {{ $source.secret | quote }}
+                  items: [{key: {{ $source.key | quote }}, path: {{ $file }}}]
+              {{- end }}
+        {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- if not .Values.affinity }}
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    {{- include "tidemark.selectorLabels" . | nindent 20 }}
+      {{- end }}
+      {{- range list "affinity" "imagePullSecrets" "nodeSelector" "priorityClassName" "tolerations" "topologySpreadConstraints" }}
+      {{- if get $.Values . }}
+      {{- pick $.Values . | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}

@@ -1,0 +1,81 @@
+{{- $strimzi := .Values.strimzi }}
+{{- if or $strimzi.topics.enabled $strimzi.user.enabled }}
+{{- $topology := include "tidemark.topology" . | fromJson }}
+{{- $application := include "tidemark.known" $topology.application }}
+{{- $outputs := include "tidemark.outputTopics" $topology | fromJsonArray }}
+{{- $labels := include "tidemark.labels" . | fromYaml }}
+{{- $_ := set $labels "strimzi.io/cluster" (required "strimzi.cluster must name your Kafka resource" $strimzi.cluster) }}
+{{- $namespace := $strimzi.namespace | default .Release.Namespace }}
+
+{{- if $strimzi.topics.enabled }}
+{{- $defaults := $topology.topics | default dict }}
+{{- range $topic := $outputs }}
+{{- $own := dig "overrides" $topic dict $defaults }}
+{{- /* Kafka allows capitals and underscores, and Kubernetes does not. The hash keeps such names apart. */}}
+{{- $name := regexReplaceAll "[^a-z0-9]+" (lower $topic) "-" | trunc 180 }}
+---
+apiVersion: {{ $strimzi.apiVersion }}
+kind: KafkaTopic
+metadata:
+  name: {{ include "tidemark.fullname" $ }}-{{ $name }}-{{ sha256sum $topic | trunc 6 }}
+  namespace: {{ $namespace | quote }}
+  labels:
+    {{- toYaml $labels | nindent 4 }}
+  annotations:
+    # Deleting a KafkaTopic deletes its records.
+    helm.sh/resource-policy: keep
+spec:
+  topicName: {{ $topic | quote }}
+  partitions: {{ include "tidemark.known" ($topology.partitions | default 12) }}
+  {{- with $own.replication | default $defaults.replication }}
+  replicas: {{ include "tidemark.known" . }}
+  {{- end }}
+  {{- with mergeOverwrite (dict) ($defaults.config | default dict) ($own.config | default dict) }}
+  config:
+    {{- range $setting, $value := . }}
+    {{ $setting }}: {{ include "tidemark.known" $value | quote }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{- if $strimzi.user.enabled }}
+{{- /* The same rights as `tidemark describe` prints. A test compares the two. */}}
+{{- $written := list "Write" "Describe" "DescribeConfigs" "Create" }}
+{{- $internal := prepend $written "Read" }}
+{{- $rights := dict (print $application "-claims") $internal (print $application "-manifest") $internal }}
+{{- range $topology.sources }}
+  {{- $_ := set $rights (include "tidemark.known" .topic) (list "Read" "Describe") }}
+{{- end }}
+{{- range $outputs }}
+  {{- $_ := set $rights . $written }}
+{{- end }}
+{{- range $name, $processor := $topology.processors }}
+  {{- if ne $processor.type "route" }}
+    {{- $_ := set $rights (printf "%s-%s-input" $application $name) (append $internal "Delete") }}
+    {{- $_ := set $rights (printf "%s-%s-changelog" $application $name) $internal }}
+  {{- end }}
+{{- end }}
+---
+apiVersion: {{ $strimzi.apiVersion }}
+kind: KafkaUser
+metadata:
+  name: {{ include "tidemark.fullname" . }}
+  namespace: {{ $namespace | quote }}
+  labels:
+    {{- toYaml $labels | nindent 4 }}
+spec:
+  authentication: {type: {{ $strimzi.user.authentication }}}
+  authorization:
+    type: simple
+    acls:
+      {{- range $topic, $operations := $rights }}
+      - resource: {type: topic, name: {{ $topic | quote }}, patternType: literal}
+        operations: {{ toJson $operations }}
+      {{- end }}
+      - resource: {type: group, name: {{ $application | quote }}, patternType: literal}
+        operations: [Read]
+      - resource: {type: transactionalId, name: {{ print $application "-" | quote }}, patternType: prefix}
+        operations: [Write]
+{{- end }}
+{{- end }}

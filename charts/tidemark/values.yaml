@@ -1,0 +1,183 @@
+# The chart runs tidemark alone. Kafka and Redis are yours. docs/deployment.md has worked examples.
+
+replicaCount: 2
+
+image:
+  # Build it from the Dockerfile, and push it where your cluster can pull it.
+  repository: tidemark
+  # Default: the chart's appVersion.
+  tag: ""
+  # sha256:…, which wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+nameOverride: ""
+fullnameOverride: ""
+
+# The text of the topology file: pass yours with --set-file topology=FILE. A change rolls the pods.
+# It is text, because Helm would merge a map of yours with this one. This default checks no signatures.
+topology: |
+  application: agents
+  dead_letter: dead-letters
+  sources:
+    responses: {topic: responses}
+    wakes: {topic: wakes, types: [dev.tidemark.wake.v1]}
+    acks: {topic: acks}
+  processors:
+    groups: {type: groups, inputs: [responses]}
+    lanes: {type: lanes, inputs: [wakes, acks, groups.wakes]}
+  sinks:
+    ledger: {topic: ledger, inputs: [groups.ledger]}
+    digests: {topic: digests, inputs: [lanes.digests]}
+    watermarks: {topic: watermarks, inputs: [lanes.watermarks]}
+    alarms: {topic: alarms, inputs: [lanes.alarms]}
+
+keys:
+  # Its entries appear beside the topology, so `keys: {file: keys.json}` names the entry keys.json.
+  # Running pods pick up a change.
+  existingSecret: ""
+
+kafka:
+  brokers: kafka:9092
+  # librdkafka settings, such as {client.rack: a}. They win over those derived below. Put no secrets here.
+  settings: {}
+  tls:
+    enabled: false
+    # The brokers' authority. Default: the system's.
+    ca: {existingSecret: "", key: ca.crt}
+    # For brokers that ask for a client certificate.
+    client: {existingSecret: "", certKey: tls.crt, keyKey: tls.key}
+  sasl:
+    # PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER. Empty: no SASL.
+    mechanism: ""
+    # With an OAuth token endpoint, these are the client id and the client secret.
+    # With OAUTHBEARER and no endpoint, the Secret holds the token itself.
+    username: ""
+    password: {existingSecret: "", key: password}
+    oauth: {tokenEndpoint: "", scope: ""}
+
+redis:
+  # redis[s]://[USER@]HOST:PORT, redis[s]+sentinel://[USER@]HOST:PORT,…/MASTER or redis[s]+cluster://[USER@]HOST:PORT,…
+  url: redis://redis:6379
+  password: {existingSecret: "", key: password}
+  tls:
+    ca: {existingSecret: "", key: ca.crt}
+    client: {existingSecret: "", certKey: tls.crt, keyKey: tls.key}
+
+http:
+  port: 8080
+  # A bearer token that guards everything but the probes.
+  token: {existingSecret: "", key: token}
+
+# text or json.
+logFormat: json
+# The most tasks that a pod admits. Null: no limit.
+maxTasks: null
+# tidemark is given five seconds less, to commit and hand over before the kubelet kills it.
+terminationGracePeriodSeconds: 30
+
+tracing:
+  # An OTLP/HTTP endpoint, such as http://jaeger:4318. Empty: no traces.
+  endpoint: ""
+  # The share of new traces to keep. A record's own sampled flag wins.
+  sampleRatio: 0.01
+
+extraArgs: []
+# For other OTEL_* settings, and for ${VARIABLES} in the topology.
+extraEnv: []
+extraEnvFrom: []
+extraVolumes: []
+extraVolumeMounts: []
+
+resources:
+  requests: {cpu: 500m, memory: 256Mi}
+  limits: {memory: 1Gi}
+
+# Live means that the poll loop turns. An outage of Kafka or Redis makes a pod unready, and restarts nothing.
+livenessProbe: {periodSeconds: 10, timeoutSeconds: 5, failureThreshold: 3}
+readinessProbe: {periodSeconds: 5, timeoutSeconds: 5, failureThreshold: 2}
+startupProbe: {periodSeconds: 1, timeoutSeconds: 5, failureThreshold: 60}
+
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+
+podAnnotations: {}
+podLabels: {}
+nodeSelector: {}
+tolerations: []
+# Default: prefer a node that has no other pod of this release.
+affinity: {}
+topologySpreadConstraints: []
+priorityClassName: ""
+
+serviceAccount:
+  create: true
+  name: ""
+  annotations: {}
+
+service:
+  type: ClusterIP
+  port: 8080
+  annotations: {}
+
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+networkPolicy:
+  enabled: false
+  # Who may reach the HTTP port. Add your Prometheus.
+  from:
+    - podSelector: {}
+  # Where pods may connect, beside DNS. These are the usual ports of Kafka, Redis, Sentinel and OTLP.
+  egress:
+    - ports: [{port: 9092}, {port: 9093}, {port: 6379}, {port: 26379}, {port: 4318}]
+
+# These two need the Prometheus Operator.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+# The rules cover every application that a Prometheus scrapes, so turn them on in one release.
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# A ConfigMap for Grafana's dashboard sidecar.
+grafanaDashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+
+# Scales on the consumer group's lag, in place of replicaCount. Never to zero: deadlines need a running pod.
+keda:
+  enabled: false
+  minReplicaCount: 2
+  maxReplicaCount: 6
+  # Records of lag for each pod.
+  lagThreshold: 50000
+  # More for KEDA's Kafka trigger, such as {tls: enable, sasl: scram_sha512}, and its TriggerAuthentication.
+  metadata: {}
+  authenticationRef: ""
+
+strimzi:
+  # The name of the Kafka resource, and the namespace that its operators watch (default: the release's).
+  cluster: ""
+  namespace: ""
+  # Older operators serve kafka.strimzi.io/v1beta2.
+  apiVersion: kafka.strimzi.io/v1
+  # A KafkaTopic for each sink and for dead letters. They are kept on uninstall.
+  topics:
+    enabled: false
+  # A KafkaUser with the ACLs that `tidemark describe` prints, named as the release's other resources are.
+  user:
+    enabled: false
+    # scram-sha-512 or tls.
+    authentication: scram-sha-512
