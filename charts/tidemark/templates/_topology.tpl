@@ -11,9 +11,9 @@ that only the pod can know becomes a@unknown, which is no name.
   {{- $_ := set $env .name (ternary "a@unknown" (.value | default "") (hasKey . "valueFrom")) -}}
 {{- end -}}
 {{- range regexFindAll `\$\{\w+(:-[^}\n]*)?\}` $text -1 -}}
-  {{- $parts := splitn ":-" 2 (trimPrefix "${" . | trimSuffix "}") -}}
-  {{- $unset := ternary $parts._1 "a@unknown" (and (hasKey $parts "_1") (empty $.Values.extraEnvFrom)) -}}
-  {{- $text = replace . (get $env $parts._0 | default $unset) $text -}}
+  {{- $parts := regexSplit ":-" (trimPrefix "${" . | trimSuffix "}") 2 -}}
+  {{- $unset := ternary (last $parts) "a@unknown" (and (eq (len $parts) 2) (empty $.Values.extraEnvFrom)) -}}
+  {{- $text = replace . (get $env (first $parts) | default $unset) $text -}}
 {{- end -}}
 {{- $topology := fromYaml $text -}}
 {{- with $topology.Error }}{{ fail (printf "the value topology is not YAML: %s" .) }}{{ end -}}

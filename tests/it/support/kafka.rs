@@ -27,7 +27,8 @@ pub struct Kafka {
     direct_port: u16,
     controller_port: u16,
     options: KafkaOptions,
-    dir: TempDir,
+    /// Its log segments are under data/.
+    pub dir: TempDir,
 }
 
 impl Kafka {
