@@ -6,6 +6,8 @@ pub(crate) mod json;
 pub(crate) mod lines;
 pub(crate) mod platform;
 mod record;
+#[cfg(test)]
+mod tests;
 pub(crate) mod text;
 mod time;
 mod trace;

@@ -3,6 +3,8 @@
 mod judge;
 mod keys;
 mod signer;
+#[cfg(test)]
+mod tests;
 mod token;
 mod verdict;
 pub(crate) mod verify;

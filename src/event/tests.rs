@@ -1,0 +1,137 @@
+//! Both content modes, and what is not an event.
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::api::Reason;
+
+const REQUIRED: [(&str, &str); 4] = [("ce_specversion", "1.0"), ("ce_id", "e"), ("ce_source", "s"), ("ce_type", "t")];
+
+fn record(headers: &[(&'static str, &str)], value: impl Into<Vec<u8>>) -> Record<'static> {
+    let mut record = Record { value: Some(value.into().into()), ..Record::default() };
+    headers.iter().for_each(|(name, value)| record.push_header(name, *value));
+    record
+}
+
+fn binary(headers: &[(&'static str, &str)], value: impl Into<Vec<u8>>) -> Record<'static> {
+    record(&[&REQUIRED, headers].concat(), value)
+}
+
+fn structured(members: &str) -> Record<'static> {
+    let value = format!(r#"{{"specversion":"1.0","id":"e","source":"s","type":"t",{members}}}"#);
+    record(&[("content-type", "Application/CloudEvents+JSON; charset=utf-8"), ("ce_id", "ignored")], value)
+}
+
+#[track_caller]
+fn refused(record: &Record, reason: Reason, words: &str) {
+    let unfit = Event::decode(record).unwrap_err();
+    assert!(unfit.reason == reason && unfit.detail.contains(words), "{unfit}");
+}
+
+#[test]
+fn the_last_of_a_repeated_header_counts_even_if_it_is_empty() {
+    let record =
+        binary(&[("ce_id", "later"), ("ce_phase", "error"), ("ce_phase", ""), ("ce_x", "1"), ("ce_x", "2")], "");
+    let event = Event::decode(&record).unwrap();
+    assert_eq!((event.id(), event.attribute("phase"), event.attribute("x")), ("later", None, Some("2")));
+}
+
+#[test]
+fn ce_datacontenttype_wins_over_content_type() {
+    let of = |headers| Event::decode(&binary(headers, "")).unwrap().attribute("datacontenttype").map(str::to_owned);
+    assert_eq!(of(&[("ce_datacontenttype", "a/b"), ("content-type", "c/d")]).unwrap(), "a/b");
+    assert_eq!(of(&[("content-type", "c/d")]).unwrap(), "c/d");
+    assert_eq!(of(&[]), None);
+}
+
+#[test]
+fn an_event_without_a_time_has_its_records() {
+    let time = |headers| Event::decode(&Record { timestamp: Some(7), ..binary(headers, "") }).unwrap().time();
+    assert_eq!(time(&[]), Some(Time::from_millis(7)));
+    assert_eq!(time(&[("ce_time", "1970-01-01T00:00:01Z")]), Some(Time::from_millis(1_000)));
+}
+
+#[test]
+fn structured_attributes_take_their_string_form() {
+    let record = structured(r#""final":true,"sequence":2,"subject":"\u00e9","phase":"error","phase":null"#);
+    let event = Event::decode(&record).unwrap();
+    let found = ["id", "final", "sequence", "subject", "phase", "datacontenttype"].map(|name| event.attribute(name));
+    assert_eq!(found, [Some("e"), Some("true"), Some("2"), Some("é"), None, None]);
+}
+
+#[test]
+fn structured_data_has_the_bytes_that_binary_mode_would_carry() {
+    for (members, data) in [
+        (r#""data":{"a": NaN}"#, &br#"{"a": NaN}"#[..]),
+        (r#""data":"a""#, br#""a""#),
+        (r#""data":"a","datacontenttype":"application/ld+json; v=1""#, br#""a""#),
+        (r#""data":"a\nb","datacontenttype":"text/plain""#, b"a\nb"),
+        (r#""data_base64":"/wA=","data":null"#, b"\xff\0"),
+        (r#""data":null"#, b""),
+    ] {
+        assert_eq!(Event::decode(&structured(members)).unwrap().data(), data, "{members}");
+    }
+}
+
+#[test]
+fn what_is_not_an_event_is_malformed_and_says_why() {
+    let as_structured = |value: &str| record(&[("content-type", "application/cloudevents-batch+json")], value);
+    let mut not_utf8 = binary(&[], "");
+    not_utf8.push_header("ce_phase", *b"\xff");
+    for (record, words) in [
+        (record(&[], "{}"), "not a CloudEvent"),
+        (binary(&[("ce_specversion", "0.3")], ""), "\"0.3\""),
+        (binary(&[("ce_id", "")], ""), "id is missing"),
+        (record(&REQUIRED[..3], ""), "type is missing"),
+        (binary(&[("ce_time", "yesterday")], ""), "RFC 3339"),
+        (not_utf8, "phase is not UTF-8"),
+        (as_structured("[]"), "batches"),
+        (as_structured(""), "not a JSON object"),
+        (as_structured("{\"id\":"), "cut short"),
+        (structured(r#""subject":"\ud800""#), "subject is not UTF-8"),
+        (structured(r#""subject":{}"#), "subject is not a string"),
+        (structured(r#""data":1,"data_base64":"AA==""#), "both"),
+        (structured(r#""data_base64":"*""#), "not base64"),
+    ] {
+        refused(&record, Reason::Malformed, words);
+    }
+}
+
+#[test]
+fn a_record_over_a_limit_is_too_large() {
+    assert!(Event::decode(&binary(&[], vec![b'x'; MAX_RECORD - 1_000])).is_ok());
+    refused(&binary(&[], vec![b'x'; MAX_RECORD]), Reason::TooLarge, "bytes");
+    refused(&binary(&[("h", ""); 1_000], ""), Reason::TooLarge, "1004 headers");
+    refused(&structured(&["\"x\":1"; 1_000].join(",")), Reason::TooLarge, "attributes");
+    refused(&structured(&format!("\"data\":{}", "[".repeat(5_000))), Reason::TooLarge, "nested");
+}
+
+#[test]
+fn texts_with_one_digest_are_read_alike() {
+    #[derive(serde::Deserialize)]
+    struct Ack {
+        upto: u64,
+    }
+    let upto = |text: &str| Event::decode(&binary(&[], text)).unwrap().json::<Ack>().map(|ack| ack.upto);
+    for text in [r#"{"upto":0}"#, r#"{"upto":99,"upto":0}"#, r#"{"upto":"x","\u0075pto":-0}"#] {
+        assert_eq!(upto(text), Ok(0), "{text}");
+    }
+    let value = |text: &str| Event::decode(&binary(&[], text)).unwrap().json::<Value>().unwrap();
+    assert_eq!([value(""), value(" null ")], [Value::Null, Value::Null]);
+    assert_eq!(value(r#"[1e999,Infinity,NaN,"\ud800"]"#), json!([null, null, null, "\u{fffd}"]));
+}
+
+#[test]
+fn a_file_reads_alike_in_each_encoding() {
+    let wide = |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<_>>();
+    // The 64 KiB of one read end between the halves of a pair.
+    let long = format!("ab{}", "x🌊".repeat(40_000));
+    for text in ["{\"é\":\"🌊\"}", &long] {
+        let marked = format!("\u{feff}{text}");
+        let saved = [wide(&marked, u16::to_le_bytes), wide(&marked, u16::to_be_bytes), wide(text, u16::to_le_bytes)];
+        for bytes in saved.into_iter().chain([marked.into_bytes()]) {
+            assert!(text::decode(&bytes).unwrap() == text);
+        }
+    }
+    assert!(text::decode(b"a\n\xe9").unwrap_err().contains("line 2 is not UTF-8"));
+}
