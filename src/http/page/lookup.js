@@ -1,0 +1,176 @@
+// Looks up one key, and draws whatever its processor says of it: plain values as facts, lists as tables.
+// The look-up lives in the URL's fragment, so it can be shared, and Back turns a page back.
+/* global byId, element, data, pill, number, table, ask, Refusal */
+/* exported linkTo, startLookup */
+
+/** @typedef {Record<string, unknown>} Fields */
+
+/** The words of tidemark's own that deserve a colour, by the field that holds them. */
+const TONES = new Map([
+  ["status succeeded", "good"],
+  ["status failed", "bad"],
+  ["status running", "quiet"],
+  ["status open", "quiet"],
+  ["status completed", "quiet"],
+  ["trust verified", "good"],
+  ["trust unverified", "warn"],
+]);
+
+/** A lane's lists that are drawn first, and under these titles. */
+const LANE_TITLES = new Map([
+  ["held_wakes", "Held"],
+  ["entries", "Entries in the latest digest"],
+  ["consumed", "Consumed hashes"],
+]);
+
+const lookup = { processors: /** @type {Stateful[]} */ ([]), turn: 0 };
+
+/**
+ * @param {string} processor
+ * @param {string} key
+ * @returns {HTMLAnchorElement}
+ */
+function linkTo(processor, key) {
+  const link = element("a", "", data(key));
+  link.href = `#${new URLSearchParams({ processor, key })}`;
+  link.addEventListener("click", () => byId("lookup-panel", HTMLElement).scrollIntoView());
+  return link;
+}
+
+/**
+ * @param {unknown} value
+ * @returns {value is Fields}
+ */
+function isFields(value) {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+/**
+ * @param {string} name
+ * @param {unknown} value
+ * @returns {Child}
+ */
+function drawValue(name, value) {
+  if (value === null || value === undefined) return element("span", "quiet", "–");
+  if (typeof value === "number") return String(value);
+  if (typeof value !== "string") return data(JSON.stringify(value));
+  const tone = TONES.get(`${name} ${value}`);
+  return tone ? pill(value, tone) : data(value);
+}
+
+/**
+ * @param {string} title
+ * @param {Fields[]} rows
+ * @returns {HTMLElement}
+ */
+function drawList(title, rows) {
+  const names = [...new Set(rows.flatMap((row) => Object.keys(row)))];
+  const cells = rows.map((row) => names.map((name) => drawValue(name, row[name])));
+  const numeric = names.filter((name) => rows.every((row) => typeof row[name] === "number"));
+  const heading = element("h3", "", `${title} `, element("span", "quiet", number(rows.length)));
+  return element("div", "", heading, element("div", "scroll tall", table(names, cells, numeric)));
+}
+
+/**
+ * A field `next`, or `NAME_next`, gives the parameter `after`, or `NAME_after`, of the next page.
+ * @param {string} name
+ * @param {unknown} cursor
+ * @returns {HTMLElement}
+ */
+function drawPager(name, cursor) {
+  const prefix = name.slice(0, -"next".length);
+  const button = element("button", "", `Next page${prefix ? ` of ${prefix.slice(0, -1)}` : ""}`);
+  button.addEventListener("click", () => {
+    const wanted = new URLSearchParams(location.hash.slice(1));
+    wanted.set(`${prefix}after`, String(cursor));
+    location.hash = String(wanted);
+  });
+  return button;
+}
+
+/**
+ * @param {unknown} view
+ * @param {boolean} isLane
+ * @returns {HTMLElement[]}
+ */
+function drawView(view, isLane) {
+  const titles = isLane ? LANE_TITLES : new Map();
+  const fields = isFields(view) ? view : { value: view };
+  const names = new Set([...titles.keys(), ...Object.keys(fields)]);
+  // `held_wakes` says all that a lane's `held` does.
+  if (isLane) names.delete("held");
+  const [facts, rest] = [element("dl", ""), /** @type {HTMLElement[]} */ ([])];
+  /** @type {(name: string, value: unknown) => void} */
+  const addFact = (name, value) => {
+    if (value === null || value === undefined) return;
+    facts.append(element("div", "", element("dt", "", name), element("dd", "", drawValue(name, value))));
+  };
+  for (const name of names) {
+    const value = fields[name];
+    if (/(^|_)next$/.test(name)) {
+      if (value !== null) rest.push(drawPager(name, value));
+    } else if (Array.isArray(value) && value.every(isFields)) {
+      if (value.length) rest.push(drawList(titles.get(name) ?? name, value));
+    } else if (isFields(value)) {
+      for (const [inner, each] of Object.entries(value)) addFact(`${name}.${inner}`, each);
+    } else {
+      addFact(name, value);
+    }
+  }
+  const json = element("pre", "");
+  for (const line of JSON.stringify(view, null, 2).split("\n")) json.append(element("div", "", line));
+  return [facts, ...rest, element("details", "", element("summary", "", "JSON"), json)];
+}
+
+/** @returns {void} */
+function suggestKey() {
+  const chosen = lookup.processors[byId("processor", HTMLSelectElement).selectedIndex];
+  byId("key", HTMLInputElement).placeholder = { groups: "Group id", lanes: "Lane" }[chosen?.type ?? ""] ?? "Key";
+}
+
+/** @returns {Promise<void>} */
+async function lookUp() {
+  const found = byId("found", HTMLElement);
+  const wanted = new URLSearchParams(location.hash.slice(1));
+  const processor = lookup.processors.find(({ name }) => name === wanted.get("processor"));
+  const [key, turn] = [wanted.get("key"), ++lookup.turn];
+  if (!processor || !key) return found.replaceChildren();
+  byId("processor", HTMLSelectElement).value = processor.name;
+  byId("key", HTMLInputElement).value = key;
+  suggestKey();
+  wanted.delete("processor");
+  found.replaceChildren(element("p", "quiet", "Looking…"));
+  /** @type {HTMLElement[]} */
+  let drawn;
+  try {
+    const view = await ask(`v1/processors/${encodeURIComponent(processor.name)}?${wanted}`, 30);
+    drawn = drawView(view, processor.type === "lanes");
+  } catch (error) {
+    const absent = error instanceof Refusal && error.status === 404;
+    drawn = [element("p", absent ? "quiet" : "bad", data(error instanceof Error ? error.message : String(error)))];
+  }
+  // A slow answer must not replace that of a later look-up.
+  if (turn === lookup.turn) found.replaceChildren(...drawn);
+}
+
+/**
+ * @param {Stateful[]} processors
+ * @returns {void}
+ */
+function startLookup(processors) {
+  lookup.processors = processors;
+  byId("lookup-panel", HTMLElement).hidden = !processors.length;
+  byId("processor", HTMLSelectElement).replaceChildren(...processors.map(({ name }) => new Option(name, name)));
+  suggestKey();
+  lookUp();
+}
+
+byId("lookup", HTMLFormElement).addEventListener("submit", (event) => {
+  event.preventDefault();
+  const [processor, key] = [byId("processor", HTMLSelectElement).value, byId("key", HTMLInputElement).value];
+  const fragment = `#${new URLSearchParams({ processor, key })}`;
+  if (location.hash === fragment) lookUp();
+  else location.hash = fragment;
+});
+byId("processor", HTMLSelectElement).addEventListener("change", suggestKey);
+addEventListener("hashchange", lookUp);
