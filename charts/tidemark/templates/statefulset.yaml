@@ -3,9 +3,6 @@
 {{- if and (hasKey $topology "keys") (not .Values.keys.existingSecret) (not .Values.extraVolumeMounts) -}}
   {{- fail "the topology has keys: put its key file in a Secret, and name that in keys.existingSecret" -}}
 {{- end -}}
-{{- if regexMatch `://[^/@]*:[^/]*@` .Values.redis.url -}}
-  {{- fail "redis.url holds a password, which every reader of the pod would see: use redis.password.existingSecret" -}}
-{{- end -}}
 # A StatefulSet for its stable names: a restarted pod has its predecessor's transactional id, and so aborts
 # what that one left open. No pod keeps anything on disk.
 apiVersion: apps/v1
@@ -33,7 +30,6 @@ spec:
     spec:
       serviceAccountName: {{ include "tidemark.serviceAccountName" . }}
       automountServiceAccountToken: false
-      # A Service named tidemark-kafka would set TIDEMARK_KAFKA_PORT, which reads as a Kafka setting.
       enableServiceLinks: false
       terminationGracePeriodSeconds: {{ .Values.terminationGracePeriodSeconds | int }}
       securityContext:
@@ -46,13 +42,25 @@ spec:
           imagePullPolicy: {{ .pullPolicy }}
           {{- end }}
           args:
-            {{- include "tidemark.args" . | nindent 12 }}
+            - run
+            - --listen=0.0.0.0:{{ .Values.http.port | int }}
+            - --instance=$(POD_NAME)
+            - --grace={{ sub (.Values.terminationGracePeriodSeconds | int) 5 }}s
+            - --log-format={{ .Values.logFormat }}
+            {{- with .Values.maxTasks }}
+            - --max-tasks={{ . | int }}
+            {{- end }}
+            {{- if $files.token }}
+            - --token-file=/run/secrets/tidemark/token
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ . | quote }}
+            {{- end }}
           env:
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
             - {name: TIDEMARK_TOPOLOGY, value: /etc/tidemark/topology.yaml}
-            - {name: TIDEMARK_BROKERS, value: {{ .Values.kafka.brokers | quote }}}
-            - {name: TIDEMARK_REDIS, value: {{ .Values.redis.url | quote }}}
+            {{- include "tidemark.serverEnv" . | nindent 12 }}
             {{- if .Values.tracing.endpoint }}
             - {name: OTEL_EXPORTER_OTLP_ENDPOINT, value: {{ .Values.tracing.endpoint | quote }}}
             - {name: OTEL_TRACES_SAMPLER, value: parentbased_traceidratio}

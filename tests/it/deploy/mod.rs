@@ -1,3 +1,12 @@
 //! Deployment: the chart, secured clusters, and the forms that Redis takes.
 
+mod api_server;
+mod chart;
 mod harness;
+mod helm;
+mod job;
+mod kubelet;
+mod pki;
+mod redis_forms;
+mod secured_broker;
+mod secured_kafka;

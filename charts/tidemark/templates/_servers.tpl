@@ -1,14 +1,15 @@
-{{/* The command line of `tidemark run`, and the Secrets behind it. */}}
+{{/* How a pod reaches Kafka and Redis, and the Secrets behind that. */}}
 
 {{/* JSON: for each file in /run/secrets/tidemark, its Secret and the key in that. */}}
 {{- define "tidemark.secretFiles" -}}
 {{- $kafka := .Values.kafka -}}
 {{- $redis := .Values.redis -}}
+{{- $isToken := and (eq $kafka.sasl.mechanism "OAUTHBEARER") (empty $kafka.sasl.oauth.tokenEndpoint) -}}
 {{- $all := dict
   "kafka-ca" (list $kafka.tls.ca.existingSecret $kafka.tls.ca.key)
   "kafka-cert" (list $kafka.tls.client.existingSecret $kafka.tls.client.certKey)
   "kafka-key" (list $kafka.tls.client.existingSecret $kafka.tls.client.keyKey)
-  "kafka-password" (list $kafka.sasl.password.existingSecret $kafka.sasl.password.key)
+  "kafka-token" (list (ternary $kafka.sasl.password.existingSecret "" $isToken) $kafka.sasl.password.key)
   "redis-ca" (list $redis.tls.ca.existingSecret $redis.tls.ca.key)
   "redis-cert" (list $redis.tls.client.existingSecret $redis.tls.client.certKey)
   "redis-key" (list $redis.tls.client.existingSecret $redis.tls.client.keyKey)
@@ -21,15 +22,15 @@
 {{- toJson $files -}}
 {{- end -}}
 
-{{- define "tidemark.args" -}}
+{{/* All of it is environment, so that `kubectl exec POD -- tidemark digest …` is let in as `run` is. */}}
+{{- define "tidemark.serverEnv" -}}
 {{- $files := include "tidemark.secretFiles" . | fromJson -}}
 {{- $dir := "/run/secrets/tidemark" -}}
 {{- $sasl := .Values.kafka.sasl -}}
 {{- $tls := .Values.kafka.tls.enabled -}}
-{{- $flags := dict "redis-ca" "redis-ca-file" "redis-cert" "redis-cert-file" "redis-key" "redis-key-file"
-  "redis-password" "redis-password-file" "token" "token-file" -}}
-
 {{- $settings := dict -}}
+{{- $secretVariable := "" -}}
+
 {{- range $file, $name := dict "kafka-ca" "ca" "kafka-cert" "certificate" "kafka-key" "key" -}}
   {{- if hasKey $files $file -}}
     {{- if not $tls }}{{ fail "kafka.tls names a Secret, but kafka.tls.enabled is false" }}{{ end -}}
@@ -37,46 +38,42 @@
   {{- end -}}
 {{- end -}}
 {{- if $sasl.mechanism -}}
-  {{- if not (hasKey $files "kafka-password") }}{{ fail "SASL needs kafka.sasl.password.existingSecret" }}{{ end -}}
-  {{- $password := printf "@%s/kafka-password" $dir -}}
+  {{- $_ := required "SASL needs kafka.sasl.password.existingSecret" $sasl.password.existingSecret -}}
   {{- $_ := set $settings "security.protocol" (ternary "SASL_SSL" "SASL_PLAINTEXT" $tls) -}}
   {{- $_ := set $settings "sasl.mechanism" $sasl.mechanism -}}
   {{- if ne $sasl.mechanism "OAUTHBEARER" -}}
     {{- $_ := set $settings "sasl.username" (required "SASL needs kafka.sasl.username" $sasl.username) -}}
-    {{- $_ := set $settings "sasl.password" $password -}}
+    {{- $secretVariable = "TIDEMARK_KAFKA_SASL_PASSWORD" -}}
   {{- else if $sasl.oauth.tokenEndpoint -}}
     {{- $_ := set $settings "sasl.oauthbearer.method" "oidc" -}}
     {{- $_ := set $settings "sasl.oauthbearer.token.endpoint.url" $sasl.oauth.tokenEndpoint -}}
     {{- $_ := set $settings "sasl.oauthbearer.client.id" (required "OAuth needs kafka.sasl.username" $sasl.username) -}}
-    {{- $_ := set $settings "sasl.oauthbearer.client.secret" $password -}}
     {{- with $sasl.oauth.scope }}{{ $_ := set $settings "sasl.oauthbearer.scope" . }}{{ end -}}
-  {{- else -}}
-    {{- $_ := set $flags "kafka-password" "kafka-token-file" -}}
+    {{- $secretVariable = "TIDEMARK_KAFKA_SASL_OAUTHBEARER_CLIENT_SECRET" -}}
   {{- end -}}
-{{- else if hasKey $files "kafka-password" -}}
+{{- else if $sasl.password.existingSecret -}}
   {{- fail "kafka.sasl names a Secret, but kafka.sasl.mechanism is empty" -}}
 {{- else if $tls -}}
   {{- $_ := set $settings "security.protocol" "SSL" -}}
 {{- end -}}
 {{- range $name, $value := .Values.kafka.settings }}{{ $_ := set $settings $name $value }}{{ end -}}
+{{- if regexMatch `://[^/@]*:.*@` .Values.redis.url -}}
+  {{- fail "redis.url holds a password, which every reader of the pod would see: use redis.password.existingSecret" -}}
+{{- end -}}
 
-- run
-- --listen=0.0.0.0:{{ .Values.http.port | int }}
-- --instance=$(POD_NAME)
-- --grace={{ sub (.Values.terminationGracePeriodSeconds | int) 5 }}s
-- --log-format={{ .Values.logFormat }}
-{{- with .Values.maxTasks }}
-- --max-tasks={{ . | int }}
-{{- end }}
+- {name: TIDEMARK_BROKERS, value: {{ .Values.kafka.brokers | quote }}}
+- {name: TIDEMARK_REDIS, value: {{ .Values.redis.url | quote }}}
 {{- range $name, $value := $settings }}
-- {{ printf "--kafka=%s=%s" $name (include "tidemark.text" $value) | quote }}
+- {name: TIDEMARK_KAFKA_{{ upper $name | replace "." "_" }}, value: {{ include "tidemark.text" $value | quote }}}
 {{- end }}
-{{- range $file, $flag := $flags }}
+{{- with $secretVariable }}
+- name: {{ . }}
+  valueFrom:
+    secretKeyRef: {name: {{ $sasl.password.existingSecret | quote }}, key: {{ $sasl.password.key | quote }}}
+{{- end }}
+{{- range $file := list "kafka-token" "redis-ca" "redis-cert" "redis-key" "redis-password" }}
 {{- if hasKey $files $file }}
-- --{{ $flag }}={{ $dir }}/{{ $file }}
+- {name: TIDEMARK_{{ upper $file | replace "-" "_" }}_FILE, value: {{ $dir }}/{{ $file }}}
 {{- end }}
-{{- end }}
-{{- range .Values.extraArgs }}
-- {{ . | quote }}
 {{- end }}
 {{- end -}}

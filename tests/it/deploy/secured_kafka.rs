@@ -1,0 +1,119 @@
+//! The job on a broker with SASL_SSL and the least ACLs.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::process::Command;
+use std::{fs, thread};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::json;
+
+use super::job::run_job;
+use super::pki::pem;
+use super::secured_broker::{BROKER, NOBODY, PASSWORD, USER, token};
+use crate::support::{App, Instance, get, output};
+
+/// Adds SASL_SSL with `settings` on top.
+fn secured(mut command: Command, settings: &[&str]) -> Command {
+    let ca = format!("ssl.ca.location={}", pem("ca.crt"));
+    for setting in ["security.protocol=SASL_SSL", &ca].iter().chain(settings) {
+        command.args(["--kafka", setting]);
+    }
+    command
+}
+
+fn plain(command: Command, user: &str, password: &str) -> Command {
+    let mut command = secured(command, &["sasl.mechanism=PLAIN", &format!("sasl.username={user}")]);
+    command.env("TIDEMARK_KAFKA_SASL_PASSWORD", password);
+    command
+}
+
+/// A token endpoint for OAuth's client-credentials flow. Returns its URL.
+fn serve_tokens() -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/token", listener.local_addr().unwrap());
+    let credentials = STANDARD.encode(format!("{USER}:{PASSWORD}"));
+    let granted = json!({"access_token": token(), "token_type": "Bearer"}).to_string();
+    thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let mut reader = BufReader::new(&stream);
+            let head: Vec<_> =
+                (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+            let length = head.iter().find_map(|line| line.strip_prefix("Content-Length: ")?.parse().ok());
+            let _ = reader.read_exact(&mut vec![0; length.unwrap_or(0)]);
+            let known = head.iter().any(|line| line.ends_with(&credentials));
+            let (status, body) = if known { ("200 OK", granted.as_str()) } else { ("401 Unauthorized", "{}") };
+            let _ = write!(stream, "HTTP/1.0 {status}\r\nContent-Type: application/json\r\n\r\n{body}");
+        }
+    });
+    url
+}
+
+#[test]
+fn the_job_runs_with_each_mechanism_and_only_the_described_acls() {
+    let app = BROKER.app();
+    BROKER.grant(&app);
+    let file = |name: &str, text: String| fs::write(app.dir.path().join(name), text).unwrap();
+    let token = token();
+    file("password", format!("{PASSWORD}\n"));
+    file("token", format!("{token}\n"));
+    file(
+        "client.properties",
+        format!("sasl.mechanism=SCRAM-SHA-256\r\nsasl.username={USER}\r\nsasl.password={PASSWORD}\r\n"),
+    );
+    let (user, client) = (format!("sasl.username={USER}"), format!("sasl.oauthbearer.client.id={USER}"));
+    let endpoint = format!("sasl.oauthbearer.token.endpoint.url={}", serve_tokens());
+    let oauth = "sasl.mechanism=OAUTHBEARER";
+    let oidc = [oauth, "sasl.oauthbearer.method=oidc", &endpoint, &client, "sasl.oauthbearer.client.secret=@password"];
+
+    let run = |args: &[&str]| app.run_command(args);
+    for (name, command) in [
+        ("plain-from-the-environment", plain(run(&[]), USER, PASSWORD)),
+        ("scram-from-properties", secured(run(&["--kafka-config", "client.properties"]), &[])),
+        ("scram-from-a-file", secured(run(&[]), &["sasl.mechanism=SCRAM-SHA-512", &user, "sasl.password=@password"])),
+        ("oauth-from-a-file", secured(run(&["--kafka-token-file", "token"]), &[oauth])),
+        ("oauth-from-an-endpoint", secured(run(&[]), &oidc)),
+    ] {
+        let instance = Instance::spawn(name, command);
+        run_job(&app, &instance, name);
+        assert!(instance.terminate().success());
+        assert!(!instance.log().contains(PASSWORD) && !instance.log().contains(&token), "{name} logged a secret");
+    }
+    assert_eq!(BROKER.denials(USER), Vec::<String>::new());
+}
+
+/// `run` must say `cause` and not be ready, and `send` must fail with it. Neither may show `password`.
+fn assert_refused(app: &App, secure: impl Fn(Command) -> Command, cause: &str, password: &str) {
+    let instance = Instance::spawn("a refused instance", secure(app.run_command(&[])));
+    instance.wait_until(cause, || instance.log().to_lowercase().contains(cause).then_some(()));
+    assert!(!get(instance.address(), "/readyz", &[]).is_ok_and(|answer| answer.status == 200));
+
+    let line = json!({"topic": app.topic("wakes"), "key": "k", "headers": {}, "payload": "{}"});
+    let sent = output(secure(app.command(&["send"])), line.to_string());
+    assert!(sent.code == 1 && sent.stderr.to_lowercase().contains(cause), "{sent:#?}");
+    assert!(!instance.log().contains(password) && !sent.stderr.contains(password));
+}
+
+#[test]
+fn a_wrong_password_is_named_and_not_shown() {
+    let wrong = "wr0ng-passw0rd";
+    assert_refused(&BROKER.app(), |command| plain(command, USER, wrong), "invalid username or password", wrong);
+}
+
+#[test]
+fn a_broker_of_an_unknown_authority_is_refused() {
+    let stranger = format!("ssl.ca.location={}", pem("stranger.crt"));
+    let secure = |command| {
+        let mut command = plain(command, USER, PASSWORD);
+        command.args(["--kafka", &stranger]);
+        command
+    };
+    assert_refused(&BROKER.app(), secure, "certificate", PASSWORD);
+}
+
+#[test]
+fn a_missing_acl_is_named() {
+    assert_refused(&BROKER.app(), |command| plain(command, NOBODY, PASSWORD), "authoriz", PASSWORD);
+    assert!(!BROKER.denials(NOBODY).is_empty());
+}
