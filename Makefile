@@ -8,7 +8,7 @@ NEED := @tests/services/install.sh
 # Through env, because some versions of make look for a program on the PATH that they started with.
 CARGO := env cargo
 
-.PHONY: help demo test lint services services-down chaos bench bench-micro
+.PHONY: help demo test test-install lint services services-down chaos bench bench-micro
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -16,17 +16,24 @@ help: ## List the targets
 
 demo: ## Show a forged result and a held entry, with no servers
 	$(NEED) build
-	$(CARGO) run --locked --quiet -- demo
+	$(CARGO) run --locked --bin tidemark -- demo
 
-test: ## Run every test, on real servers
-	$(NEED) build kafka redis kcat
-	$(CARGO) test --locked
+test: ## Run every test on real servers, with a short fault test
+	$(NEED) build kafka redis valkey kcat openssl python helm kubernetes prometheus jaeger chromium
+	$(CARGO) test --locked --no-fail-fast
 
-lint: ## Check format and lints
-	$(NEED) build lint
+test-install: ## Install the last commit from git and from its crate, and run the demo
+	$(NEED) build
+	tests/it/deploy/install.sh
+
+lint: ## Check the format, lints and types of every language here
+	$(NEED) build lint java node
 	$(CARGO) fmt --check
 	$(CARGO) clippy --locked --all-targets --all-features -- -D warnings
-	shellcheck -x tests/services/*.sh
+	shellcheck -x .ci/run $$(find tests benches -name target -prune -o -name '*.sh' -print)
+	luacheck --quiet --std lua51 --read-globals redis KEYS ARGV -- src/store
+	npm ci --silent --no-audit --no-fund --prefix src/http/page && npm run --silent --prefix src/http/page lint
+	mvn -B -q -f benches/peer/pom.xml
 
 services: ## Start Kafka and Redis on loopback, at their usual ports
 	$(NEED) kafka redis kcat

@@ -83,6 +83,7 @@ part_lint() {
     rustup component add rustfmt clippy
   fi
   have shellcheck || debian shellcheck
+  have luacheck || debian lua-check
 }
 
 part_java() {
@@ -118,7 +119,12 @@ part_valkey() { have valkey-server || conda valkey valkey-server valkey-server; 
 part_helm() { have helm || conda helm kubernetes-helm helm; }
 part_jaeger() { have jaeger-all-in-one || conda jaeger jaeger-all-in-one jaeger-all-in-one; }
 part_chromium() { { have chromium && have chromedriver; } || debian chromium chromium-driver; }
-part_node() { have npm || debian nodejs npm; }
+part_python() { have python3 || debian python3; }
+
+part_node() {
+  have npm && at_least "$(node --version | tr -d v)" 20.19 && return
+  conda node 'nodejs>=20.19' node npm
+}
 
 part_prometheus() {
   have prometheus || unpack prometheus

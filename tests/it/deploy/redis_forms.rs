@@ -80,7 +80,8 @@ fn one_node(program: &'static str) {
 fn sentinel(program: &'static str) {
     let mut app = App::new("require");
     let [master, replica] = [(); 2].map(|()| Node::data(program, &app, &[]));
-    let sentinel = Node::start(program, &app, "On each Sentinel", &["--sentinel"]);
+    let mut sentinel = Node::start(program, &app, "On each Sentinel", &["--sentinel"]);
+    sentinel.redis.demand_login();
     app.redis_url = format!("rediss+sentinel://tidemark@127.0.0.1:{}/{}", sentinel.tls_port, Sentinels::NAME);
     let sentinels = Sentinels::join([master.redis, replica.redis], sentinel.redis, master.tls_port);
     let instance = start(&app, PASSWORD);

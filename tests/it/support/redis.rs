@@ -10,6 +10,8 @@ pub struct Redis {
     pub process: Process,
     /// Holds dump.rdb, which only `SAVE` writes and a restart loads.
     pub dir: TempDir,
+    /// What stands before the host in its URL.
+    login: String,
     program: &'static str,
     args: Vec<String>,
 }
@@ -25,13 +27,20 @@ impl Redis {
         // Sentinel insists on a file that it can rewrite.
         std::fs::write(dir.path().join("server.conf"), "").unwrap();
         let args: Vec<_> = args.iter().map(|&arg| arg.into()).collect();
-        let redis = Self { process: launch(program, port, &dir, &args), port, dir, program, args };
+        let redis =
+            Self { process: launch(program, port, &dir, &args), port, dir, login: String::new(), program, args };
         redis.wait_ready();
         redis
     }
 
     pub fn url(&self) -> String {
-        format!("redis://127.0.0.1:{}", self.port)
+        format!("redis://{}127.0.0.1:{}", self.login, self.port)
+    }
+
+    /// Closes the server to whoever does not log in. `url` has the default user's password from now on.
+    pub fn demand_login(&mut self) {
+        self.command::<()>(&["ACL", "SETUSER", "default", ">admin"]);
+        self.login = ":admin@".into();
     }
 
     pub fn connection(&self) -> RedisResult<Connection> {
