@@ -49,7 +49,7 @@ function visible(text) {
  * @returns {HTMLElement}
  */
 function data(text) {
-  return element("bdi", "", text);
+  return element("bdi", text.length > 28 ? "long" : "", text);
 }
 
 /**
