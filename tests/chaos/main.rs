@@ -1,3 +1,143 @@
-//! Real instances and servers under seeded faults.
+//! Three instances on real Kafka and Redis, under a steady load and seeded faults, judged by an independent checker.
+//!
+//! With no arguments it is a short run, part of `make test`. `make chaos` gives it `--full`.
 
-fn main() {}
+mod evidence;
+mod job;
+mod lanes;
+mod load;
+mod options;
+mod plan;
+mod rig;
+mod state;
+#[path = "../it/support/mod.rs"]
+mod support;
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread::{self, sleep};
+use std::time::{Duration, Instant};
+
+use crate::evidence::Evidence;
+use crate::job::Outputs;
+use crate::load::{Dials, Load};
+use crate::options::Options;
+use crate::rig::{APP, OnPanic, Rig, lock};
+use crate::support::{PATIENCE, Redis, repository};
+
+/// The share of the load that is kept for after the last fault, so that every shard is used once more.
+const KEPT_BACK: f64 = 0.05;
+
+fn main() -> ExitCode {
+    let Some(options) = Options::read() else { return ExitCode::SUCCESS };
+    let logs = repository().join(format!("target/chaos/{}", options.seed));
+    let _ = fs::remove_dir_all(&logs);
+    fs::create_dir_all(&logs).unwrap();
+    let advise = || eprintln!("The logs are in {}. For the same faults again: {options}", logs.display());
+    let _advice = OnPanic(advise);
+    let (journal, start) = (File::create(logs.join("faults.log")).unwrap(), Instant::now());
+    let tell = |what: &str| {
+        let line = format!("{:.3} {:>4}s {what}\n", jiff::Timestamp::now(), start.elapsed().as_secs());
+        eprint!("{line}");
+        let _ = (&journal).write_all(line.as_bytes());
+    };
+    tell(&format!("chaos {options}"));
+
+    let (rig, load, dials) = (Rig::start(options.timeout, &logs), Load::of_at_least(options.records), Dials::default());
+    let (faults, acks) = thread::scope(|scope| {
+        let _stop = OnPanic(|| dials.stop.store(true, Relaxed));
+        let consumer = scope.spawn(|| load::consume(&rig.client, &dials));
+        let sender = scope.spawn(|| load.send(&rig.client, &dials));
+        let faults = inflict(&rig, &options, &load, &dials, &tell);
+        sender.join().unwrap();
+        tell("all is sent; waiting for the last outputs");
+        wait_for_outputs(&rig, &load, &dials);
+        dials.stop.store(true, Relaxed);
+        (faults, consumer.join().unwrap())
+    });
+    rig.stop_instances();
+
+    let evidence = Evidence::gather(&rig);
+    let (mut findings, mut spare, mut compared) = (evidence.check(&load, &acks), Redis::start(&[]), 0);
+    let proof = findings.is_clean().then(|| evidence.prove_the_checker(&load, &acks));
+    for (number, snapshot) in lock(&rig.snapshots).iter().enumerate() {
+        for shard in state::saved_shards(&mut spare, snapshot) {
+            compared += usize::from(shard.fence.is_some());
+            evidence.logs.compare(&shard, false, &format!("in snapshot {number}"), &mut findings);
+        }
+    }
+    let (claims, batches): (Vec<_>, Vec<_>) = evidence.logs.checkpoints.iter().partition(|point| point.says.claim);
+    tell(&format!("checked {} batches under {} claims, and {compared} saved shards", batches.len(), claims.len()));
+    proof.inspect(|count| tell(&format!("the checker caught all {count} kinds of doctored evidence")));
+    findings.examples.iter().for_each(|example| tell(example));
+
+    let panics = panics(&logs);
+    panics.iter().for_each(|line| tell(line));
+    let passed = findings.is_clean() && panics.is_empty();
+    if passed && !options.keep_logs {
+        fs::remove_dir_all(&logs).unwrap();
+    } else {
+        advise();
+    }
+    let _ = writeln!(io::stdout(), "faults={faults} records={} {findings}", load.records() + acks.len());
+    if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// Does every fault of the plan, and after each burst waits for the instances to recover by themselves.
+fn inflict(rig: &Rig, options: &Options, load: &Load, dials: &Dials, tell: &(impl Fn(&str) + Sync)) -> usize {
+    rig.wait_until_healthy();
+    let (start, mut done) = (Instant::now(), 0);
+    for burst in plan::bursts(options.seed, options.faults) {
+        // The load is spread over the time that the remaining faults are likely to take.
+        let seconds_a_fault = (start.elapsed().as_secs_f64() + 12.0) / (done + 4) as f64;
+        let unsent = load.records() as f64 * (1.0 - KEPT_BACK) - dials.sent.load(Relaxed) as f64;
+        dials.rate.store((unsent / (seconds_a_fault * (options.faults - done) as f64)) as u64, Relaxed);
+        sleep(Duration::from_secs(1));
+
+        thread::scope(|scope| {
+            for fault in &burst {
+                scope.spawn(|| {
+                    sleep(fault.delay);
+                    rig.inflict(fault, tell);
+                });
+            }
+        });
+        rig.wait_until_healthy();
+        done += burst.len();
+        let (sent, consumed) = (dials.sent.load(Relaxed), dials.consumed.load(Relaxed));
+        tell(&format!("recovered: {done} faults, {sent} records sent, {consumed} lane entries consumed"));
+    }
+    dials.rate.store(u64::MAX, Relaxed);
+    done
+}
+
+/// Returns when nothing is owed, or when nothing more has come for long. The checker then says what is missing.
+fn wait_for_outputs(rig: &Rig, load: &Load, dials: &Dials) {
+    let revisions: u64 = (0..load.workload.groups).map(|group| load.workload.revisions(group)).sum();
+    let (mut best, mut moved) = ((0, 0), Instant::now());
+    while moved.elapsed() < PATIENCE / 2 {
+        let consumed = dials.consumed.load(Relaxed);
+        let delivered = consumed >= load.wakes + load.workload.groups;
+        let ledger = if delivered { Outputs::read(&rig.client, APP).ledger.len() as u64 } else { 0 };
+        if ledger >= revisions {
+            return;
+        }
+        if (consumed, ledger) > best {
+            (best, moved) = ((consumed, ledger), Instant::now());
+        }
+        sleep(Duration::from_millis(250));
+    }
+    rig.save_tasks();
+}
+
+/// A panicked actor is rebuilt and loses nothing, so only the logs show it.
+fn panics(logs: &Path) -> Vec<String> {
+    let of = |file: fs::DirEntry| {
+        let log = fs::read_to_string(file.path()).ok()?;
+        Some(format!("{}: {}", file.path().display(), log.lines().find(|line| line.contains("panicked"))?))
+    };
+    fs::read_dir(logs).unwrap().flatten().filter_map(of).collect()
+}

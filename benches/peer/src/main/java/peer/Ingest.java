@@ -10,7 +10,7 @@ import org.apache.kafka.streams.processor.api.RecordMetadata;
 
 /** Decodes and verifies each record, and sends a fact on to its group. */
 final class Ingest implements Processor<byte[], byte[], byte[], byte[]> {
-  private static final int REMEMBERED = 1024;
+  private static final int REMEMBERED = 4096;
 
   private final Judge judge;
   private final Runnable onRecord;

@@ -48,7 +48,7 @@ final class Job {
     ByteArraySerializer out = new ByteArraySerializer();
     Topology topology =
         new Topology()
-            .addSource("responses", in, in, settings.getProperty("job.source"))
+            .addSource("responses", in, in, settings.getProperty("job.source").split(","))
             .addProcessor("ingest", () -> new Ingest(trust, onRecord), "responses")
             .addSink(FACTS, application + "-" + FACTS, out, out, "ingest")
             .addSink(DEAD_LETTERS, application + "-" + DEAD_LETTERS, out, out, "ingest")

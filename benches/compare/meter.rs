@@ -1,0 +1,141 @@
+//! CPU time and memory as the kernel counts them, and the moment at which a backlog was worked off.
+
+use std::fs;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::{Offset, TopicPartitionList};
+
+use crate::bench::{Bench, PARTITIONS};
+use crate::contender::{Contender, Job, Running};
+use crate::job::Workload;
+use crate::options::Side;
+use crate::support::{Client, PATIENCE, Process, tool};
+
+/// User and system time of all threads, in seconds.
+pub fn cpu(pid: u32) -> f64 {
+    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    // SAFETY: both calls only write to the variables that they are given.
+    let read =
+        unsafe { libc::clock_getcpuclockid(pid as i32, &mut clock) == 0 && libc::clock_gettime(clock, &mut time) == 0 };
+    assert!(read, "process {pid} is gone");
+    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
+}
+
+/// The most that the process has had resident, in MB.
+pub fn peak_mb(pid: u32) -> f64 {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let kib = status.split("VmHWM:").nth(1).and_then(|rest| rest.split_whitespace().next()).expect("the process runs");
+    kib.parse::<f64>().unwrap() * 1024.0 / 1e6
+}
+
+/// Sums of offsets, which are cheap enough to ask for while a measurement runs.
+pub struct Offsets(BaseConsumer, TopicPartitionList);
+
+impl Offsets {
+    fn new(kafka: &Client, group: &str, isolation: &str, topic: &str) -> Self {
+        let (mut config, mut all) = (kafka.config(), TopicPartitionList::new());
+        config.set("group.id", group).set("isolation.level", isolation).set("enable.auto.commit", "false");
+        (0..PARTITIONS).for_each(|partition| all.add_partition_offset(topic, partition, Offset::End).unwrap());
+        Self(config.create().unwrap(), all)
+    }
+
+    /// Up to where `topic` is committed.
+    pub fn written(kafka: &Client, topic: &str) -> impl Fn() -> i64 + use<> {
+        let Self(consumer, all) = Self::new(kafka, "meter", "read_committed", topic);
+        move || sum(consumer.offsets_for_times(all.clone(), PATIENCE).ok())
+    }
+
+    /// Up to where `group` has committed its reading of `topic`.
+    pub fn read(kafka: &Client, group: &str, topic: &str) -> impl Fn() -> i64 + use<> {
+        let Self(consumer, all) = Self::new(kafka, group, "read_uncommitted", topic);
+        move || sum(consumer.committed_offsets(all.clone(), PATIENCE).ok())
+    }
+}
+
+fn sum(offsets: Option<TopicPartitionList>) -> i64 {
+    let offsets = offsets.unwrap_or_default();
+    offsets.elements().iter().map(|partition| partition.offset().to_raw().unwrap_or(0).max(0)).sum()
+}
+
+/// What a run cost, in seconds.
+#[derive(Clone, Copy)]
+pub struct Cost {
+    pub process: f64,
+    pub redis: f64,
+    pub broker: f64,
+    pub wall: f64,
+}
+
+pub struct Meter {
+    pids: [u32; 3],
+    start: Instant,
+    before: [f64; 3],
+    _perf: Option<Perf>,
+}
+
+struct Perf(Process);
+
+impl Drop for Perf {
+    fn drop(&mut self) {
+        self.0.signal(libc::SIGINT);
+        self.0.wait();
+        eprint!("{}", self.0.log());
+    }
+}
+
+impl Meter {
+    pub fn start(bench: &Bench, job: &Job, pid: u32, side: Side) -> Self {
+        let perf = bench.options.perf.as_ref().filter(|_| side == Side::Tidemark).map(|args| {
+            let mut perf = tool("perf");
+            perf.args(args.split_whitespace()).args(["-p", &pid.to_string()]);
+            Perf(Process::spawn("perf", perf))
+        });
+        let pids = [pid, job.redis.process.pid(), bench.kafka().process.pid()];
+        Self { pids, start: Instant::now(), before: pids.map(cpu), _perf: perf }
+    }
+
+    /// Watches `progress` until it rests at `goal` or above and `passes`, which is told when it has its last chance.
+    /// The cost is that up to the last real step, not up to the end of the watch.
+    pub fn until(self, goal: i64, progress: impl Fn() -> i64, passes: impl Fn(bool) -> bool) -> Cost {
+        // Idle commits move offsets a little, past transaction markers.
+        const SLACK: i64 = 2 * PARTITIONS as i64;
+        let (mut samples, mut reached, mut moved) = (Vec::new(), 0, Instant::now());
+        loop {
+            let now = progress();
+            samples.push((now, self.start.elapsed().as_secs_f64(), self.pids.map(cpu)));
+            if now > reached + SLACK {
+                (reached, moved) = (now, Instant::now());
+            }
+            let stalled = moved.elapsed() > PATIENCE / 2;
+            if (stalled || now >= goal && moved.elapsed() > Duration::from_millis(1200)) && passes(stalled) {
+                break;
+            }
+            sleep(Duration::from_millis(25));
+        }
+        let end = samples.last().unwrap().0;
+        let last = samples.iter().position(|sample| sample.0 >= goal.max(end - SLACK)).expect("the goal was reached");
+        // A little longer for CPU, as tidemark writes Redis after it commits.
+        let spent = samples[(last + 4).min(samples.len() - 1)].2;
+        let [process, redis, broker] = [0, 1, 2].map(|which| spent[which] - self.before[which]);
+        Cost { process, redis, broker, wall: samples[last].1 }
+    }
+}
+
+/// Starts the contender on a job whose whole input is waiting, and returns once its output has passed the checker.
+pub fn work_off(bench: &Bench, contender: &Contender, job: &Job, workload: &Workload) -> (Running, Cost) {
+    let written = Offsets::written(&job.kafka, &job.topic("ledger"));
+    // Connects now, not in the measurement.
+    assert_eq!(written(), 0, "the ledger is not new");
+    let running = contender.start(bench, job);
+    running.wait_for_work();
+    let mut meter = Meter::start(bench, job, running.pid(), contender.side);
+    if contender.side == Side::Tidemark {
+        // It may have begun a moment ago, so its start is charged to it. The peer's is not.
+        meter.before[..2].fill(0.0);
+    }
+    let revisions: u64 = (0..workload.groups).map(|group| workload.revisions(group)).sum();
+    let cost = meter.until(revisions as i64, written, |last_chance| job.passes(workload, last_chance));
+    (running, cost)
+}

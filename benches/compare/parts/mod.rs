@@ -1,0 +1,30 @@
+//! The measurements, one module for each kind.
+
+mod lanes;
+mod latency;
+mod limits;
+mod outage;
+mod replay;
+mod state;
+mod throughput;
+
+use crate::bench::Bench;
+use crate::options::Part;
+
+pub fn run(part: Part, bench: &Bench) {
+    eprintln!("{}:", part.name());
+    match part {
+        Part::Signed => throughput::signed(bench),
+        Part::Unsigned => throughput::unsigned(bench),
+        Part::Latency => latency::run(bench),
+        Part::State => state::memory_and_takeover(bench),
+        Part::Limits => limits::run(bench),
+        Part::Handoff => state::handoff(bench),
+        Part::Lanes => lanes::run(bench),
+        Part::Replay => replay::run(bench),
+        Part::Threads => throughput::threads(bench),
+        Part::Tracing => throughput::tracing(bench),
+        Part::Tenfold => throughput::tenfold(bench),
+        Part::Outage => outage::run(bench),
+    }
+}

@@ -1,0 +1,113 @@
+//! The steady load: agents' events and wakes going in, and a consumer that acks what the digests show.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use rdkafka::{Message, Offset};
+use serde_json::json;
+
+use crate::job::{GROUP_SIZE, Workload, consumer};
+use crate::lanes::Digest;
+use crate::rig::APP;
+use crate::support::{Client, Event};
+
+/// One record in so many is a wake.
+const WAKE_EVERY: usize = 20;
+
+#[derive(Clone, Copy)]
+pub struct Load {
+    pub workload: Workload,
+    pub wakes: usize,
+}
+
+/// What the load's threads and the main one tell each other.
+#[derive(Default)]
+pub struct Dials {
+    /// Records a second.
+    pub rate: AtomicU64,
+    pub sent: AtomicUsize,
+    /// The entries that the digests show as consumed, in all lanes.
+    pub consumed: AtomicUsize,
+    pub stop: AtomicBool,
+}
+
+impl Load {
+    pub fn of_at_least(records: usize) -> Self {
+        let wakes = records / WAKE_EVERY;
+        let groups = (records - wakes).div_ceil(3 * GROUP_SIZE);
+        Self { workload: Workload { groups, frames: 2, signed: true, deadlines: true }, wakes }
+    }
+
+    pub fn records(&self) -> usize {
+        self.workload.records() + self.wakes
+    }
+
+    /// These wakes have no locator.
+    pub fn is_held(wake: usize) -> bool {
+        wake % 101 == 50
+    }
+
+    pub fn wake_id(wake: usize) -> String {
+        format!("wake-{wake}")
+    }
+
+    fn wake(wake: usize) -> Event {
+        let (lane, id) = (Workload::lane_name(wake), Self::wake_id(wake));
+        let locator = (!Self::is_held(wake)).then(|| json!({"path": "tides.md"}));
+        let data =
+            json!({"lane": lane, "kind": "note", "id": id, "summary": "Read it", "locator": locator, "hash": "1"});
+        Event::new("dev.tidemark.wake.v1", &lane, data).with("id", id)
+    }
+
+    /// Sends everything, at the rate on the dial.
+    pub fn send(&self, kafka: &Client, dials: &Dials) {
+        let (producer, mut wakes) = (kafka.producer(), 0..self.wakes);
+        let (mut credit, mut topped_up) = (0.0, Instant::now());
+        for (count, event) in self.workload.windows().flat_map(|make| make()).enumerate() {
+            while credit < 1.0 {
+                if dials.stop.load(Relaxed) {
+                    return;
+                }
+                sleep(Duration::from_millis(10));
+                credit += std::mem::replace(&mut topped_up, Instant::now()).elapsed().as_secs_f64()
+                    * dials.rate.load(Relaxed) as f64;
+            }
+            producer.send("responses", &event);
+            let wake = if count.is_multiple_of(WAKE_EVERY - 1) { wakes.next() } else { None };
+            wake.inspect(|&wake| producer.send("wakes", &Self::wake(wake)));
+            credit -= 1.0 + f64::from(wake.is_some());
+            dials.sent.fetch_add(1 + usize::from(wake.is_some()), Relaxed);
+        }
+        wakes.for_each(|wake| producer.send("wakes", &Self::wake(wake)));
+        producer.flush();
+    }
+}
+
+/// Acks each digest's entries and releases each held one, exactly once, so that a lost ack stalls its lane or leaves
+/// a watermark missing. Returns the ids of its acks.
+pub fn consume(kafka: &Client, dials: &Dials) -> Vec<String> {
+    let ((digests, _), producer) = (consumer(kafka, &format!("{APP}-digests"), Offset::Beginning), kafka.producer());
+    let (mut acks, mut released) = (Vec::new(), HashSet::new());
+    let mut lanes = HashMap::<String, (u64, u64)>::new();
+    while !dials.stop.load(Relaxed) {
+        let Some(Ok(message)) = digests.poll(Duration::from_millis(100)) else { continue };
+        let digest: Digest = serde_json::from_slice(message.payload().unwrap()).unwrap();
+        let (lane, (acked, consumed)) = (&digest.lane, lanes.entry(digest.lane.clone()).or_default());
+        dials.consumed.fetch_add(digest.consumed_seq.saturating_sub(*consumed) as usize, Relaxed);
+        *consumed = digest.consumed_seq.max(*consumed);
+        for held in digest.held.iter().filter(|held| released.insert((lane.clone(), held.seq))) {
+            let data = json!({"lane": lane, "seq": held.seq, "locator": {"path": "found.md"}});
+            producer.send("acks", &Event::new("dev.tidemark.release.v1", lane, data).signed("operator-1"));
+        }
+        if digest.ack.upto > *acked {
+            *acked = digest.ack.upto;
+            let data = json!({"lane": lane, "upto": digest.ack.upto, "digest": digest.revision});
+            let ack = Event::new("dev.tidemark.ack.v1", lane, data);
+            producer.send("acks", &ack);
+            acks.push(ack.attributes["id"].clone());
+        }
+    }
+    acks
+}

@@ -1,0 +1,63 @@
+//! The command line, which must also bear whatever `cargo test` passes to every test program.
+
+use std::time::Duration;
+use std::{env, fmt, process};
+
+const USAGE: &str = "usage: chaos [--full] [--seed N] [--faults N] [--records N] [--timeout-ms N] [--keep-logs]";
+
+/// Enough for a group with a deadline, a forgery and a held wake.
+const FEWEST_RECORDS: usize = 5_000;
+
+pub struct Options {
+    pub seed: u64,
+    pub faults: usize,
+    pub records: usize,
+    /// Of the consumer group's sessions and of transactions.
+    pub timeout: Duration,
+    pub keep_logs: bool,
+}
+
+impl Options {
+    /// `None` if libtest's arguments leave this test out.
+    pub fn read() -> Option<Self> {
+        let full = env::args().any(|arg| arg == "--full");
+        let (faults, records) = if full { (200, 1_000_000) } else { (12, 15_000) };
+        let seed = if full { fastrand::u32(..).into() } else { 1 };
+        let mut options = Self { seed, faults, records, timeout: Duration::from_secs(3), keep_logs: false };
+        let (mut words, mut filters) = (env::args().skip(1), Vec::new());
+        while let Some(word) = words.next() {
+            let (flag, attached) = word.split_once('=').map_or((&*word, None), |(flag, value)| (flag, Some(value)));
+            let mut value = || attached.map(str::to_owned).or_else(|| words.next()).unwrap_or_default();
+            let mut number = || value().parse::<u64>().unwrap_or_else(|_| refuse(&format!("{flag} takes a number")));
+            match flag {
+                "--seed" => options.seed = number(),
+                "--faults" => options.faults = number() as usize,
+                "--records" => options.records = number() as usize,
+                "--timeout-ms" => options.timeout = Duration::from_millis(number()),
+                "--keep-logs" => options.keep_logs = true,
+                "--help" | "-h" => refuse("A short run by default; --full is 200 faults over 1,000,000 records."),
+                "--list" | "--ignored" | "--bench" => return None,
+                "--skip" if value() == "chaos" => return None,
+                "--test-threads" | "--format" | "--color" | "--logfile" | "--shuffle-seed" | "-Z" => drop(value()),
+                _ if flag.starts_with('-') => {}
+                _ => filters.push(word),
+            }
+        }
+        if options.records < FEWEST_RECORDS {
+            refuse(&format!("--records must be at least {FEWEST_RECORDS}"));
+        }
+        (filters.is_empty() || filters.iter().any(|filter| filter == "chaos")).then_some(options)
+    }
+}
+
+fn refuse(why: &str) -> ! {
+    eprintln!("{why}\n{USAGE}");
+    process::exit(2)
+}
+
+impl fmt::Display for Options {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let Self { seed, faults, records, timeout, .. } = self;
+        write!(out, "--seed {seed} --faults {faults} --records {records} --timeout-ms {}", timeout.as_millis())
+    }
+}
