@@ -71,7 +71,7 @@ part_build() {
   if have rustup && rustup toolchain install "$rust" --profile minimal -c rustfmt -c clippy --no-self-update; then
     ln -sf "$(dirname "$(rustup which --toolchain "$rust" rustc)")"/* "$tools/bin/"
   else
-    conda rust "rust>=$rust" cargo rustc rustdoc rustfmt cargo-fmt cargo-clippy clippy-driver
+    conda rust "rust=$rust" cargo rustc rustdoc rustfmt cargo-fmt cargo-clippy clippy-driver
   fi
   hash -r
   has_rust || die "tidemark needs Rust $rust or later"
