@@ -70,11 +70,11 @@ part_build() {
   has_rust && return
   if have rustup && rustup toolchain install "$rust" --profile minimal -c rustfmt -c clippy --no-self-update; then
     ln -sf "$(dirname "$(rustup which --toolchain "$rust" rustc)")"/* "$tools/bin/"
-  else
+  elif have micromamba || have mamba || have conda; then
     conda rust "rust=$rust" cargo rustc rustdoc rustfmt cargo-fmt cargo-clippy clippy-driver
   fi
   hash -r
-  has_rust || die "tidemark needs Rust $rust or later"
+  has_rust || die "tidemark needs Rust $rust or later. Install rustup or micromamba, and this script does the rest."
 }
 
 part_lint() {
