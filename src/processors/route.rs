@@ -128,3 +128,59 @@ impl Router for Route {
         self.rules.iter().find(|(when, _)| fits(when)).map(|(_, port)| *port)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::Registry;
+    use crate::testing::{Driver, Input};
+
+    fn driver(options: &str) -> Result<Driver, String> {
+        let topology = format!(
+            "application: app\ndead_letter: dead\nkeys: {{file: keys.json}}\n\
+             sources: {{in: {{topic: in, trust: prefer}}}}\n\
+             processors:\n  split: {{type: route, inputs: [in], {options}}}\n  \
+               groups: {{type: groups, inputs: [split.a]}}\n\
+             sinks:\n  a: {{topic: a, inputs: [split.a]}}\n  b: {{topic: b, inputs: [split.b]}}\n  \
+               ledger: {{topic: ledger, inputs: [groups.ledger]}}"
+        );
+        Driver::new(&topology, &Registry::default()).map_err(|why| why.to_string())
+    }
+
+    #[test]
+    fn the_first_route_that_fits_takes_the_event() {
+        let routes = "routes: [{port: a, when: {type: x.*, subject: [007, true]}}, {port: b, when: {subject: null}}, \
+                      {port: a, when: {type: y}}]";
+        let mut driver = driver(routes).unwrap();
+        let cases =
+            [("x.1", "007", "a"), ("x.2", "true", "a"), ("x.1", "7", ""), ("y", "", "b"), ("y", "s", "a"), ("yy", "s", "")];
+        for (ty, subject, port) in cases {
+            driver.send("in", Input::new(ty).attribute("subject", subject)).unwrap();
+            let reached: String = ["a", "b"].map(|topic| topic.repeat(driver.take(topic).unwrap().len())).concat();
+            assert_eq!(reached, port, "{ty} {subject}");
+        }
+    }
+
+    #[test]
+    fn a_verdict_travels_through_and_a_rejected_event_reaches_no_sink() {
+        let mut driver = driver("routes: [{port: a, when: {groupid: g}}, {port: b}]").unwrap();
+        let attributes = [("groupid", "g"), ("correlationid", "m"), ("final", "true")];
+        let terminal = Input::new("dev.rossoctl.agent.response.v1");
+        let terminal = attributes.iter().fold(terminal, |event, (name, value)| event.attribute(name, value));
+        driver.send("in", terminal.clone().signed_by("stranger")).unwrap();
+        driver.send("in", terminal.signed_by("test")).unwrap();
+        assert_eq!(driver.take("a").unwrap().len(), 1);
+        let ledger = driver.take("ledger").unwrap().pop().unwrap().json();
+        assert_eq!((&ledger["verified"], &ledger["rejected"]), (&1.into(), &1.into()));
+    }
+
+    #[test]
+    fn a_route_that_cannot_work_as_meant_is_refused() {
+        let refusal = |routes: &str| driver(routes).err().unwrap();
+        assert!(refusal("routes: [{port: a}, {port: b}]").contains("nothing reaches"));
+        assert!(refusal("routes: [{port: a, when: {ce_type: x}}, {port: b}]").contains("without ce_"));
+        assert!(refusal("routes: [{port: a.b}]").contains("cannot be a name"));
+        let by_region = "routes: [{port: a, when: {region: eu}}, {port: b}]";
+        assert!(refusal(by_region).contains("signatures do not cover region"));
+        assert!(driver(&format!("{by_region}, allow_unsigned: true")).is_ok());
+    }
+}

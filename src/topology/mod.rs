@@ -6,6 +6,8 @@ mod names;
 mod registry;
 mod schema;
 mod spec;
+#[cfg(test)]
+mod tests;
 mod wiring;
 pub(crate) mod yaml;
 

@@ -176,8 +176,9 @@ fn totals(page: &mut Page, summary: &Summary, local: &Local, clock: Option<Time>
     };
     row("noted", tally.notes.iter().filter(|(kind, _)| !told(kind)).map(|(kind, number)| (*kind, *number)).collect());
     row("written", vec![("to sinks", tally.outputs)]);
-    if let Some(clock) = clock {
-        page.line(PLAIN, &format!("  {:14}{clock}, at which {} fired", "clock", count(tally.timers, "timer")));
+    let any_open = flat(&summary.groups).any(|(_, _, ledger)| ledger.reason.is_none());
+    if let Some(clock) = clock.filter(|_| tally.timers > 0 || any_open || tally.outputs == 0) {
+        page.line(PLAIN, &format!("  {:14}{clock}, at which {} fired; --now moves it", "clock", count(tally.timers, "timer")));
     }
     if bad_lines > 0 {
         page.line(BAD, &format!("  {:14}{}, each named on stderr", "skipped", count(bad_lines, "bad line")));
