@@ -151,8 +151,14 @@ mod tests {
         let routes = "routes: [{port: a, when: {type: x.*, subject: [007, true]}}, {port: b, when: {subject: null}}, \
                       {port: a, when: {type: y}}]";
         let mut driver = driver(routes).unwrap();
-        let cases =
-            [("x.1", "007", "a"), ("x.2", "true", "a"), ("x.1", "7", ""), ("y", "", "b"), ("y", "s", "a"), ("yy", "s", "")];
+        let cases = [
+            ("x.1", "007", "a"),
+            ("x.2", "true", "a"),
+            ("x.1", "7", ""),
+            ("y", "", "b"),
+            ("y", "s", "a"),
+            ("yy", "s", ""),
+        ];
         for (ty, subject, port) in cases {
             driver.send("in", Input::new(ty).attribute("subject", subject)).unwrap();
             let reached: String = ["a", "b"].map(|topic| topic.repeat(driver.take(topic).unwrap().len())).concat();

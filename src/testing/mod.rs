@@ -138,3 +138,8 @@ fn stand_in_keys(roles: Roles, others: &[String]) -> Result<Keys, String> {
     let file: Value = kids.into_iter().map(|kid| (kid, hex::encode(stand_in(kid).public_key()))).collect();
     Keys::from_json(&file.to_string(), roles)
 }
+
+/// Compiles the manual's example.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/library.md")]
+struct Manual;

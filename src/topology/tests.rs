@@ -78,7 +78,10 @@ fn with_processors(more: &str) -> String {
 #[test]
 fn defaults_are_those_of_the_manual() {
     let bare = plan(BASE);
-    assert_eq!((bare.partitions, bare.sources[0].start, bare.sources[0].policy.mode), (12, Start::Earliest, Mode::None));
+    assert_eq!(
+        (bare.partitions, bare.sources[0].start, bare.sources[0].policy.mode),
+        (12, Start::Earliest, Mode::None)
+    );
     assert_eq!(bare.sources[0].outlet.targets, [Target::Processor(0)]);
     assert_eq!(bare.processors[0].ports[0].targets, [Target::Sink("ledger".into())]);
     assert_eq!(plan(&format!("{BASE}{KEYS}")).sources[0].policy.mode, Mode::Require);
@@ -192,7 +195,8 @@ fn digests_that_go_nowhere_are_warned_of() {
 
 #[test]
 fn variables_give_text_or_numbers_as_wanted() {
-    for (written, partitions) in [("${N}", 7), ("'${N}'", 7), ("1${N:-0}", 17), ("${UNSET:-3}", 3), ("${EMPTY:-4}", 4)] {
+    for (written, partitions) in [("${N}", 7), ("'${N}'", 7), ("1${N:-0}", 17), ("${UNSET:-3}", 3), ("${EMPTY:-4}", 4)]
+    {
         assert_eq!(plan(&format!("{BASE}partitions: {written}")).partitions, partitions, "{written}");
     }
     assert_eq!(&*plan(&with("{topic: events}", "{topic: ${N}, trust: ${UNSET:-none}}")).sources[0].topic, "7");
@@ -212,7 +216,8 @@ fn a_variable_is_one_value_and_never_a_key() {
 
 #[test]
 fn topic_settings_are_for_topics_that_tidemark_creates() {
-    let topics = "topics:\n  replication: 3\n  config: {min.insync.replicas: 2}\n  overrides:\n    ledger: {replication: 5}";
+    let topics =
+        "topics:\n  replication: 3\n  config: {min.insync.replicas: 2}\n  overrides:\n    ledger: {replication: 5}";
     let plan = plan(&format!("{BASE}{topics}"));
     assert_eq!(plan.topic_defaults.config["min.insync.replicas"], "2");
     assert_eq!((plan.topic_defaults.replication, plan.topic_settings["ledger"].replication), (Some(3), Some(5)));
@@ -241,7 +246,9 @@ fn a_byte_order_mark_crlf_and_merged_keys_change_nothing() {
 fn nesting_aliases_and_paths_have_limits() {
     refused(&format!("a: {}{}", "[".repeat(100), "]".repeat(100)), 1, "limit of 64");
     assert!(check(&"[".repeat(100_000)).is_err());
-    let chain = |item: &str| (1..99).map(|n| format!("a{n}: &a{n} [{}]\n", item.replace('N', &(n - 1).to_string()))).collect::<String>();
+    let chain = |item: &str| {
+        (1..99).map(|n| format!("a{n}: &a{n} [{}]\n", item.replace('N', &(n - 1).to_string()))).collect::<String>()
+    };
     refused(&format!("a0: &a0 x\n{}", chain("*aN")), 65, "limit of 64");
     assert!(check(&format!("a0: &a0 x\n{}", chain("*aN, *aN, *aN"))).err().unwrap().contains("aliases written out"));
     let forks = (1..40).map(|n| format!("  r{n}: {{type: careless, size: 2, inputs: [r{0}.p0, r{0}.p1]}}\n", n - 1));
@@ -252,7 +259,8 @@ fn nesting_aliases_and_paths_have_limits() {
 #[test]
 fn no_damage_to_a_file_causes_a_panic_or_an_error_without_a_line() {
     let sound = include_str!("../../topologies/try.yaml").replace("try.keys", "topologies/try.keys");
-    let pieces = ["{", "}", "[", "]", ":", ": ", "\n", "  ", "- ", "&a ", "*a ", "${", "$", "'", "\"", "<<: ", "? ", "é"];
+    let pieces =
+        ["{", "}", "[", "]", ":", ": ", "\n", "  ", "- ", "&a ", "*a ", "${", "$", "'", "\"", "<<: ", "? ", "é"];
     for seed in 0..1_000 {
         let (mut rng, mut text) = (fastrand::Rng::with_seed(seed), sound.clone());
         for _ in 0..rng.usize(1..4) {

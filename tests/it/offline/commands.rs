@@ -14,7 +14,10 @@ const TRY: &str = "topologies/try.yaml";
 fn the_demo_needs_no_files_and_saves_ones_that_replay_alike() {
     let dir = scratch();
     let demo = run_in(dir.path(), &["demo"], "").ok();
-    assert_says(&demo, &["completed (all) 3 of 3 0 3 1", "succeeded stands", "bad_signature", "stopped at 1: 2 is held"]);
+    assert_says(
+        &demo,
+        &["completed (all) 3 of 3 0 3 1", "succeeded stands", "bad_signature", "stopped at 1: 2 is held"],
+    );
     run_in(dir.path(), &["demo", "--save", "."], "").ok();
     let replayed = run_in(dir.path(), &["replay", "-t", "try.yaml", "demo.jsonl"], "").ok();
     assert!(replayed.contains("nightly-42") && demo.contains(&replayed), "{replayed}");

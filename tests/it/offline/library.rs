@@ -98,10 +98,13 @@ fn a_custom_processor_counts_exactly_once_through_a_kill() {
     app.send("views", third());
     app.wait_for("view-counts", "a first count", |_| true);
     // It dies at the last record of this burst, with work in flight.
-    app.send("views", third().chain(std::iter::from_fn(|| {
-        first.kill();
-        None
-    })));
+    app.send(
+        "views",
+        third().chain(std::iter::from_fn(|| {
+            first.kill();
+            None
+        })),
+    );
     let _second = start(&app);
     app.send("views", third());
 
@@ -111,7 +114,8 @@ fn a_custom_processor_counts_exactly_once_through_a_kill() {
     let (mut counts, mut finished) = (BTreeMap::new(), 0);
     app.wait_for("view-counts", "each page's last window", |data| {
         let count = data["count"].as_i64().unwrap();
-        let before = counts.insert((data["key"].to_string(), data["start"] == last_start, data["start"].to_string()), count);
+        let before =
+            counts.insert((data["key"].to_string(), data["start"] == last_start, data["start"].to_string()), count);
         assert!(before < Some(count), "{data} was written after {before:?}");
         finished += i64::from(data["start"] == last_start);
         finished == PAGES

@@ -95,7 +95,10 @@ fn the_same_input_gives_the_same_bytes_from_files_or_a_pipe() {
     let first = replay(&[&names[..], &["--format", "json"]].concat(), "").ok();
     assert!(first.lines().count() > 100);
     assert_eq!(first, replay(&["--format", "json"], &joined).ok());
-    assert_eq!(first, replay(&["--format", "json", "-"], &format!("\u{feff}{}", joined.replace('\n', "\r\n\r\n"))).ok());
+    assert_eq!(
+        first,
+        replay(&["--format", "json", "-"], &format!("\u{feff}{}", joined.replace('\n', "\r\n\r\n"))).ok()
+    );
     assert_eq!(replay(&names, "").ok(), replay(&names, "").ok());
 }
 
@@ -111,7 +114,8 @@ fn a_bad_line_is_named_and_the_rest_still_run() {
 
 #[test]
 fn a_bad_event_is_a_dead_letter_and_no_failure() {
-    let out = records(&[], r#"{"topic": "wakes", "headers": {"ce_source": "tidemark://agents/lanes"}, "payload": "{oops"}"#);
+    let out =
+        records(&[], r#"{"topic": "wakes", "headers": {"ce_source": "tidemark://agents/lanes"}, "payload": "{oops"}"#);
     assert_eq!((&out[0]["headers"]["tidemark.reason"], &out[0]["payload"]), (&json!("malformed"), &json!("{oops")));
 }
 
@@ -201,7 +205,8 @@ fn nothing_in_the_input_acts_on_the_terminal_or_forges_a_line() {
     let started = Event::started(sly, json!({"label": sly, "expected": 1})).with("userkey", sly);
     let responses = [started, Event::terminal(sly, sly, true), Event::terminal(sly, sly, false)];
     let wakes = [Event::new(sly, sly, json!({})), Event::new("dev.tidemark.wake.v1", sly, json!({"lane": sly}))];
-    let input = lines(responses, "responses") + &lines(wakes, "wakes") + &json!({"topic": sly, "payload": ""}).to_string();
+    let input =
+        lines(responses, "responses") + &lines(wakes, "wakes") + &json!({"topic": sly, "payload": ""}).to_string();
     let done = run_in(&data("scenarios"), &["replay", "-t", "prefer.yaml"], &input);
     let all = done.stdout + &done.stderr;
     assert!(all.contains("Forged") && !all.contains('\u{1b}') && !all.contains("\nForged"), "{all}");
@@ -210,7 +215,8 @@ fn nothing_in_the_input_acts_on_the_terminal_or_forges_a_line() {
 #[test]
 fn a_ledger_event_that_only_passes_through_is_not_shown_as_an_outcome() {
     let dir = scratch();
-    let topology = "{application: a, dead_letter: d, sources: {i: {topic: ledger}}, sinks: {o: {topic: o, inputs: [i]}}}";
+    let topology =
+        "{application: a, dead_letter: d, sources: {i: {topic: ledger}}, sinks: {o: {topic: o, inputs: [i]}}}";
     write(dir.path(), "t.yaml", topology);
     let ledger = on(&records(&["forged-terminal.jsonl"], ""), "ledger").pop().unwrap().to_string();
     let text = run_in(dir.path(), &["replay", "-t", "t.yaml"], &ledger).ok();

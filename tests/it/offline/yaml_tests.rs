@@ -5,7 +5,8 @@ use serde_json::json;
 use super::{assert_says, json_lines, run, run_in, write};
 use crate::support::{Output, data, scratch};
 
-const WAKE: &str = "{topic: wakes, type: dev.tidemark.wake.v1, data: {lane: ops, kind: k, id: i, summary: s, class: digest}}";
+const WAKE: &str =
+    "{topic: wakes, type: dev.tidemark.wake.v1, data: {lane: ops, kind: k, id: i, summary: s, class: digest}}";
 
 /// One test on the scenarios' topology. Its input is on line 3, and the rest starts on line 4.
 fn test(input: &str, rest: &str) -> Output {

@@ -178,7 +178,10 @@ fn totals(page: &mut Page, summary: &Summary, local: &Local, clock: Option<Time>
     row("written", vec![("to sinks", tally.outputs)]);
     let any_open = flat(&summary.groups).any(|(_, _, ledger)| ledger.reason.is_none());
     if let Some(clock) = clock.filter(|_| tally.timers > 0 || any_open || tally.outputs == 0) {
-        page.line(PLAIN, &format!("  {:14}{clock}, at which {} fired; --now moves it", "clock", count(tally.timers, "timer")));
+        page.line(
+            PLAIN,
+            &format!("  {:14}{clock}, at which {} fired; --now moves it", "clock", count(tally.timers, "timer")),
+        );
     }
     if bad_lines > 0 {
         page.line(BAD, &format!("  {:14}{}, each named on stderr", "skipped", count(bad_lines, "bad line")));
