@@ -3,16 +3,17 @@
 use std::io::{self, IsTerminal};
 
 use clap::builder::styling::{AnsiColor, Style};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-pub(super) const HEADING: Style = Style::new().bold();
-pub(super) const FAINT: Style = Style::new().dimmed();
-pub(super) const GOOD: Style = AnsiColor::Green.on_default();
-pub(super) const NOTABLE: Style = AnsiColor::Yellow.on_default();
-pub(super) const BAD: Style = AnsiColor::Red.on_default();
-pub(super) const PLAIN: Style = Style::new();
+pub(in crate::cli) const HEADING: Style = Style::new().bold();
+pub(in crate::cli) const FAINT: Style = Style::new().dimmed();
+pub(in crate::cli) const GOOD: Style = AnsiColor::Green.on_default();
+pub(in crate::cli) const NOTABLE: Style = AnsiColor::Yellow.on_default();
+pub(in crate::cli) const BAD: Style = AnsiColor::Red.on_default();
+pub(in crate::cli) const PLAIN: Style = Style::new();
 
 /// Text for stdout, coloured if that is a terminal. Other people's words must pass `text::plain` first.
-pub(super) struct Page {
+pub(in crate::cli) struct Page {
     pub text: String,
     coloured: bool,
 }
@@ -55,7 +56,17 @@ impl Page {
 }
 
 /// A number and a regular noun, such as `1 record` or `12,000 records`.
-pub(super) fn count(number: impl TryInto<u64>, noun: &str) -> String {
+pub(in crate::cli) fn count(number: impl TryInto<u64>, noun: &str) -> String {
     let number = number.try_into().unwrap_or(u64::MAX);
     format!("{} {noun}{}", indicatif::HumanCount(number), if number == 1 { "" } else { "s" })
+}
+
+/// A bar for reading this many bytes. It draws only on a terminal.
+pub(in crate::cli) fn progress(size: Option<u64>) -> ProgressBar {
+    let (bar, template) = match size {
+        Some(size) => (ProgressBar::new(size), "{bar:30} {bytes} of {total_bytes}, {bytes_per_sec}, {eta} left"),
+        None => (ProgressBar::no_length(), "{spinner} {bytes}, {bytes_per_sec}"),
+    };
+    let style = ProgressStyle::with_template(template).expect("the templates are well formed");
+    bar.with_style(style).with_finish(ProgressFinish::AndClear)
 }

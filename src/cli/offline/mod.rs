@@ -2,7 +2,7 @@
 
 mod demo;
 mod describe;
-mod layout;
+pub(super) mod layout;
 mod replay;
 
 mod test;

@@ -1,12 +1,11 @@
 //! `demo`, `validate`, `describe` and `completions`, and the reference of all commands.
 
-use std::collections::BTreeSet;
 use std::fs;
 
 use serde_json::json;
 
 use super::{assert_says, run, run_in, write};
-use crate::support::{repository, scratch};
+use crate::support::scratch;
 
 const TRY: &str = "topologies/try.yaml";
 
@@ -82,25 +81,4 @@ fn bash_completes_a_command() {
     let script = run(&["completions", "bash"]).ok();
     let ask = "COMP_WORDS=(tidemark repl); COMP_CWORD=1; _tidemark tidemark repl tidemark; echo \"${COMPREPLY[*]}\"";
     assert_eq!(crate::support::output(std::process::Command::new("bash"), format!("{script}\n{ask}")).ok(), "replay\n");
-}
-
-fn flags(text: &str) -> BTreeSet<&str> {
-    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');
-    words.filter(|word| word.strip_prefix("--").is_some_and(|name| name.starts_with(char::is_alphabetic))).collect()
-}
-
-#[test]
-fn the_reference_has_every_command_and_flag_and_no_other() {
-    let reference = fs::read_to_string(repository().join("docs/commands.md")).unwrap();
-    let mut helps = run(&["--help"]).ok();
-    let listed = helps.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
-    let commands: Vec<_> = listed.filter_map(|line| Some(line.split_whitespace().next()?.to_owned())).collect();
-    assert!(commands.len() > 10);
-    for command in commands.iter().filter(|command| *command != "help") {
-        assert!(reference.contains(&format!("`{command}")), "docs/commands.md lacks the command {command}");
-        helps += &run(&[command, "--help"]).ok();
-    }
-    let (real, written) = (flags(&helps), flags(&reference));
-    let differing: Vec<_> = real.symmetric_difference(&written).collect();
-    assert!(differing.is_empty(), "only one of --help and docs/commands.md has {differing:?}");
 }

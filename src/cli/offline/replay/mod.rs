@@ -11,10 +11,11 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::anyhow;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::ProgressBar;
 
 use self::intake::{Intake, Item};
 use self::summary::Summary;
+use super::layout::progress;
 use crate::cli::common::{Format, TopologyArg, Usage};
 use crate::engine::{Input, Local, Outlet, Plan, Target, Written};
 use crate::event::Time;
@@ -72,16 +73,6 @@ impl Args {
         bar.finish_and_clear();
         replay.finish(self.now)
     }
-}
-
-/// It draws only on a terminal.
-fn progress(size: Option<u64>) -> ProgressBar {
-    let (bar, template) = match size {
-        Some(size) => (ProgressBar::new(size), "{bar:30} {bytes} of {total_bytes}, {bytes_per_sec}, {eta} left"),
-        None => (ProgressBar::no_length(), "{spinner} {bytes}, {bytes_per_sec}"),
-    };
-    let style = ProgressStyle::with_template(template).expect("the templates are well formed");
-    bar.with_style(style).with_finish(ProgressFinish::AndClear)
 }
 
 /// Takes lines through a plan and prints the outcome.
