@@ -229,6 +229,8 @@ fn topic_settings_are_for_topics_that_tidemark_creates() {
 fn broken_yaml_is_named_with_its_line() {
     refused("# nothing\n", 1, "empty");
     refused(&with("  in:", "\tin:"), 4, "not YAML");
+    refused(&with("application: ", "application:\u{a0}"), 1, "no-break space");
+    refused(&format!("```yaml\n{BASE}```"), 1, "Markdown fence");
     refused(&format!("{BASE}application: again"), 9, "already set on line 1");
     refused(&format!("{BASE}---\n{BASE}"), 10, "second YAML document");
     refused(&with("app\n", "!secret app\n"), 1, "tag");

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
+use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, ScanError, StrInput, Tag};
 
 use super::{Entry, Node, Problem, Value, expand, quote};
 
@@ -15,7 +15,7 @@ const NODE_WEIGHT: usize = 64;
 /// Parses one document. Anchors, aliases and `<<` are resolved.
 pub(crate) fn parse(text: &str) -> Result<Node, Problem> {
     let text = expand::mask(text.trim_start_matches('\u{feff}'));
-    let mut builder = Builder { parser: Parser::new_from_str(&text), anchors: HashMap::new(), weight: 0, deepest: 0 };
+    let mut builder = Builder { text: &text, parser: Parser::new_from_str(&text), anchors: HashMap::new(), weight: 0, deepest: 0 };
     let mut root = None;
     while let Some((event, line)) = builder.next()? {
         let node = builder.node(event, line, 0)?;
@@ -33,6 +33,7 @@ struct Anchored {
 }
 
 struct Builder<'a> {
+    text: &'a str,
     parser: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Anchored>,
     weight: usize,
@@ -44,8 +45,7 @@ impl<'a> Builder<'a> {
     /// The event that starts the next node, or `None` at the end of a collection or of the file.
     fn next(&mut self) -> Result<Option<(Event<'a>, usize)>, Problem> {
         for item in &mut self.parser {
-            let (event, span) = item
-                .map_err(|error| Problem::at(error.marker().line(), format!("this is not YAML: {}", error.info())))?;
+            let (event, span) = item.map_err(|error| not_yaml(self.text, &error))?;
             match event {
                 Event::SequenceEnd { .. } | Event::MappingEnd { .. } => break,
                 Event::UnresolvedAlias { .. } => {
@@ -135,6 +135,20 @@ impl<'a> Builder<'a> {
         entries.extend(merged.into_iter().filter(|entry| seen.insert(entry.key.clone(), entry.line).is_none()));
         Ok(Value::Map(entries))
     }
+}
+
+/// Names what pasting from a web page leaves behind, which the parser's own message would not.
+fn not_yaml(text: &str, error: &ScanError) -> Problem {
+    let line = error.marker().line();
+    let mut near = text.lines().zip(1..).skip(line.saturating_sub(2)).take(2);
+    let pasted = near.find_map(|(text, line)| match text {
+        _ if text.starts_with("```") => Some(Problem::at(line, "this is a Markdown fence, not YAML; remove it")),
+        _ if text.contains(":\u{a0}") || text.trim_start_matches(' ').starts_with('\u{a0}') => {
+            Some(Problem::at(line, "this line has a no-break space; put a plain one in its place"))
+        }
+        _ => None,
+    });
+    pasted.unwrap_or_else(|| Problem::at(line, format!("this is not YAML: {}", error.info())))
 }
 
 fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Value {
