@@ -15,7 +15,8 @@ const NODE_WEIGHT: usize = 64;
 /// Parses one document. Anchors, aliases and `<<` are resolved.
 pub(crate) fn parse(text: &str) -> Result<Node, Problem> {
     let text = expand::mask(text.trim_start_matches('\u{feff}'));
-    let mut builder = Builder { text: &text, parser: Parser::new_from_str(&text), anchors: HashMap::new(), weight: 0, deepest: 0 };
+    let mut builder =
+        Builder { text: &text, parser: Parser::new_from_str(&text), anchors: HashMap::new(), weight: 0, deepest: 0 };
     let mut root = None;
     while let Some((event, line)) = builder.next()? {
         let node = builder.node(event, line, 0)?;
