@@ -1,18 +1,53 @@
 //! Commands for signed events and group ledgers.
 
+mod group;
+mod keygen;
+mod redrive;
+mod send;
 mod signing;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
+use std::time::Duration;
 
 pub(super) use signing::SigningArgs;
 
+use super::common::Format;
+use super::offline::layout::Page;
 use crate::topology::Registry;
 
+/// Longer than the producer's own timeout, so that its error is the one shown.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(60);
+
 #[derive(clap::Subcommand)]
-pub(super) enum Command {}
+pub(super) enum Command {
+    /// Print a group's ledger, its members and what was rejected
+    Group(group::Args),
+    /// Make a signing key
+    Keygen(keygen::Args),
+    /// Produce record lines to Kafka, signed if a key is given
+    Send(send::Args),
+    /// Send chosen dead letters back to their source topic; a dry run without --apply
+    Redrive(redrive::Args),
+}
 
 impl Command {
-    pub fn run(self, _registry: &Registry) -> anyhow::Result<ExitCode> {
-        match self {}
+    pub fn run(self, registry: &Registry) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Group(args) => args.run(registry),
+            Self::Keygen(args) => args.run(),
+            Self::Send(args) => args.run(registry),
+            Self::Redrive(args) => args.run(registry),
+        }
     }
+}
+
+/// Prints a result as one line of JSON, or as the text that `describe` lays out.
+fn print(format: Format, result: &impl serde::Serialize, describe: impl FnOnce(&mut Page)) -> anyhow::Result<()> {
+    let mut page = Page::new();
+    match format {
+        Format::Json => page.text = serde_json::to_string(result)? + "\n",
+        Format::Text => describe(&mut page),
+    }
+    Ok(io::stdout().write_all(page.text.as_bytes())?)
 }

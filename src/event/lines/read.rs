@@ -94,9 +94,14 @@ impl Reader {
         self.line = 0;
         let source: Box<dyn Read> = if is_stdin(path) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
         let mut text = text::as_utf8(Counted { source, read: self.read.clone() })?;
-        let start = text.fill_buf()?;
-        let only_returns = !start.contains(&b'\n') && start.windows(2).any(|pair| pair == b"\r{");
-        Ok(Input { text, line_end: if only_returns { b'\r' } else { b'\n' } })
+        // The first line shows how lines end. Old Macs and their spreadsheets end them with a bare carriage return.
+        let mut start = Vec::new();
+        text.by_ref().take(MAX_LINE as u64).read_until(b'\n', &mut start)?;
+        let only_returns = start.windows(3).any(|three| three == b"}\r{");
+        Ok(Input {
+            text: Box::new(io::Cursor::new(start).chain(text)),
+            line_end: if only_returns { b'\r' } else { b'\n' },
+        })
     }
 }
 

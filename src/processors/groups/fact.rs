@@ -61,6 +61,17 @@ pub(crate) enum Claim {
     Completed,
 }
 
+impl Claim {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Succeeded => "succeeded",
+            Self::Failed => "failed",
+            Self::Started => "started",
+            Self::Completed => "completed",
+        }
+    }
+}
+
 impl Fact {
     pub(super) fn member(&self) -> Option<&str> {
         match self {

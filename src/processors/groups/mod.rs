@@ -12,8 +12,8 @@ use serde::Deserialize;
 
 use self::fact::{Fact, MAX_ID};
 use self::group::Group;
-pub(crate) use self::ledger::{COMPLETED, Ledger, UPDATED};
-pub(crate) use self::view::{MAX_PAGE, View};
+pub(crate) use self::ledger::{COMPLETED, Ledger, MemberStatus, Trust, UPDATED};
+pub(crate) use self::view::View;
 use crate::{Context, Event, Keyed, Period, Processor, Query, Reason, Result, Setup, Unfit, Verdict};
 
 /// The options of a `groups` processor.

@@ -13,7 +13,7 @@ use crate::{Context, Error, Query, Result};
 const DEFAULT_PAGE: usize = 100;
 
 /// The most members in one page.
-pub(crate) const MAX_PAGE: usize = 10_000;
+const MAX_PAGE: usize = 10_000;
 
 /// A group's ledger, with a page of its members and its latest rejections.
 #[derive(Debug, Serialize, Deserialize)]
@@ -61,12 +61,16 @@ pub(crate) struct RejectionRow {
 
 /// The query may have `limit`, `after` (a member's id) and `status`. With `limit=0` no member is read.
 pub(super) fn of(options: &Groups, query: &Query, ctx: &Context) -> Result<Option<serde_json::Value>> {
+    let limit = query.get("limit").map_or(Some(DEFAULT_PAGE), |limit| limit.parse().ok()).filter(|n| *n <= MAX_PAGE);
+    let limit = limit.ok_or_else(|| Error::new(format!("limit must be a whole number from 0 to {MAX_PAGE}")))?;
+    if query.get("status").is_some_and(|status| !["running", "succeeded", "failed"].contains(&status.as_str())) {
+        return Err(Error::new("status must be running, succeeded or failed"));
+    }
     ctx.need([state::HEAD, state::START])?;
     let state = State::load(ctx)?;
     if state.head.revision == 0 {
         return Ok(None);
     }
-    let limit = query.get("limit").and_then(|limit| limit.parse().ok()).unwrap_or(DEFAULT_PAGE).min(MAX_PAGE);
     let all: Vec<(&str, Member)> = if limit == 0 { Vec::new() } else { ctx.scan(MEMBER_PREFIX)? };
     let mut wanted = (all.iter().map(|(field, member)| (&field[MEMBER_PREFIX.len()..], member)))
         .skip_while(|(id, _)| query.get("after").is_some_and(|after| *id <= after.as_str()))

@@ -1,0 +1,195 @@
+//! `tidemark send`: produces record lines to Kafka as it reads them.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Context;
+use serde::Serialize;
+
+use super::{FLUSH_TIMEOUT, SigningArgs};
+use crate::cli::common::{Format, TopologyArg, Usage};
+use crate::cli::offline::layout::{PLAIN, count, progress};
+use crate::cli::servers::Servers;
+use crate::engine::{Plan, TopicSettings};
+use crate::event::lines::{Line, Reader};
+use crate::event::{Event, MAX_RECORD, Record};
+use crate::kafka::Tools;
+use crate::text::{clip, plain};
+use crate::topology::Registry;
+use crate::trust::Signer;
+
+/// The partitions of a topic that is created without a topology: the same as a topology's default.
+const DEFAULT_PARTITIONS: i32 = 12;
+
+/// Deliveries are awaited after this many bytes, which bounds memory and shows a failure early.
+const FLUSH_BYTES: usize = 8 << 20;
+
+/// Stands for the topic of a line that has none, until the topology names one. Kafka allows no such name.
+const UNNAMED: &str = "?";
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    /// Files of record lines; standard input if there is none
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// The topology, which says how to create a missing topic and where a bare wake or ack goes
+    #[arg(short = 't', long, env = "TIDEMARK_TOPOLOGY", value_name = "FILE")]
+    topology: Option<PathBuf>,
+    /// The topic of bare CloudEvents, and of lines that name none
+    #[arg(long)]
+    topic: Option<String>,
+    /// Send every record to this partition, not to that of its line or its key
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(i32).range(0..))]
+    partition: Option<i32>,
+    #[command(flatten)]
+    signing: SigningArgs,
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+    #[command(flatten)]
+    servers: Servers,
+}
+
+#[derive(Default, Serialize)]
+struct Report {
+    sent: u64,
+    topics: BTreeMap<Arc<str>, u64>,
+    created: Vec<Arc<str>>,
+    bad_lines: u64,
+}
+
+/// Finds each record its topic and partition.
+struct Addresser {
+    kafka: Tools,
+    plan: Option<Arc<Plan>>,
+    signer: Option<Signer>,
+    partition: Option<i32>,
+    /// How many partitions each topic met so far has.
+    known: BTreeMap<Arc<str>, i32>,
+}
+
+impl Args {
+    pub fn run(self, registry: &Registry) -> anyhow::Result<ExitCode> {
+        let plan = self.topology.map(|file| TopologyArg { file }.load(registry)).transpose()?;
+        let signer = self.signing.signer()?;
+        let mut reader = Reader::open(&self.files, Some(self.topic.as_deref().unwrap_or(UNNAMED))).map_err(Usage)?;
+        let kafka = self.servers.kafka()?;
+        let mut sender = kafka.sender()?;
+        let mut addresser = Addresser { kafka, plan, signer, partition: self.partition, known: BTreeMap::new() };
+        let (mut report, bar) = (Report::default(), progress(reader.total_bytes()));
+        let (mut delivered, mut waiting_bytes) = (0, 0);
+        let unsure = |delivered| format!("{} arrived, and some later ones may have", count(delivered, "record"));
+
+        while let Some(line) = reader.next() {
+            let addressed = match line {
+                Ok(mut line) => (addresser.address(&mut line, &mut report)?)
+                    .map(|partition| (line, partition))
+                    .map_err(|cause| reader.bad(cause)),
+                Err(bad) => Err(bad),
+            };
+            match addressed {
+                Ok((line, partition)) => {
+                    sender.send(&line.topic, partition, &line.record).with_context(|| unsure(delivered))?;
+                    waiting_bytes += line.record.size();
+                    report.sent += 1;
+                    *report.topics.entry(line.topic).or_default() += 1;
+                }
+                Err(bad) => {
+                    report.bad_lines += 1;
+                    bar.suspend(|| _ = writeln!(io::stderr(), "{}", plain(&bad.to_string())));
+                }
+            }
+            if waiting_bytes > FLUSH_BYTES {
+                sender.flush(FLUSH_TIMEOUT).with_context(|| unsure(delivered))?;
+                (delivered, waiting_bytes) = (report.sent, 0);
+                bar.set_position(reader.bytes_read());
+            }
+        }
+        sender.flush(FLUSH_TIMEOUT).with_context(|| unsure(delivered))?;
+        bar.finish_and_clear();
+
+        let signed = addresser.signer.map_or_else(String::new, |signer| format!(", signed by {}", plain(signer.kid())));
+        super::print(self.format, &report, |page| {
+            for (topic, sent) in &report.topics {
+                let new = if report.created.contains(topic) { " (created)" } else { "" };
+                page.line(PLAIN, &format!("Sent {} to {topic}{new}{signed}.", count(*sent, "record")));
+            }
+            if report.sent == 0 {
+                page.line(PLAIN, "Sent nothing.");
+            }
+            if report.bad_lines > 0 {
+                page.line(PLAIN, &format!("Left out {}.", count(report.bad_lines, "bad line")));
+            }
+        })?;
+        Ok(if report.bad_lines == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
+impl Addresser {
+    /// Readies a line, and gives its partition unless its key decides that. The inner error is the line's own.
+    fn address(&mut self, line: &mut Line, report: &mut Report) -> anyhow::Result<Result<Option<i32>, String>> {
+        if let Err(cause) = self.prepare(line) {
+            return Ok(Err(cause));
+        }
+        let partitions = self.partitions(&line.topic, report)?;
+        // Records without a key would be scattered, and so lose the order of their lines.
+        let own = (line.names_partition || line.record.key.is_none()).then_some(line.partition);
+        Ok(match self.partition.or(own) {
+            Some(partition) if partition >= partitions => {
+                Err(format!("topic {} has no partition {partition}, only 0 to {}", line.topic, partitions - 1))
+            }
+            partition => Ok(partition),
+        })
+    }
+
+    fn prepare(&self, line: &mut Line) -> Result<(), String> {
+        if *line.topic == *UNNAMED {
+            line.topic = self.lanes_source(&line.record).ok_or("the line names no topic; add one, or give --topic")?;
+        }
+        let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+        if line.topic.len() > 249 || !line.topic.bytes().all(is_legal) || ["", ".", ".."].contains(&&*line.topic) {
+            let topic = clip(&line.topic, 64);
+            return Err(format!("{topic:?} is no topic name: Kafka takes up to 249 letters, digits, '.', '_' and '-'"));
+        }
+        if let Some(signer) = &self.signer {
+            signer.sign(&mut line.record).map_err(|unfit| format!("cannot sign it: {}", unfit.detail))?;
+        }
+        match line.record.size() {
+            size if size > MAX_RECORD => Err(format!("the record takes {size} bytes; the limit is {MAX_RECORD}")),
+            _ => Ok(()),
+        }
+    }
+
+    /// For one of tidemark's own events, the one source of a lanes processor whose `types` admits it.
+    fn lanes_source(&self, record: &Record) -> Option<Arc<str>> {
+        let plan = self.plan.as_ref()?;
+        let event = Event::decode(record).ok().filter(|event| event.ty().starts_with("dev.tidemark."))?;
+        let lanes = || (0..plan.processors.len()).filter(|index| plan.processors[*index].kind == "lanes");
+        let feeding = || plan.sources.iter().filter(|source| lanes().any(|index| plan.feeds(&source.outlet, index)));
+        let listing: Vec<_> =
+            feeding().filter(|source| source.types.iter().flatten().any(|ty| ty == event.ty())).collect();
+        let admitting =
+            if listing.is_empty() { feeding().filter(|source| source.types.is_none()).collect() } else { listing };
+        (admitting.len() == 1).then(|| admitting[0].topic.clone())
+    }
+
+    /// How many partitions a topic has. A missing one is created.
+    fn partitions(&mut self, topic: &Arc<str>, report: &mut Report) -> anyhow::Result<i32> {
+        if let Some(partitions) = self.known.get(topic) {
+            return Ok(*partitions);
+        }
+        let found = match self.kafka.topic(topic)? {
+            Some(found) => found,
+            None => {
+                report.created.push(topic.clone());
+                match &self.plan {
+                    Some(plan) => self.kafka.ensure_topic(plan, topic)?,
+                    None => self.kafka.create(topic, DEFAULT_PARTITIONS, &TopicSettings::default())?,
+                }
+            }
+        };
+        Ok(*self.known.entry(topic.clone()).or_insert(found.partitions))
+    }
+}
