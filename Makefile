@@ -8,7 +8,7 @@ NEED := @tests/services/install.sh
 # Through env, because some versions of make look for a program on the PATH that they started with.
 CARGO := env cargo
 
-.PHONY: help demo test test-install lint services services-down chaos bench bench-micro
+.PHONY: help demo test test-install lint services services-down chaos bench bench-micro fuzz
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -29,6 +29,7 @@ test-install: ## Install the last commit from git and from its crate, and run th
 lint: ## Check the format, lints and types of every language here
 	$(NEED) build lint java node
 	$(CARGO) fmt --check
+	$(CARGO) fmt --check --manifest-path tests/fuzz/Cargo.toml
 	$(CARGO) clippy --locked --all-targets --all-features -- -D warnings
 	shellcheck -x .ci/run $$(find tests benches -name target -prune -o -name '*.sh' -print)
 	luacheck --quiet --std lua51 --read-globals redis KEYS ARGV -- src/store
@@ -53,3 +54,7 @@ bench: ## Measure against Kafka Streams (options go in ARGS)
 bench-micro: ## Measure the parsers, the verifier and the processors alone
 	$(NEED) build
 	$(CARGO) bench --locked --features internals --bench micro -- $(ARGS)
+
+fuzz: ## Fuzz the parsers (ARGS is the seconds for each; default 60)
+	$(NEED) build
+	tests/fuzz/run.sh $(ARGS)
