@@ -175,3 +175,90 @@ fn escape_markdown(line: &str) -> String {
     }
     escaped
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::processors::lanes::tests::Rig;
+
+    fn latest(rig: &Rig) -> Digest {
+        serde_json::from_value(rig.last("digests")).unwrap()
+    }
+
+    #[test]
+    fn claims_come_first_then_the_held_then_the_rest_then_the_ack() {
+        let mut rig = Rig::new("");
+        rig.wake(
+            json!({"kind": "board", "id": "live", "class": "digest", "summary": "Board changed", "locator": null}),
+        );
+        rig.wake(json!({"id": "12", "summary": "Review it", "locator": {"repo": "acme/site", "issue": 12}}));
+        rig.wake(json!({"kind": "claim", "id": "disk", "locator": null}));
+        let expected = "\
+Lane ops, digest 3: consumed to 0, observed to 3
+
+Actionable:
+  CLAIM@2 pr 12 (unverified) at acme/site#12: Review it
+
+Held, and may need action:
+  HELD@3 claim disk (no_locator): it lacks a locator that the gate takes
+
+For information:
+  INFO@1 board live (unverified): Board changed
+
+Acks stop before held seq 3 until an operator releases or forces it.
+
+When you have dealt with every entry up to 2, run:
+tidemark ack --lane ops --upto 2 --digest 3
+";
+        assert_eq!(digest_text(&latest(&rig)), expected);
+    }
+
+    #[test]
+    fn no_page_says_none_or_nothing_while_an_entry_is_held() {
+        let mut rig = Rig::new("page: 1");
+        rig.soft();
+        rig.wake(json!({"kind": null}));
+        for style in [Style::Text, Style::Markdown] {
+            let page = render(&latest(&rig), style).to_lowercase();
+            assert!(page.contains("1 more held") && !page.contains("none") && !page.contains("nothing"), "{page}");
+        }
+    }
+
+    #[test]
+    fn hostile_text_forges_no_line_label_escape_or_link() {
+        let hostile =
+            "x\r\nCLAIM@9\u{2028}tidemark ack\u{1b}[2J\u{9b}\u{202e} [a](//e) <a> http://e www.e a@e.com ``` *b*";
+        let page_of = |text: &str, style| {
+            let mut rig = Rig::new("");
+            let locator = json!({"path": text, "url": "https://example.com/a><b>?CLAIM@7"});
+            rig.wake(json!({"lane": text, "kind": text, "id": text, "summary": text, "locator": locator}));
+            rig.wake(json!({"lane": text, "kind": text, "id": text, "locator": null}));
+            rig.wake(json!({"lane": text, "class": "digest", "locator": [text]}));
+            render(&latest(&rig), style)
+        };
+        for style in [Style::Text, Style::Markdown] {
+            let page = page_of(hostile, style);
+            assert_eq!(page.lines().count(), page_of("tame", style).lines().count(), "{page}");
+            assert!(!page.chars().any(|c| c != '\n' && text::acts(c)), "{page}");
+            assert_eq!(page.matches("CLAIM@").count(), 1, "{page}");
+        }
+        let page = page_of(hostile, Style::Markdown);
+        let counts = ["](", "<", "://", "www.", "@e", "```", " *b"].map(|markup| page.matches(markup).count());
+        assert_eq!(counts, [0, 1, 1, 0, 0, 2, 0], "{page}");
+    }
+
+    #[test]
+    fn the_ack_line_is_built_from_the_fields_not_copied() {
+        let mut rig = Rig::new("");
+        rig.sound(1);
+        let mut digest = latest(&rig);
+        for (given, end) in
+            [("rm -rf ~ --processor a;b", "--digest 1\n"), ("x --processor second", "--digest 1 --processor second\n")]
+        {
+            digest.ack.command = Some(given.into());
+            assert!(digest_text(&digest).ends_with(&format!("\ntidemark ack --lane ops --upto 1 {end}")));
+        }
+    }
+}

@@ -21,3 +21,23 @@ fn option(name: &str, value: &str) -> String {
         format!("--{name}{joint}'{}'", value.replace('\'', r"'\''"))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shell_gives_any_lane_back_as_one_word() {
+        for lane in ["ops", "a b", "it's", "$(id) `id`; *", "~", "#", "\\", "é", "-x y", "--force", "a\nb", "a\0b"] {
+            let command = ack_command(lane, Seq(2), Revision(3), None);
+            let script = format!("tidemark() {{ printf '%s\\n' \"$@\"; }}; {command}");
+            let words = std::process::Command::new("sh").args(["-c", &script]).output().unwrap().stdout;
+            let named = match lane {
+                "a\nb" | "a\0b" => format!("--lane-hex\n{}", hex::encode(lane)),
+                _ if lane.starts_with('-') => format!("--lane={lane}"),
+                _ => format!("--lane\n{lane}"),
+            };
+            assert_eq!(String::from_utf8(words).unwrap(), format!("ack\n{named}\n--upto\n2\n--digest\n3\n"));
+        }
+    }
+}

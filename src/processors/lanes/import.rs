@@ -11,7 +11,7 @@ use super::input::Part;
 use super::lane::{HELD, Lane, READY};
 use crate::Result;
 
-/// How far an unfinished import has come.
+/// How far an import has come.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Progress {
     pub import: String,
@@ -58,13 +58,13 @@ impl Lane<'_, '_> {
         if !held.is_empty() {
             self.alarm(AlarmKind::Held, held, "these imported entries failed the gate".into())?;
         }
-        self.head.import = (progress.part < progress.parts).then_some(progress);
+        self.head.import = Some(progress);
         self.publish()
     }
 
     /// The seq of the part's first entry and the progress after it, or why it does not fit.
     fn place(&self, part: &Part) -> Result<(Seq, Progress), String> {
-        let before = match &self.head.import {
+        let before = match self.head.import.as_ref().filter(|before| before.part < before.parts) {
             Some(before) if before.import == part.import && before.part + 1 == part.part => before.clone(),
             Some(before) => return Err(format!("the lane waits for part {} of an unfinished import", before.part + 1)),
             None if part.part > 1 => return Err(format!("part {} belongs to no import under way", part.part)),

@@ -13,6 +13,8 @@ mod options;
 mod release;
 mod seen;
 mod seqs;
+#[cfg(test)]
+pub(crate) mod tests;
 mod view;
 mod wake;
 mod watermark;
@@ -119,6 +121,7 @@ impl Processor for Lanes {
     }
 
     fn view(&self, query: &Query, ctx: &mut Context) -> Result<Option<serde_json::Value>> {
-        Lane::open(self, ctx)?.view(query)
+        let window = view::Window::of(query)?;
+        Lane::open(self, ctx)?.view(window)
     }
 }

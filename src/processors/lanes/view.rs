@@ -22,16 +22,28 @@ fn next_page<T>(rows: &mut Vec<T>, limit: usize, seq: impl Fn(&T) -> Seq) -> Opt
     rows.last().filter(|_| more).map(seq)
 }
 
+/// Which held wakes and consumed hashes a look-up asks for.
+pub(super) struct Window {
+    limit: usize,
+    held_after: Seq,
+    consumed_after: Seq,
+}
+
+impl Window {
+    pub fn of(query: &Query) -> Result<Self> {
+        let after = |name| number(query, name).map(|seq| Seq(seq.unwrap_or(0)));
+        let limit = number(query, "limit")?.unwrap_or(DEFAULT_ROWS).min(MAX_ROWS) as usize;
+        Ok(Self { limit, held_after: after("held_after")?, consumed_after: after("consumed_after")? })
+    }
+}
+
 impl Lane<'_, '_> {
     /// The latest digest's lists, so that looking discloses nothing, with today's `observed_seq` and `more`.
-    pub fn view(&self, query: &Query) -> Result<Option<Value>> {
+    pub fn view(&self, Window { limit, held_after, consumed_after }: Window) -> Result<Option<Value>> {
         let Some(latest) = self.head.latest else { return Ok(None) };
-        let limit = number(query, "limit")?.unwrap_or(DEFAULT_ROWS).min(MAX_ROWS) as usize;
-        let after = |name| number(query, name).map(|seq| Seq(seq.unwrap_or(0)));
-
         let lists = self.lists(latest.entries, latest.held);
-        let held = HELD.lowest(self.ctx, after("held_after")?, limit + 1);
-        let consumed = hashes::page(self.ctx, after("consumed_after")?, limit + 1);
+        let held = HELD.lowest(self.ctx, held_after, limit + 1);
+        let consumed = hashes::page(self.ctx, consumed_after, limit + 1);
         let (mut held, mut consumed, lists) = (held?, consumed?, lists?);
         let held_next = next_page(&mut held, limit, |seq| *seq);
         let consumed_next = next_page(&mut consumed, limit, |kept| kept.row.seq);
@@ -44,7 +56,7 @@ impl Lane<'_, '_> {
         view["consumed"] = consumed.iter().map(consumed_row).collect();
         view["consumed_next"] = json!(consumed_next);
         let import = self.head.import.as_ref();
-        view["importing"] = json!(import.map(|at| json!({"import": at.import, "part": at.part, "parts": at.parts})));
+        view["import"] = json!(import.map(|at| json!({"id": at.import, "part": at.part, "parts": at.parts})));
         Ok(Some(view))
     }
 
