@@ -156,8 +156,9 @@ fn escape_markdown(line: &str) -> String {
         let is_markup = match c {
             '\\' | '`' | '*' | '[' | ']' | '(' | ')' | '!' | '~' | '|' | '$' | '#' | '@' => true,
             '_' => !(before.ends_with(char::is_alphanumeric) && after.starts_with(char::is_alphanumeric)),
-            // These two would start a bare link.
+            // These would start a bare link.
             ':' => after.starts_with('/'),
+            '/' => before.ends_with(':'),
             '.' => before.as_bytes().last_chunk::<3>().is_some_and(|end| end.eq_ignore_ascii_case(b"www")),
             _ => false,
         };

@@ -20,8 +20,6 @@ pub(super) struct Latest {
     /// How many it listed in `entries` and in `held`.
     pub entries: usize,
     pub held: usize,
-    /// The highest seq that it or any before it listed.
-    pub reach: Seq,
 }
 
 /// A digest whose lists are JSON already.
@@ -55,16 +53,13 @@ impl Lane<'_, '_> {
             let shown = Stored { status, pair, shown: Some(revision), row: row.into_owned().into() };
             self.ctx.put(&entry_field(*seq), &shown)?;
         }
-        let before = self.head.latest;
         if let Some(oldest) = held.seqs.first() {
             let flag = Flag { count: self.head.held, since: self.held_wake(*oldest)?.since };
             self.ctx.set_flag(Some(flag));
-        } else if before.is_some_and(|latest| latest.held > 0) {
+        } else if self.head.latest.is_some_and(|latest| latest.held > 0) {
             self.ctx.set_flag(None);
         }
-        let reach = entries.seqs.last().max(held.seqs.last()).copied().max(before.map(|latest| latest.reach));
-        let reach = reach.unwrap_or_default();
-        self.head.latest = Some(Latest { revision, page, entries: entries.seqs.len(), held: held.seqs.len(), reach });
+        self.head.latest = Some(Latest { revision, page, entries: entries.seqs.len(), held: held.seqs.len() });
 
         let digest = self.digest(revision, entries, held);
         self.ctx.emit(DIGESTS, events::DIGEST, revision.0, &digest)?;

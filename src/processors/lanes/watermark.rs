@@ -105,13 +105,16 @@ impl Lane<'_, '_> {
     /// Moves the watermark toward `upto`, one seq at a time, and takes the entries that it passes out of the lane.
     fn advance(&mut self, upto: Seq, sight: Sight, force: bool) -> Result<Passage> {
         let start = self.head.mark.seq();
-        let reach = self.head.latest.map_or(start, |latest| latest.reach.max(start));
-        let farthest = upto.0.min(reach.0 + 1).min(start.0 + limits::ACK_SPAN + 1);
-        self.ctx.need((start.0 + 1..=farthest).map(|seq| entry_field(Seq(seq))))?;
-
+        // An ack seldom gets beyond what the latest digest lists, however high it aims.
+        let listed = self.head.latest.map_or(0, |latest| latest.entries + latest.held) as u64;
+        let mut fetched = start.0;
         let (mut passage, mut pairs) = (Passage::default(), Vec::new());
         while self.head.mark.0 < upto {
             let seq = self.head.mark.0.next();
+            if seq.0 > fetched {
+                fetched = upto.0.min(seq.0 + listed.max(seq.0 - start.0)).min(start.0 + limits::ACK_SPAN + 1);
+                self.ctx.need((seq.0..=fetched).map(|seq| entry_field(Seq(seq))))?;
+            }
             let verdict = match self.ctx.get::<Stored>(&entry_field(seq))? {
                 Some(entry) if entry.status == Status::Held && !(force && sight.covers(&entry)) => Err(Stop::Held),
                 Some(entry) if !sight.covers(&entry) => Err(Stop::Undisclosed),

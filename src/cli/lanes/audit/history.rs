@@ -119,6 +119,8 @@ pub(super) struct History {
     watermarks: Vec<Watermark>,
     /// The watermarks' partition was read from its very first record.
     from_the_start: bool,
+    /// The `consumed_seq` of the last digest that was read before any watermark.
+    lead_in: Option<u64>,
     reasons: BTreeMap<u64, String>,
     findings: Findings,
 }
@@ -147,6 +149,9 @@ impl History {
         if self.opening.as_ref().is_none_or(|opening| revision < opening.revision) {
             let cut_at = (digest.more > 0).then(|| listed.last().copied().unwrap_or(consumed_seq));
             self.opening = Some(Opening { revision, consumed_seq, observed_seq, cut_at, held: held.clone().collect() });
+        }
+        if self.watermarks.is_empty() {
+            self.lead_in = Some(consumed_seq);
         }
         self.revisions.push((revision, consumed_seq));
         self.listed_as_held.extend(held);
@@ -208,10 +213,13 @@ impl History {
     fn mark_before(&self, first: &Watermark) -> u64 {
         let stood = |limit: u64| self.revisions.iter().map(|(_, mark)| *mark).filter(|mark| *mark <= limit).max();
         let rows = first.consumed.iter().map(|row| row.seq).chain(first.skipped.iter().copied());
+        // An ack without rows may follow one that was not read. But not if it is the first of all, and either got
+        // just what it asked for, or came when the digests had the watermark lower.
+        let seems_to_move =
+            first.requested == first.consumed_seq || self.lead_in.is_some_and(|mark| mark < first.consumed_seq);
         let below = match rows.min() {
             Some(lowest) => lowest.saturating_sub(1).min(first.consumed_seq),
-            // With nothing before it, an ack that got just what it asked for is the one that moved the watermark.
-            None if self.from_the_start && self.is_whole() && first.requested == first.consumed_seq => {
+            None if self.from_the_start && self.is_whole() && seems_to_move => {
                 return stood(first.consumed_seq.saturating_sub(1)).unwrap_or(first.consumed_seq);
             }
             None => return first.consumed_seq,

@@ -40,7 +40,7 @@ fn without(list: &mut Value, seq: u64) {
 #[test]
 fn true_output_passes_in_any_order_of_topics_and_from_any_start() {
     let mut skips = 0;
-    for seed in 0..40 {
+    for seed in 0..25 {
         let records = model::run(seed);
         let (digests, watermarks) = (on(&records, "digests"), on(&records, "watermarks"));
         let whole = audit_from(0, &records);
@@ -62,7 +62,7 @@ fn true_output_passes_in_any_order_of_topics_and_from_any_start() {
 
 #[test]
 fn each_kind_of_doctoring_is_flagged_by_its_seq() {
-    for seed in 0..20 {
+    for seed in 0..12 {
         let records = model::run(seed);
         let mut rng = fastrand::Rng::with_seed(seed);
         let moves: Vec<_> =

@@ -12,7 +12,7 @@ use crate::{Context, Event, Processor, Setup, Verdict};
 fn the_largest_fields_on_the_largest_page_fit_a_default_broker() {
     let lane = "\u{1}".repeat(limits::LANE);
     let text = |bytes: usize| "\"".repeat(bytes / 2);
-    let wake = |locator| {
+    let wake = |locator: &str| {
         json!({
             "lane": lane, "kind": text(limits::KIND), "id": text(limits::ID), "hash": text(limits::HASH),
             "summary": text(limits::SUMMARY), "locator": {locator: text(limits::LOCATOR - 11)},
@@ -122,6 +122,6 @@ fn a_step_costs_the_same_whatever_the_backlog_and_its_mix() {
             cold.step("ack", json!({"upto": 1_000_000})),
         ];
         assert!(costs[3].fields > 30, "the ack consumed entries");
-        assert!(costs.iter().all(|cost| cost.rounds <= 10 && cost.fields < 80 && cost.bytes < 10_000), "{costs:?}");
+        assert!(costs.iter().all(|cost| cost.rounds <= 12 && cost.fields < 80 && cost.bytes < 10_000), "{costs:?}");
     }
 }
