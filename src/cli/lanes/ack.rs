@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use super::exchange::{Exchange, PAUSE, SendArgs};
 use super::output::{notice, print, print_json, ranges};
-use super::target::{LaneArg, LiveArgs};
+use super::target::LaneArg;
 use crate::cli::common::Format;
 use crate::event::Event;
 use crate::processors::lanes::events::{self, Ack, Block, Force, Revision, Seq, Stop, Watermark};
@@ -28,13 +28,8 @@ pub(in crate::cli) struct Args {
     /// Why they are skipped, for the alarm and the log
     #[arg(long, requires = "force", value_name = "TEXT", value_parser = parse_reason)]
     reason: Option<String>,
-    /// How to print the watermark
-    #[arg(long, value_enum, default_value_t = Format::Text)]
-    format: Format,
     #[command(flatten)]
     send: SendArgs,
-    #[command(flatten)]
-    live: LiveArgs,
 }
 
 fn parse_reason(reason: &str) -> Result<String, String> {
@@ -45,7 +40,7 @@ fn parse_reason(reason: &str) -> Result<String, String> {
 impl Args {
     /// False if the ack was clamped.
     pub(super) fn run(self, registry: &Registry) -> anyhow::Result<bool> {
-        let (live, lane) = (self.live.open(registry)?, self.lane.name());
+        let (live, lane) = (self.send.live.open(registry)?, self.lane.name());
         let topic = live.needed_sink(WATERMARKS)?;
         let mut exchange = Exchange::open(&live, &self.send, events::ACK)?;
         // A force that lay in the topic for a while must not skip what was held after it was sent.
@@ -70,9 +65,9 @@ impl Args {
         })?;
 
         let mut which = lane_argument(lane);
-        which.extend(self.live.processor.iter().map(|name| format!(" --processor={name}")));
+        which.extend(self.send.live.processor.iter().map(|name| format!(" --processor={name}")));
         let remarks = remarks(&ack, &watermark, &which);
-        match self.format {
+        match self.send.format {
             Format::Text => {
                 print(&([summary(&watermark)].into_iter().chain(remarks).collect::<Vec<_>>().join("\n") + "\n"))?
             }

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use anyhow::{anyhow, bail};
 use serde::Serialize;
 
-use super::target::Live;
-use crate::cli::common::Usage;
+use super::target::{Live, LiveArgs};
+use crate::cli::common::{Format, Usage};
 use crate::cli::groups::SigningArgs;
 use crate::event::{Event, Period, Record, Time};
 use crate::kafka::{Sender, Tail, Tools};
@@ -22,6 +22,9 @@ pub(super) const PAUSE: Duration = Duration::from_millis(50);
 
 #[derive(clap::Args)]
 pub(super) struct SendArgs {
+    /// How to print the outcome
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    pub format: Format,
     #[command(flatten)]
     signing: SigningArgs,
     /// The topic to write to; by default the one source of the processor that admits the event
@@ -30,6 +33,8 @@ pub(super) struct SendArgs {
     /// How long to wait for the lane's answer
     #[arg(long, default_value = "30s", value_name = "PERIOD", value_parser = parse_timeout)]
     timeout: Period,
+    #[command(flatten)]
+    pub live: LiveArgs,
 }
 
 fn parse_timeout(text: &str) -> Result<Period, String> {

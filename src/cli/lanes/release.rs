@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::exchange::{Exchange, PAUSE, SendArgs};
 use super::output::{print, print_json};
-use super::target::{LaneArg, LiveArgs};
+use super::target::LaneArg;
 use crate::cli::common::Format;
 use crate::processors::lanes::events::{self, Release, Seq, WakeFields};
 use crate::text::plain;
@@ -35,13 +35,8 @@ pub(in crate::cli) struct Args {
     /// A new hash
     #[arg(long)]
     hash: Option<String>,
-    /// How to print the outcome
-    #[arg(long, value_enum, default_value_t = Format::Text)]
-    format: Format,
     #[command(flatten)]
     send: SendArgs,
-    #[command(flatten)]
-    live: LiveArgs,
 }
 
 fn parse_locator(text: &str) -> Result<Value, String> {
@@ -51,7 +46,7 @@ fn parse_locator(text: &str) -> Result<Value, String> {
 
 impl Args {
     pub(super) fn run(self, registry: &Registry) -> anyhow::Result<()> {
-        let (live, lane, seq) = (self.live.open(registry)?, self.lane.name(), self.seq);
+        let (live, lane, seq) = (self.send.live.open(registry)?, self.lane.name(), self.seq);
         let mut exchange = Exchange::open(&live, &self.send, events::RELEASE)?;
         let look = || live.view(lane, seq - 1, 1).map(Option::unwrap_or_default);
         let is_held = |view: &Value| view["held_wakes"][0]["seq"] == seq;
@@ -68,7 +63,7 @@ impl Args {
             was_held |= is_held(&view);
             Ok(view["revision"].as_u64().filter(|_| was_held && !is_held(&view)))
         })?;
-        match self.format {
+        match self.send.format {
             Format::Text => print(&format!("Lane {}: seq {seq} is released, as of digest {revision}.\n", plain(lane)))?,
             Format::Json => print_json(&json!({"lane": lane, "seq": seq, "released": true, "revision": revision}))?,
         }

@@ -78,12 +78,13 @@ impl Lane<'_, '_> {
     }
 
     fn list(&self, mut seqs: Vec<Seq>, max_bytes: usize) -> Result<List> {
-        self.ctx.need(seqs.iter().copied().map(entry_field))?;
         let mut json = String::with_capacity(2 + 192 * seqs.len());
         json.push('[');
         let (mut fresh, mut listed) = (Vec::new(), 0);
-        for seq in &seqs {
-            let entry = self.entry(*seq)?;
+        // All are read before any error is passed up, so that those not in the cache are fetched together.
+        let entries: Vec<_> = seqs.iter().map(|seq| self.entry(*seq)).collect();
+        for (seq, entry) in seqs.iter().zip(entries) {
+            let entry = entry?;
             if json.len() + entry.row.len() > max_bytes {
                 break;
             }

@@ -137,8 +137,8 @@ pub(crate) struct Release {
 }
 
 /// One part of a lane that is brought in from elsewhere. Parts are sent in order.
-#[derive(Debug, Serialize, JsonSchema)]
-pub(crate) struct Import {
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Import<W = WakeFields> {
     pub lane: String,
     /// The same in every part.
     pub import: String,
@@ -152,7 +152,7 @@ pub(crate) struct Import {
     /// The hashes last consumed.
     pub consumed: Vec<Consumed>,
     /// Wakes, which take the seqs after `consumed_seq` in order.
-    pub entries: Vec<WakeFields>,
+    pub entries: Vec<W>,
 }
 
 /// What a lane has for its consumer.

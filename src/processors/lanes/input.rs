@@ -42,16 +42,7 @@ pub(super) struct Ack {
     pub force: Option<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Part {
-    pub import: String,
-    pub part: u64,
-    pub parts: u64,
-    pub consumed_seq: Seq,
-    pub observed_seq: Seq,
-    pub consumed: Vec<Consumed>,
-    pub entries: Vec<Draft>,
-}
+pub(super) type Part = events::Import<Draft>;
 
 pub(super) fn select(event: &Event, gate: Gate) -> Result<Option<Keyed<Fact>>, Unfit> {
     if ![events::WAKE, events::ACK, events::RELEASE, events::IMPORT].contains(&event.ty()) {
@@ -114,6 +105,7 @@ fn part(fields: &Fields) -> Result<Part, String> {
     let entries: Vec<Box<RawValue>> = fields.required("entries", "a list")?;
     let draft = |raw: &RawValue| object(raw.get()).map(|fields| Draft::new(raw.get(), &fields));
     let part = Part {
+        lane: fields.required("lane", "a string")?,
         import: fields.required("import", "a string")?,
         part: fields.required("part", NUMBER)?,
         parts: fields.required("parts", NUMBER)?,

@@ -14,7 +14,7 @@ use serde::Serialize;
 use self::sweep::{Disposition, Files, Sweep, Swept};
 use super::exchange::{Exchange, PAUSE, SendArgs};
 use super::output::{notice, print, print_json, ranges};
-use super::target::{LaneArg, LiveArgs};
+use super::target::LaneArg;
 use crate::cli::common::{Format, Usage};
 use crate::processors::lanes::events::{self, Seq};
 use crate::processors::lanes::limits;
@@ -40,13 +40,8 @@ pub(in crate::cli) struct Args {
     /// Send the import. Without this it only reports, and needs no topology and no servers
     #[arg(long)]
     apply: bool,
-    /// How to print the report
-    #[arg(long, value_enum, default_value_t = Format::Text)]
-    format: Format,
     #[command(flatten)]
     send: SendArgs,
-    #[command(flatten)]
-    live: LiveArgs,
 }
 
 #[derive(Serialize)]
@@ -64,7 +59,12 @@ impl Args {
     pub(super) fn run(self, registry: &Registry) -> anyhow::Result<()> {
         let read = |path: &PathBuf| {
             let bytes = std::fs::read(path).map_err(|why| Usage(format!("cannot read {}: {why}", path.display())))?;
-            rows::read(&path.display().to_string(), &bytes).map_err(|why| anyhow!(why))
+            let rows = rows::read(&path.display().to_string(), &bytes).map_err(|why| anyhow!(why))?;
+            // A failed export leaves an empty file too, and an empty dead-letter file sweeps nothing.
+            if rows.is_empty() && path.is_file() {
+                notice(format_args!("warning: {} has no rows", path.display()));
+            }
+            anyhow::Ok(rows)
         };
         let files = Files {
             consumed: read(&self.consumed)?,
@@ -77,14 +77,14 @@ impl Args {
         }
         let (consumed, pending) = (sweep.consumed.len(), sweep.entries.len());
         let report = Report { lane: self.lane.name(), applied: self.apply, consumed, pending, sweep: &sweep };
-        match self.format {
+        match self.send.format {
             Format::Text => Ok(print(&report.to_string())?),
             Format::Json => Ok(print_json(&report)?),
         }
     }
 
     fn apply(&self, registry: &Registry, sweep: &Sweep) -> anyhow::Result<()> {
-        let (live, lane) = (self.live.open(registry)?, self.lane.name());
+        let (live, lane) = (self.send.live.open(registry)?, self.lane.name());
         let mut exchange = Exchange::open(&live, &self.send, events::IMPORT)?;
         let parts = sweep.parts(lane);
         // How many of these parts the lane has, and its highest seq.

@@ -44,7 +44,7 @@ pub(super) fn parse(file: &str, text: &str) -> Result<Vec<Row>, String> {
             Some(Ok(Value::Array(items))) => (1..).map(|n| format!("{file}:{line}, item {n}")).zip(items).collect(),
             Some(Ok(item)) => vec![(format!("{file}:{line}"), item)],
             Some(Err(why)) => {
-                problems.push(format!("{file}:{line}: it is not JSON: {why}"));
+                problems.push(format!("{file}:{line}: it is not JSON: {}", cause(&text[start..], &why)));
                 break;
             }
         };
@@ -57,6 +57,23 @@ pub(super) fn parse(file: &str, text: &str) -> Result<Vec<Row>, String> {
     }
     problems.truncate(MAX_PROBLEMS);
     if problems.is_empty() { Ok(rows) } else { Err(problems.join("\n")) }
+}
+
+/// What is wrong with the text that starts at a row, where the parser's own words would not say.
+fn cause(rest: &str, error: &serde_json::Error) -> String {
+    let line = rest.lines().next().unwrap_or_default();
+    let values = || line.split(':').skip(1).map(|value| value.trim_start_matches([' ', '-']));
+    if line.starts_with("```") {
+        "remove the Markdown fence".into()
+    } else if line.starts_with('#') || line.starts_with("//") {
+        "remove the comment".into()
+    } else if line.starts_with("{'") {
+        "JSON needs double quotes".into()
+    } else if values().any(|value| value.starts_with("NaN") || value.starts_with("Infinity")) {
+        "JSON has no NaN or Infinity; write a number or null".into()
+    } else {
+        error.to_string()
+    }
 }
 
 fn row(place: &str, item: Value) -> Result<Row, String> {

@@ -114,6 +114,10 @@ fn a_bad_row_fails_the_file_and_is_named_by_its_line() {
     let starts = ["f:2: observed_seq must", "f:3: kind is missing", "f:5: it is not JSON"];
     assert!(problems.lines().zip(starts).filter(|(line, start)| line.starts_with(start)).count() == 3, "{problems}");
 
+    for (text, cause) in [("```json\n", "fence"), ("# rows\n", "comment"), (r#"{"observed_seq": NaN}"#, "NaN")] {
+        assert!(rows::parse("f", text).unwrap_err().contains(cause), "{text}");
+    }
+
     let files = Files { consumed: vec![], dead_letter: rows_of([(2, "a")]), pending: rows_of([(2, "b")]) };
     assert!(Sweep::of(Seq(1), &files).unwrap_err().contains("seq 2 has another kind or id"));
     let files = Files { consumed: vec![], dead_letter: vec![], pending: rows_of([(1 << 50, "b")]) };
