@@ -25,11 +25,11 @@ const BUSY: usize = 64;
 const SCALAR_BITS: usize = 254;
 
 /// 3.9 MB.
-static BASEPOINT: LazyLock<Table> = LazyLock::new(|| Table::new(ED25519_BASEPOINT_POINT, 11));
+static BASEPOINT: LazyLock<Table> = LazyLock::new(|| Table::new(ED25519_BASEPOINT_POINT, TIERS[0].width));
 
-/// The tables that a process may hold for keys: 8 of 2.1 MB, then 128 of 130 kB. Further keys go without.
+/// The tables that a process may hold for keys: 8 of 3.9 MB, then 128 of 130 kB. Further keys go without.
 static TIERS: [Tier; 2] =
-    [Tier { width: 10, free: AtomicUsize::new(8) }, Tier { width: 5, free: AtomicUsize::new(128) }];
+    [Tier { width: 11, free: AtomicUsize::new(8) }, Tier { width: 5, free: AtomicUsize::new(128) }];
 
 struct Tier {
     width: usize,
@@ -155,13 +155,16 @@ impl Table {
         Self { width, points }
     }
 
-    /// Adds to each sum the point times its scalar. It goes row by row, so that one row at a time is in the cache.
+    /// Adds to each sum the point times its scalar. It goes row by row, to know early which points it will need.
     fn add_multiples(&self, scalars: &mut [Digits], sums: &mut [EdwardsPoint]) {
         let mut digits = Vec::with_capacity(sums.len());
         for (window, row) in self.points.chunks(1 << (self.width - 1)).enumerate() {
             digits.clear();
             digits.extend(scalars.iter_mut().map(|scalar| scalar.next(window * self.width, self.width)));
-            for (digit, sum) in digits.iter().zip(&mut *sums) {
+            for (at, (digit, sum)) in digits.iter().zip(&mut *sums).enumerate() {
+                if let Some(later) = digits.get(at + 2) {
+                    prefetch(&row[(later.unsigned_abs() as usize).saturating_sub(1)]);
+                }
                 match digit {
                     0 => {}
                     1.. => *sum += &row[*digit as usize - 1],
@@ -170,6 +173,19 @@ impl Table {
             }
         }
     }
+}
+
+/// Starts loading a point. The tables outgrow the cache, and waiting for them took a third of the time.
+#[inline]
+fn prefetch(point: &EdwardsPoint) {
+    #[cfg(target_arch = "x86_64")]
+    for offset in [0, 64, 128, size_of::<EdwardsPoint>() - 1] {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: every x86-64 processor has SSE, and a prefetch only hints: it neither reads nor faults.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(ptr::from_ref(point).cast::<i8>().wrapping_add(offset)) };
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = point;
 }
 
 /// A scalar that is read from its low end as signed digits.
@@ -220,7 +236,7 @@ mod tests {
         let mut scalars = vec![Scalar::ZERO, Scalar::ONE, -Scalar::ONE, Scalar::from(u128::MAX), Scalar::from(1024u32)];
         scalars.extend((0..100).map(|_| scalar(&mut rng)));
         let point = EdwardsPoint::mul_base(&scalar(&mut rng)) + EIGHT_TORSION[1];
-        for width in TIERS.iter().map(|tier| tier.width).chain([BASEPOINT.width]) {
+        for width in TIERS.iter().map(|tier| tier.width) {
             let mut sums = vec![EdwardsPoint::default(); scalars.len()];
             Table::new(point, width).add_multiples(&mut scalars.iter().map(Digits::new).collect::<Vec<_>>(), &mut sums);
             assert!(scalars.iter().zip(sums).all(|(scalar, sum)| point * scalar == sum), "width {width}");
