@@ -119,6 +119,8 @@ fn texts_with_one_digest_are_read_alike() {
     let value = |text: &str| Event::decode(&binary(&[], text)).unwrap().json::<Value>().unwrap();
     assert_eq!([value(""), value(" null ")], [Value::Null, Value::Null]);
     assert_eq!(value(r#"[1e999,Infinity,NaN,"\ud800"]"#), json!([null, null, null, "\u{fffd}"]));
+    // Found by fuzzing: the order of these, which is not signed, chose the value.
+    assert_eq!(value(r#"{"\uda00":1,"\ud801":2}"#), value(r#"{"\ud801":2,"\uda00":1}"#));
 }
 
 #[test]

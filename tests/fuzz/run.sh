@@ -16,5 +16,5 @@ for target in line event signature; do
   cat tests/fuzz/seeds.txt tests/data/vectors/signatures.jsonl | split -l 1 - "$corpus/seed-"
   echo "Fuzzing the $target parser for $seconds s"
   FUZZ_TARGET=$target "$work/debug/examples/fuzz" "$corpus" -max_total_time="$seconds" -max_len=4096 -timeout=5 \
-    -verbosity=0 -print_final_stats=1 -artifact_prefix="$work/$target-"
+    -verbosity=0 -print_final_stats=1 -artifact_prefix="$work/$target-" 2>&1 | grep -v " # Uses: "
 done

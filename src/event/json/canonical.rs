@@ -52,7 +52,12 @@ impl Canonical {
     pub fn standard(text: &str) -> Result<Option<Vec<u8>>, Fault> {
         let mut writer = Self { standard: true, draft: Vec::with_capacity(text.len()), ..Self::default() };
         writer.write_draft(text)?;
-        Ok(writer.irregular.then(|| writer.finish().to_vec()))
+        if !writer.irregular {
+            return Ok(None);
+        }
+        // Names that differ only in lone surrogates become one, and the signed order must decide which counts.
+        let signed = String::from_utf8_lossy(Self::default().of(text)?).into_owned();
+        Ok(Some(writer.of(&signed)?.to_vec()))
     }
 
     fn write_draft(&mut self, text: &str) -> Result<(), Fault> {
