@@ -13,6 +13,7 @@ pub mod internals;
 mod kafka;
 mod processors;
 mod runtime;
+mod service;
 mod state;
 mod store;
 mod telemetry;

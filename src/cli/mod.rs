@@ -4,6 +4,8 @@ mod common;
 mod groups;
 mod lanes;
 mod offline;
+mod reset;
+mod run;
 mod servers;
 
 use std::process::ExitCode;
@@ -22,17 +24,24 @@ struct Cli {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    /// Run the topology on Kafka and Redis
+    #[command(display_order = 0)]
+    Run(run::Args),
     #[command(flatten)]
     Offline(offline::Command),
     #[command(flatten)]
     Groups(groups::Command),
     #[command(flatten)]
     Lanes(lanes::Command),
+    /// Clear the application's state and offsets, so that it starts again from its sources
+    Reset(reset::Args),
 }
 
 /// Runs the whole `tidemark` command line, with the processor types in `registry`.
 pub fn main(registry: Registry) -> ExitCode {
     let outcome = match Cli::parse().command {
+        Command::Run(args) => run::run(args, &registry),
+        Command::Reset(args) => reset::run(&args, &registry),
         Command::Offline(command) => command.run(&registry),
         Command::Groups(command) => command.run(&registry),
         Command::Lanes(command) => command.run(&registry),

@@ -70,7 +70,7 @@ impl Servers {
             };
             if let Some(key) = name.strip_prefix(SETTING_VARIABLES).filter(is_setting) {
                 let key = key.to_ascii_lowercase().replace('_', ".");
-                settings.set(&key, &value).map_err(|why| Usage(format!("{name}: {why}")))?;
+                settings.set(&key, without_line_end(&value)).map_err(|why| Usage(format!("{name}: {why}")))?;
             }
         }
         for pair in &self.kafka {
@@ -89,7 +89,7 @@ impl Servers {
             |file: &Option<PathBuf>| file.as_deref().map(|file| read_text(file).map(String::into_bytes)).transpose();
         let password = match &self.redis_password_file {
             Some(file) => Some(read_secret(file)?),
-            None => std::env::var("TIDEMARK_REDIS_PASSWORD").ok().filter(|password| !password.is_empty()),
+            None => secret_variable("TIDEMARK_REDIS_PASSWORD"),
         };
         let identity = pem(&self.redis_cert_file)?.zip(pem(&self.redis_key_file)?);
         let address = Address::parse(&self.redis, Secrets { password, ca: pem(&self.redis_ca_file)?, identity });
@@ -127,8 +127,18 @@ fn read_text(file: &Path) -> Result<String, Usage> {
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
-/// A file's text without the line end that editors add.
+/// Editors end a file with a line end, and so does a Kubernetes Secret made from one.
+fn without_line_end(text: &str) -> &str {
+    text.trim_end_matches(['\r', '\n'])
+}
+
+/// The secret in an environment variable, unless it is unset or empty.
+pub(super) fn secret_variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().map(|text| without_line_end(&text).to_owned()).filter(|secret| !secret.is_empty())
+}
+
+/// The secret in a file.
 pub(super) fn read_secret(file: &Path) -> Result<String, Usage> {
-    let secret = read_text(file)?.trim_end_matches(['\r', '\n']).to_owned();
+    let secret = without_line_end(&read_text(file)?).to_owned();
     if secret.is_empty() { Err(Usage(format!("{}: it is empty", file.display()))) } else { Ok(secret) }
 }

@@ -19,6 +19,13 @@ impl Engine {
         }
     }
 
+    /// Writes the dead letter of a record that some other program put on an internal topic.
+    pub fn bury_stray(&self, record: &Record, origin: Origin, out: &mut Out) {
+        let cause = Unfit::malformed("only tidemark may write to this internal topic");
+        Self::mourn(&cause, &mut None, out);
+        self.bury(Some(record), origin, &cause, out);
+    }
+
     /// Writes the dead letter of a record, or a pointer to it if it can no longer be read.
     pub fn bury(&self, record: Option<&Record>, origin: Origin, cause: &Unfit, out: &mut Out) {
         let mut detail = text::clip(&cause.detail, MAX_DETAIL).into_owned();

@@ -98,8 +98,7 @@ impl Client {
                 inner.consumer.poll(Duration::from_millis(250));
             }
         };
-        let spawned = std::thread::Builder::new().name("kafka-events".into()).spawn(serve);
-        spawned.map_err(|why| Error::new(RDKafkaErrorCode::Fail, format!("cannot start a thread: {why}")))?;
+        super::spawn("kafka-events", serve)?;
         Ok(Self(inner))
     }
 
@@ -109,12 +108,6 @@ impl Client {
 
     pub(super) fn turn(&self, partition: &TaskId) -> Arc<tokio::sync::Mutex<()>> {
         lock(&self.0.turns).entry(partition.clone()).or_default().clone()
-    }
-
-    /// A recent refusal of this client's credentials or of the broker's certificate.
-    pub(super) fn refusal(&self) -> Option<Error> {
-        let trouble = self.0.consumer.context().trouble();
-        trouble.filter(|error| matches!(error.code, RDKafkaErrorCode::Authentication | RDKafkaErrorCode::SSL))
     }
 
     /// Turns a time-out into a sentence that names the cluster and the cause.

@@ -117,3 +117,11 @@ pub(super) unsafe fn topic(client: *mut rd::rd_kafka_t, name: &str) -> Result<Ow
     }
     .map_err(|error| error.during(format_args!("topic {name}")))
 }
+
+/// Ends the process without running exit handlers.
+pub(crate) fn exit_now(code: i32) -> ! {
+    unsafe extern "C" {
+        safe fn _exit(code: c_int) -> !;
+    }
+    _exit(code)
+}

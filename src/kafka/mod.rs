@@ -6,16 +6,26 @@
 mod admin;
 mod client;
 mod ffi;
+mod log;
+mod manifest;
+mod member;
 mod reader;
 mod sender;
 mod settings;
 mod tools;
+mod topics;
+mod transactions;
 
 pub(crate) use admin::TopicInfo;
 pub(crate) use client::Client;
+pub(crate) use ffi::exit_now;
+pub(crate) use log::KafkaLog;
+pub(crate) use manifest::{Entry, Manifest};
+pub(crate) use member::{Member, Rebalances};
 pub(crate) use sender::Sender;
 pub(crate) use settings::Settings;
 pub(crate) use tools::{Tail, Tools};
+pub(crate) use topics::{Internal, Obstacle, Topics};
 
 use rdkafka::types::RDKafkaErrorCode;
 
@@ -30,6 +40,12 @@ pub(crate) struct Error {
 impl Error {
     fn new(code: impl Into<RDKafkaErrorCode>, message: impl Into<String>) -> Self {
         Self { code: code.into(), message: message.into() }
+    }
+
+    /// True for what a broker says of a topic that is only just created.
+    pub fn is_new_topic(&self) -> bool {
+        use RDKafkaErrorCode::{LeaderNotAvailable, NotLeaderForPartition, UnknownTopicOrPartition};
+        matches!(self.code, LeaderNotAvailable | NotLeaderForPartition | UnknownTopicOrPartition)
     }
 
     /// The same error, saying what was being done.
@@ -48,4 +64,10 @@ impl From<Error> for crate::runtime::Fault {
     fn from(error: Error) -> Self {
         Self::Away(format!("Kafka: {error}"))
     }
+}
+
+/// Starts a named thread.
+fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), Error> {
+    let spawned = std::thread::Builder::new().name(name.into()).spawn(work);
+    spawned.map(drop).map_err(|why| Error::new(RDKafkaErrorCode::Fail, format!("cannot start a thread: {why}")))
 }

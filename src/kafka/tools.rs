@@ -69,17 +69,34 @@ impl Tools {
         }
     }
 
+    /// Deletes a topic and waits until it is gone.
+    pub fn delete(&self, name: &str) -> Result<(), Error> {
+        self.client.delete_topic(name)?;
+        let deadline = Instant::now() + NEW_TOPIC_PATIENCE;
+        while self.topic(name)?.is_some() {
+            if Instant::now() >= deadline {
+                return Err(Error::new(
+                    RDKafkaErrorCode::OperationTimedOut,
+                    format!("topic {name} was deleted but is still there"),
+                ));
+            }
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        Ok(())
+    }
+
+    /// How long the broker lets a transaction stay open.
+    pub fn transaction_timeout(&self) -> Duration {
+        self.settings.transaction_timeout()
+    }
+
     /// One offset of each partition of a topic, in order; none if the topic is missing.
     pub fn offsets(&self, topic: &str, edge: Edge) -> Result<Vec<i64>, Error> {
         let partitions = TaskId::all(topic, self.topic(topic)?.map_or(0, |topic| topic.partitions));
         let deadline = Instant::now() + NEW_TOPIC_PATIENCE;
         loop {
-            use RDKafkaErrorCode::{LeaderNotAvailable, NotLeaderForPartition, UnknownTopicOrPartition};
             match self.client.offsets(&partitions, edge) {
-                Err(error)
-                    if matches!(error.code, LeaderNotAvailable | NotLeaderForPartition | UnknownTopicOrPartition)
-                        && Instant::now() < deadline =>
-                {
+                Err(error) if error.is_new_topic() && Instant::now() < deadline => {
                     std::thread::sleep(Duration::from_millis(50));
                 }
                 result => return result,

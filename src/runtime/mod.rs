@@ -1,12 +1,29 @@
 //! Runs a plan on a log and a store: one actor a task, one committer, and fenced hand-offs.
 
+mod admission;
+mod barrier;
+mod changelog;
+mod committer;
+mod coordinator;
+mod env;
+mod handoff;
+mod ingest;
+mod keeper;
+mod mirror;
+mod outbox;
 mod ports;
+mod restore;
+mod stateful;
 mod status;
+mod task;
+mod timers;
 mod watch;
 
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+pub(crate) use coordinator::{Assigned, Coordinator, Drain, Revoked};
+pub(crate) use env::{Changelog, Env, Ground, Tuning, World};
 pub(crate) use ports::*;
 pub(crate) use status::{Board, Flagged, InstanceStatus, Lack, Progress, TaskState, TaskStatus};
 pub(crate) use watch::{BatchReport, Outcome, Watch};
@@ -19,6 +36,11 @@ pub(crate) struct TaskId {
 }
 
 impl TaskId {
+    /// Where this partition's record at an offset is.
+    pub fn origin(&self, offset: i64) -> crate::event::Origin<'_> {
+        crate::event::Origin { topic: &self.topic, partition: self.partition, offset }
+    }
+
     /// Every partition of a topic.
     pub fn all(topic: &str, partitions: i32) -> Vec<Self> {
         let topic: Arc<str> = topic.into();

@@ -10,6 +10,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use super::TaskId;
+use crate::engine::Plan;
 use crate::event::{Record, Time};
 use crate::state::{Change, Found, Want};
 
@@ -150,6 +151,12 @@ pub(crate) trait Log: Send + Sync {
 pub(crate) struct Shard {
     pub processor: String,
     pub partition: i32,
+}
+
+impl Shard {
+    pub fn of(plan: &Plan, processor: usize, partition: i32) -> Self {
+        Self { processor: plan.processors[processor].name.clone(), partition }
+    }
 }
 
 impl fmt::Display for Shard {

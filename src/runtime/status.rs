@@ -93,7 +93,9 @@ pub(crate) struct InstanceStatus {
 pub(crate) enum Lack {
     Kafka,
     Redis,
-    /// A place in the consumer group, which it also gives up when it stops.
+    /// Transactions that go through.
+    Commits,
+    /// A place in the consumer group, which refuses it.
     Group,
     /// A source topic. The other sources are read meanwhile, so the instance is ready.
     Topic(String),
@@ -104,6 +106,8 @@ struct Inner {
     tasks: BTreeMap<TaskId, TaskStatus>,
     lacks: BTreeMap<Lack, String>,
     polled: Option<Instant>,
+    joined: bool,
+    stopping: bool,
 }
 
 /// The live status of this instance. The runtime writes it; HTTP and metrics read it.
@@ -139,7 +143,13 @@ impl Board {
         let starting = inner.tasks.iter().filter(|(_, task)| {
             matches!(task.state, TaskState::Claiming | TaskState::Restoring) && task.detail.is_none()
         });
-        lacks.map(|(_, why)| why.clone()).chain(starting.map(|(id, _)| format!("task {id} is starting"))).collect()
+        let phases = [(!inner.joined, "it has not joined the consumer group yet"), (inner.stopping, "it is stopping")];
+        let phases = phases.into_iter().filter(|(holds, _)| *holds).map(|(_, why)| why.to_owned());
+        lacks
+            .map(|(_, why)| why.clone())
+            .chain(phases)
+            .chain(starting.map(|(id, _)| format!("task {id} is starting")))
+            .collect()
     }
 
     /// Records that something is lacking, or no longer is, and logs the change.
@@ -148,19 +158,29 @@ impl Board {
         match why {
             Some(why) if inner.lacks.get(&lack) == Some(&why) => {}
             Some(why) => {
-                if lack != Lack::Group {
-                    tracing::warn!("{why}");
-                }
+                tracing::warn!("{why}");
                 inner.lacks.insert(lack, why);
             }
             None if inner.lacks.remove(&lack).is_some() => match lack {
                 Lack::Kafka => tracing::info!("Kafka answers"),
                 Lack::Redis => tracing::info!("Redis answers"),
+                Lack::Commits => tracing::info!("transactions go through again"),
                 Lack::Group => tracing::info!("joined the consumer group"),
                 Lack::Topic(topic) => tracing::info!("source topic {topic} exists now"),
             },
             None => {}
         }
+    }
+
+    /// Notes that the group has given this instance an assignment, though perhaps an empty one.
+    pub fn joined(&self) {
+        self.set_lack(Lack::Group, None);
+        lock(&self.0).joined = true;
+    }
+
+    /// Notes that the instance has been asked to stop.
+    pub fn stopping(&self) {
+        lock(&self.0).stopping = true;
     }
 
     /// Notes that the poll loop has turned.

@@ -69,10 +69,7 @@ impl Lookup {
         if key.is_empty() {
             return Ok(None);
         }
-        let shard = Shard {
-            processor: plan.processors[processor].name.clone(),
-            partition: engine::partition_of(key, plan.partitions),
-        };
+        let shard = Shard::of(plan, processor, engine::partition_of(key, plan.partitions));
         let (mut want, mut scope) = (Want::default(), Scope::default());
         for _ in 0..MAX_ROUNDS {
             match engine::view(plan, processor, key, query, Time::now(), &scope) {

@@ -76,19 +76,13 @@ impl Redis {
         Ok((meta(shard, &next(&mut answers)?)?, answers))
     }
 
-    /// The shard's `maxmemory-policy`, and whether its server is a replica, as far as Redis will tell.
-    pub async fn settings(&self, shard: &Shard) -> Result<(Option<String>, bool), Fault> {
+    /// The `maxmemory-policy` of the server that has a shard, if it will tell.
+    pub async fn eviction_policy(&self, shard: &Shard) -> Result<Option<String>, Fault> {
         // A script with a key runs on the node that has the shard, in a cluster too.
-        const ASK: &str =
-            "local info = redis.pcall('INFO', 'memory', 'replication') return type(info) == 'string' and info or ''";
+        const ASK: &str = "local info = redis.pcall('INFO', 'memory') return type(info) == 'string' and info or ''";
         let ask = redis::cmd("EVAL").arg(ASK).arg(1).arg(format!("{}meta", self.prefix(shard))).clone();
         let info: String = self.connection.read(async |link: &mut Link| ask.query_async(link).await).await?;
-        let setting = |name| info.lines().find_map(|line| line.trim().strip_prefix(name));
-        let replica = setting("role:").is_some_and(|role| role != "master");
-        if replica {
-            self.connection.forget();
-        }
-        Ok((setting("maxmemory_policy:").map(str::to_owned), replica))
+        Ok(info.lines().find_map(|line| line.trim().strip_prefix("maxmemory_policy:")).map(str::to_owned))
     }
 
     /// Removes a shard whole, whoever owns it.

@@ -1,0 +1,106 @@
+//! `run`: one instance of the application.
+
+use std::net::TcpListener;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+
+use super::common::{TopologyArg, report};
+use super::servers::{Servers, read_secret, secret_variable};
+use crate::event::Period;
+use crate::runtime::{Board, Tuning};
+use crate::service::Service;
+use crate::telemetry::{LogFormat, Telemetry};
+use crate::topology::Registry;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    #[command(flatten)]
+    topology: TopologyArg,
+    /// Where to serve the probes, the metrics, the API and the status page
+    #[arg(long, env = "TIDEMARK_LISTEN", default_value = "127.0.0.1:8080", value_name = "HOST:PORT", value_parser = address)]
+    listen: String,
+    /// This instance's name, which should outlast a restart and which no other may have [default: the host and port]
+    #[arg(long, env = "TIDEMARK_INSTANCE", value_name = "NAME", value_parser = name)]
+    instance: Option<String>,
+    /// The most tasks that this instance admits [default: no limit]
+    #[arg(long, env = "TIDEMARK_MAX_TASKS", value_name = "N")]
+    max_tasks: Option<u64>,
+    /// The threads that tasks run on [default: one a core, up to 8]
+    #[arg(long, env = "TIDEMARK_THREADS", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
+    threads: Option<u16>,
+    /// The pause between transactions; a longer one trades latency for less work
+    #[arg(long, env = "TIDEMARK_COMMIT_INTERVAL", default_value = "5ms", value_name = "PERIOD")]
+    commit_interval: Period,
+    /// The longest that stopping takes
+    #[arg(long, env = "TIDEMARK_GRACE", default_value = "10s", value_name = "PERIOD")]
+    grace: Period,
+    /// The state that each stateful task caches, in MiB
+    #[arg(long, env = "TIDEMARK_CACHE_MB", default_value_t = 2, value_name = "N")]
+    cache_mb: u16,
+    /// A file that holds the bearer token for all routes but the probes; or set TIDEMARK_TOKEN
+    #[arg(long, env = "TIDEMARK_TOKEN_FILE", value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    /// How to write the log
+    #[arg(long, env = "TIDEMARK_LOG_FORMAT", value_enum, default_value_t = LogFormat::Text)]
+    log_format: LogFormat,
+    #[command(flatten)]
+    servers: Servers,
+}
+
+fn address(text: &str) -> Result<String, String> {
+    let has_port = text.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+    if has_port { Ok(text.to_owned()) } else { Err("write HOST:PORT, such as 0.0.0.0:8080".into()) }
+}
+
+fn name(text: &str) -> Result<String, String> {
+    let fits = (1..=200).contains(&text.len())
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-:".contains(&byte));
+    if fits { Ok(text.to_owned()) } else { Err("use 1 to 200 letters, digits, and . _ - :".into()) }
+}
+
+pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
+    let plan = args.topology.load(registry)?;
+    let (kafka, redis) = (args.servers.kafka()?, args.servers.redis(&plan)?);
+    let token = match &args.token_file {
+        Some(file) => Some(read_secret(file)?),
+        None => secret_variable("TIDEMARK_TOKEN"),
+    };
+    let listener = TcpListener::bind(&args.listen)
+        .with_context(|| format!("cannot listen on {}; choose another --listen", args.listen))?;
+    let instance = match args.instance {
+        Some(instance) => instance,
+        None => format!("{}-{}", host_name(), listener.local_addr()?.port()),
+    };
+    let board = Arc::new(Board::default());
+    let telemetry = Telemetry::start(args.log_format, &plan, &instance, board.clone())?;
+
+    let duration =
+        |period: Period| Duration::from_millis(period.millis().unsigned_abs()).min(Duration::from_secs(3_600));
+    let tuning = Tuning {
+        max_tasks: args.max_tasks.unwrap_or(u64::MAX),
+        commit_interval: duration(args.commit_interval),
+        cache_bytes: usize::from(args.cache_mb) << 20,
+        // The broker looks for timed-out transactions every 10 s by default.
+        revocation_patience: kafka.transaction_timeout() * 2 + Duration::from_secs(10),
+    };
+    let cores = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get).min(8);
+    let (threads, grace) = (args.threads.map_or_else(cores, usize::from), duration(args.grace));
+    let service = Service { plan, kafka, redis, instance, tuning, threads, grace, token, board };
+
+    let system = actix::System::new();
+    let ended = system.block_on(service.run(listener, &telemetry));
+    telemetry.shutdown(grace / 10);
+    let failed = ended.map_err(report).is_err();
+    // Threads may still be waiting for a server, and exit handlers would free OpenSSL's state under them.
+    crate::kafka::exit_now(i32::from(failed))
+}
+
+fn host_name() -> String {
+    let host = std::env::var("HOSTNAME").or_else(|_| std::fs::read_to_string("/etc/hostname"));
+    host.ok().and_then(|host| name(host.trim()).ok()).unwrap_or_else(|| "localhost".into())
+}

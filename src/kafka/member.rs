@@ -1,0 +1,131 @@
+//! The poll loop: this instance's place in the consumer group.
+//!
+//! This client only learns which partitions are its own. It gives librdkafka none to fetch, so no restore
+//! or slow task can hold the loop up, and a task reads from exactly the offset that admission saw.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::types::RDKafkaRespErr;
+use rdkafka::{ClientContext, TopicPartitionList};
+use tokio::sync::oneshot;
+
+use super::client::Hooks;
+use super::sender::hooked;
+use super::{Error, Tools, ffi};
+use crate::runtime::{Board, Lack, Membership, TaskId};
+
+/// Hears of rebalances, on the poll loop's thread. The rebalance waits for each call.
+pub(crate) trait Rebalances: Send + Sync + 'static {
+    fn assigned(&self, tasks: Vec<TaskId>, membership: Option<Membership>);
+    fn revoked(&self, tasks: Vec<TaskId>);
+}
+
+struct Callbacks {
+    hooks: Hooks,
+    rebalances: Box<dyn Rebalances>,
+}
+
+hooked!(Callbacks);
+
+impl ConsumerContext for Callbacks {
+    fn rebalance(&self, consumer: &BaseConsumer<Self>, kind: RDKafkaRespErr, list: &mut TopicPartitionList) {
+        let tasks = list
+            .elements()
+            .iter()
+            .map(|one| TaskId { topic: one.topic().into(), partition: one.partition() })
+            .collect();
+        let heard = if kind == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
+            self.rebalances.assigned(tasks, membership(consumer));
+            consumer.incremental_assign(&TopicPartitionList::new())
+        } else {
+            self.rebalances.revoked(tasks);
+            consumer.incremental_unassign(&TopicPartitionList::new())
+        };
+        if let Err(why) = heard {
+            tracing::warn!("the consumer group's rebalance failed: {why}");
+        }
+    }
+}
+
+/// The membership as it is now. A commit without a member or a generation is not fenced at all, so that is none.
+fn membership(consumer: &BaseConsumer<Callbacks>) -> Option<Membership> {
+    use rdkafka::bindings as rd;
+    let identity = || {
+        // SAFETY: the client is live, and the metadata is ours until it is dropped.
+        unsafe {
+            let metadata = rd::rd_kafka_consumer_group_metadata(consumer.client().native_ptr());
+            let metadata = ffi::Owned::new(metadata, rd::rd_kafka_consumer_group_metadata_destroy).ok()?;
+            let member = ffi::string(rd::rd_kafka_consumer_group_metadata_member_id(metadata.get()));
+            (!member.is_empty() && rd::rd_kafka_consumer_group_metadata_generation_id(metadata.get()) >= 0)
+                .then_some(member)
+        }
+    };
+    // The wrapper's copy cannot be read. No rejoin happens inside this callback, so if the member is
+    // still in after the copy was made, the copy is of this rebalance.
+    let proof = Arc::new(consumer.group_metadata()?);
+    Some(Membership { member: identity()?, proof })
+}
+
+/// The running poll loop.
+pub(crate) struct Member {
+    leaving: Arc<AtomicBool>,
+    left: oneshot::Receiver<()>,
+}
+
+impl Member {
+    pub fn join(
+        tools: &Tools,
+        group: &str,
+        topics: &[String],
+        board: Arc<Board>,
+        rebalances: impl Rebalances,
+    ) -> Result<Self, Error> {
+        let callbacks = Callbacks { hooks: Hooks::new(&tools.settings), rebalances: Box::new(rebalances) };
+        let consumer: BaseConsumer<Callbacks> = tools.settings.member(group).create_with_context(callbacks)?;
+        consumer.subscribe(&topics.iter().map(String::as_str).collect::<Vec<_>>())?;
+        let (leaving, (gone, left)) = (Arc::new(AtomicBool::new(false)), oneshot::channel());
+        let asked = leaving.clone();
+        let poll = move || {
+            while !asked.load(Ordering::Relaxed) {
+                board.polled();
+                if let Some(Err(why)) = consumer.poll(Duration::from_millis(100)) {
+                    note(&board, &why.into());
+                }
+            }
+            // Closing revokes every task and tells the group, so that the others need not wait for a time-out.
+            if consumer.close_queue().is_ok() {
+                while !consumer.closed() {
+                    consumer.poll(Duration::from_millis(10));
+                }
+            }
+            let _ = gone.send(());
+            // The process is ending, and the wrapper would close the consumer again.
+            std::mem::forget(consumer);
+        };
+        super::spawn("kafka-group", poll)?;
+        Ok(Self { leaving, left })
+    }
+
+    pub async fn leave(self) {
+        self.leaving.store(true, Ordering::Relaxed);
+        let _ = self.left.await;
+    }
+}
+
+/// Shows an error that keeps this instance out of the group. Those about servers and topics are shown elsewhere.
+fn note(board: &Board, error: &Error) {
+    use rdkafka::types::RDKafkaErrorCode as Code;
+    let keeps_out = [
+        Code::GroupAuthorizationFailed,
+        Code::InconsistentGroupProtocol,
+        Code::InvalidSessionTimeout,
+        Code::GroupMaxSizeReached,
+        Code::Fatal,
+    ];
+    if keeps_out.contains(&error.code) {
+        board.set_lack(Lack::Group, Some(format!("cannot join the consumer group: {error}")));
+    }
+}

@@ -1,0 +1,228 @@
+//! Creates the topics that tidemark writes, and checks that every topic is still the one it was.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::manifest::{Entry, Known, Manifest};
+use super::{Error, Tools, TopicInfo};
+use crate::engine::{DEFAULT_MESSAGE_LIMIT, Plan, Site, Start, TopicSettings};
+use crate::runtime::{Changelog, Edge, Ground, Lineage};
+
+/// Internal records are a few times smaller than this at most.
+const INTERNAL_LIMIT: usize = 8 << 20;
+
+type Fixed = &'static [(&'static str, &'static str)];
+
+const KEPT: Fixed = &[("cleanup.policy", "delete"), ("retention.ms", "-1"), ("retention.bytes", "-1")];
+const COMPACTED: Fixed = &[("cleanup.policy", "compact")];
+
+/// Only a closed segment is compacted or purged, so they are small. A shard that is behind by half of
+/// `delete.retention.ms` is rebuilt whole.
+const TUNED: Fixed = &[("segment.bytes", "67108864"), ("segment.ms", "3600000"), ("delete.retention.ms", "604800000")];
+
+/// Why the application cannot run.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Obstacle {
+    /// It may pass.
+    #[error(transparent)]
+    Kafka(#[from] Error),
+    /// It will not, unless a broker that has just started does not know the topic yet.
+    #[error("{0}")]
+    Gone(String),
+    /// It will not.
+    #[error("{0}")]
+    Refusal(String),
+}
+
+/// A topic that only tidemark reads.
+pub(crate) struct Internal {
+    pub name: String,
+    partitions: i32,
+    /// Settings that the guarantees rest on.
+    fixed: Fixed,
+}
+
+impl Internal {
+    /// The topics that a reset deletes: all but the manifest.
+    pub fn of_generation(plan: &Plan) -> Vec<Self> {
+        let topic = |name, partitions, fixed| Self { name, partitions, fixed };
+        let each = |index| {
+            [
+                topic(plan.input_topic(index), plan.partitions, KEPT),
+                topic(plan.changelog_topic(index), plan.partitions, COMPACTED),
+            ]
+        };
+        (0..plan.processors.len()).flat_map(each).chain([topic(plan.claims_topic(), 1, COMPACTED)]).collect()
+    }
+
+    pub fn manifest(plan: &Plan) -> Self {
+        Self { name: plan.manifest_topic(), partitions: 1, fixed: KEPT }
+    }
+
+    pub fn ensure(&self, tools: &Tools, plan: &Plan) -> Result<TopicInfo, Error> {
+        if let Some(topic) = tools.topic(&self.name)? {
+            return Ok(topic);
+        }
+        let TopicSettings { replication, config: own } = plan.settings_of(&self.name);
+        let owned = |pairs: Fixed| pairs.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned()));
+        let limit = ("max.message.bytes".to_owned(), INTERNAL_LIMIT.to_string());
+        let config = owned(TUNED).chain(own).chain(owned(self.fixed)).chain([limit]).collect();
+        tools.create(&self.name, self.partitions, &TopicSettings { replication, config })
+    }
+
+    /// The topic's configuration, if it is fit for its purpose.
+    fn check(&self, tools: &Tools) -> Result<BTreeMap<String, String>, Obstacle> {
+        let (name, config) = (&self.name, tools.client.config(&self.name)?);
+        for (key, wanted) in self.fixed {
+            if let Some(found) = config.get(*key).filter(|found| found != wanted) {
+                return Err(Obstacle::Refusal(format!(
+                    "internal topic {name} has {key}={found}, and would lose records; set it to {wanted}"
+                )));
+            }
+        }
+        Ok(config)
+    }
+}
+
+/// The application's topics, as they were found fit.
+pub(crate) struct Topics {
+    manifest: Manifest,
+    pub site: Site,
+    pub ground: Ground,
+    /// The least `max.message.bytes` of the topics that are written.
+    pub smallest_limit: usize,
+}
+
+impl Topics {
+    /// Creates what is missing and checks the rest. It blocks.
+    pub fn prepare(tools: &Tools, plan: &Plan) -> Result<Self, Obstacle> {
+        let own = Internal::manifest(plan);
+        own.ensure(tools, plan)?;
+        own.check(tools)?;
+        let mut manifest = Manifest::default();
+        manifest.refresh(tools, plan)?;
+        let site = Site { generation: manifest.generation, reset_at: manifest.reset_at.clone(), ..Site::default() };
+        let mut topics = Self { manifest, site, ground: Ground::default(), smallest_limit: DEFAULT_MESSAGE_LIMIT };
+        // A topic that the manifest knows must not be made again, empty, as if nothing had happened.
+        topics.compare(tools, plan)?;
+
+        let internal = Internal::of_generation(plan);
+        for topic in &internal {
+            topic.ensure(tools, plan)?;
+        }
+        for topic in plan.output_topics() {
+            tools.ensure_topic(plan, &topic)?;
+        }
+        topics.enrol(tools, plan, true)?;
+
+        let number =
+            |config: &BTreeMap<String, String>, key: &str| config.get(key).and_then(|value| value.parse::<u64>().ok());
+        let limit =
+            |config: &_| number(config, "max.message.bytes").map_or(DEFAULT_MESSAGE_LIMIT, |limit| limit as usize);
+        for topic in plan.output_topics() {
+            let limit = limit(&tools.client.config(&topic)?);
+            topics.smallest_limit = topics.smallest_limit.min(limit);
+            topics.site.message_limits.insert(topic.to_string(), limit);
+        }
+        for topic in &internal {
+            let config = topic.check(tools)?;
+            if topic.name != plan.claims_topic() {
+                let (name, limit) = (&topic.name, limit(&config));
+                if limit < INTERNAL_LIMIT / 2 {
+                    return Err(Obstacle::Refusal(format!(
+                        "internal topic {name} has max.message.bytes={limit}; set it to {INTERNAL_LIMIT}"
+                    )));
+                }
+            }
+            if (0..plan.processors.len()).any(|index| plan.changelog_topic(index) == topic.name) {
+                let topic_id =
+                    topics.manifest.topics.get(&topic.name).map(|known| known.id.clone()).unwrap_or_default();
+                topics.ground.changelogs.push(Changelog {
+                    topic: topic.name.as_str().into(),
+                    lineage: Lineage { generation: topics.site.generation, topic_id },
+                    tombstones_last: Duration::from_millis(
+                        number(&config, "delete.retention.ms").unwrap_or(86_400_000),
+                    ),
+                });
+            }
+        }
+        topics.ground.starts =
+            topics.manifest.topics.iter().map(|(name, known)| (name.clone(), known.starts.clone())).collect();
+        Ok(topics)
+    }
+
+    /// Checks that no topic was replaced and no reset has begun, and gives the source topics that are missing. It blocks.
+    pub fn verify(&mut self, tools: &Tools, plan: &Plan) -> Result<Vec<String>, Obstacle> {
+        let found = self.enrol(tools, plan, false)?;
+        Ok(plan
+            .sources
+            .iter()
+            .map(|source| source.topic.to_string())
+            .filter(|topic| !found.contains_key(topic))
+            .collect())
+    }
+
+    /// Adds to the manifest the topics that it lacks. A source that appears after the start is read from its beginning.
+    fn enrol(&mut self, tools: &Tools, plan: &Plan, starting: bool) -> Result<BTreeMap<String, TopicInfo>, Obstacle> {
+        self.manifest.refresh(tools, plan)?;
+        let found = self.compare(tools, plan)?;
+        let mut entries = Vec::new();
+        for (name, topic) in found.iter().filter(|(name, _)| !self.manifest.topics.contains_key(*name)) {
+            let at_latest =
+                starting && plan.source_of(name).is_some_and(|source| plan.sources[source].start == Start::Latest);
+            let starts = if at_latest { tools.offsets(name, Edge::End)? } else { Vec::new() };
+            let known = Known { id: topic.id.clone(), partitions: topic.partitions, starts };
+            entries.push(Entry::Topic { generation: self.site.generation, name: name.clone(), known });
+        }
+        if entries.is_empty() {
+            return Ok(found);
+        }
+        self.manifest.append(tools, plan, &entries)?;
+        self.compare(tools, plan)
+    }
+
+    /// The sources and internal topics that exist, if they agree with the manifest and the plan.
+    fn compare(&self, tools: &Tools, plan: &Plan) -> Result<BTreeMap<String, TopicInfo>, Obstacle> {
+        let refuse = |why: String| Err(Obstacle::Refusal(why));
+        let Manifest { unreadable, resetting, generation, topics: known, .. } = &self.manifest;
+        if let Some(why) = unreadable {
+            return refuse(why.clone());
+        }
+        if *resetting {
+            return refuse("a reset of this application has begun and not ended; let it end, or run `tidemark reset --apply` again".into());
+        }
+        if *generation != self.site.generation {
+            return refuse("the application was reset while this instance was away; start it again".into());
+        }
+        let internal = Internal::of_generation(plan);
+        let sources = plan.sources.iter().map(|source| source.topic.to_string());
+        let found =
+            tools.client.topics(&sources.chain(internal.iter().map(|topic| topic.name.clone())).collect::<Vec<_>>())?;
+        const WAY_ON: &str = "`tidemark reset` starts the application again from its sources";
+        for (name, topic) in &found {
+            if known.get(name).is_some_and(|known| known.id != topic.id) {
+                return refuse(format!(
+                    "topic {name} was deleted and created again, so the stored offsets mean nothing in it; {WAY_ON}"
+                ));
+            }
+        }
+        for Internal { name, partitions, .. } in &internal {
+            let first = known.get(name).map(|known| known.partitions);
+            match (found.get(name).map(|topic| topic.partitions), first) {
+                (None, Some(_)) => return Err(Obstacle::Gone(format!("internal topic {name} was deleted; {WAY_ON}"))),
+                (Some(now), Some(first)) if now != first => {
+                    return refuse(format!(
+                        "internal topic {name} was repartitioned from {first} to {now}, which moves keys away from their state; {WAY_ON}"
+                    ));
+                }
+                (Some(now), _) if now != *partitions => {
+                    return refuse(format!(
+                        "internal topic {name} has {now} partitions, and the topology needs {partitions}; set `partitions` back, or {WAY_ON}"
+                    ));
+                }
+                _ => {}
+            }
+        }
+        Ok(found)
+    }
+}

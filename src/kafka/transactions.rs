@@ -1,0 +1,120 @@
+//! Commits shares in one Kafka transaction, and says exactly how much is known when that fails.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use rdkafka::bindings as rd;
+use rdkafka::consumer::ConsumerGroupMetadata;
+use rdkafka::producer::Producer as _;
+use rdkafka::types::RDKafkaErrorCode;
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::sender::Sender;
+use super::{Error, Settings, ffi};
+use crate::runtime::{Membership, Producer, Share, Uncommitted, lock};
+
+pub(super) struct Transactions {
+    /// `None` only while this is dropped.
+    sender: Option<Arc<Mutex<Sender>>>,
+    timeout: Duration,
+}
+
+impl Transactions {
+    /// Takes a transactional id, ending whatever it left open. It blocks.
+    pub fn start(settings: &Settings, id: &str, smallest_limit: usize) -> Result<Self, Error> {
+        let timeout = settings.transaction_timeout();
+        let mut config = settings.writer(smallest_limit);
+        config.set("transactional.id", id).set("transaction.timeout.ms", timeout.as_millis().to_string());
+        let sender = Sender::new(&config, settings)?;
+        sender.producer.init_transactions(timeout)?;
+        Ok(Self { sender: Some(Arc::new(Mutex::new(sender))), timeout })
+    }
+}
+
+#[async_trait(?Send)]
+impl Producer for Transactions {
+    async fn commit(&self, shares: &[Arc<Share>], membership: &Membership) -> Result<Vec<i64>, Uncommitted> {
+        let (sender, shares, proof, timeout) = (
+            self.sender.clone().expect("it is not being dropped"),
+            shares.to_vec(),
+            membership.proof.clone(),
+            self.timeout,
+        );
+        let transaction = tokio::task::spawn_blocking(move || {
+            let group = proof.downcast_ref().expect("only this module's member makes a membership for this producer");
+            commit(&mut lock(&sender), &shares, group, timeout)
+        });
+        transaction.await.unwrap_or_else(|why| Err(Uncommitted::Unknown(why.to_string())))
+    }
+}
+
+/// Closing a producer waits for its threads, which may be waiting for a broker.
+impl Drop for Transactions {
+    fn drop(&mut self) {
+        let sender = self.sender.take();
+        let _ = super::spawn("kafka-close", move || drop(sender));
+    }
+}
+
+fn commit(
+    sender: &mut Sender,
+    shares: &[Arc<Share>],
+    group: &ConsumerGroupMetadata,
+    timeout: Duration,
+) -> Result<Vec<i64>, Uncommitted> {
+    sender.producer.begin_transaction().map_err(|error| spent(sender, &error.into()))?;
+    let checkpoints = match write(sender, shares, group, timeout) {
+        Ok(checkpoints) => checkpoints,
+        Err(error) => {
+            let error = sender.take_failure().unwrap_or(error);
+            // SAFETY: the client is live, and the error is ours.
+            let aborted =
+                unsafe { ffi::take_error(rd::rd_kafka_abort_transaction(sender.native(), ffi::millis(timeout))) };
+            sender.take_failure();
+            return Err(match aborted {
+                Ok(()) => Uncommitted::Aborted(error.message),
+                Err(failure) => spent(sender, &failure.during(format_args!("{error}, and then aborting"))),
+            });
+        }
+    };
+    // From here on the broker may commit without our hearing of it, so no error is taken for an abort.
+    // SAFETY: as above.
+    let committed = unsafe { ffi::take_error(rd::rd_kafka_commit_transaction(sender.native(), ffi::millis(timeout))) };
+    committed.map(|()| checkpoints).map_err(|error| spent(sender, &error))
+}
+
+/// Writes the records and the offsets, and waits until the broker has all of them.
+fn write(
+    sender: &mut Sender,
+    shares: &[Arc<Share>],
+    group: &ConsumerGroupMetadata,
+    timeout: Duration,
+) -> Result<Vec<i64>, Error> {
+    let mut offsets = TopicPartitionList::new();
+    for (tag, share) in (1..).zip(shares) {
+        for (one, tag) in share.records.iter().map(|one| (one, 0)).chain([(&share.checkpoint, tag)]) {
+            sender.send_tagged(&one.topic, one.partition, &one.record, tag)?;
+        }
+        let mut entry = offsets.add_partition(&share.task.topic, share.task.partition);
+        entry.set_offset(Offset::Offset(share.offset))?;
+        entry.set_metadata(&share.metadata);
+    }
+    sender.producer.send_offsets_to_transaction(&offsets, group, timeout)?;
+    let checkpoints: Vec<i64> = sender.flush(timeout)?.into_values().filter(|offset| *offset >= 0).collect();
+    if checkpoints.len() != shares.len() {
+        return Err(Error::new(RDKafkaErrorCode::Partial, "the broker did not say where a checkpoint went"));
+    }
+    Ok(checkpoints)
+}
+
+fn spent(sender: &Sender, error: &Error) -> Uncommitted {
+    use RDKafkaErrorCode::{Fenced, InvalidProducerEpoch, ProducerFenced, TransactionCoordinatorFenced};
+    let fatal = sender.producer.client().fatal_error().map(|(code, _)| code);
+    let is_fence = |code| matches!(code, Fenced | InvalidProducerEpoch | ProducerFenced | TransactionCoordinatorFenced);
+    if fatal.into_iter().chain([error.code]).any(is_fence) {
+        Uncommitted::Fenced(error.message.clone())
+    } else {
+        Uncommitted::Unknown(error.message.clone())
+    }
+}

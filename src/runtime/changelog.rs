@@ -1,0 +1,110 @@
+//! The records of a changelog and of the claims topic: changes of state, and checkpoints.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Epoch, TaskId};
+use crate::event::Record;
+use crate::state::{Change, Slot};
+
+/// The first byte of every key.
+const FORMAT: u8 = b'1';
+
+const FIELD: u8 = b'f';
+const TIMER: u8 = b't';
+const CHECKPOINT: u8 = b'c';
+
+/// What comes before a checkpoint in the metadata of a committed offset.
+const METADATA: &str = "tidemark/1 ";
+
+/// Where a task goes on from. One ends each batch, and a claim is one too.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Checkpoint {
+    pub offset: i64,
+    /// The epoch of the owner that wrote it. A claim does not know its own yet, so it repeats the last.
+    pub epoch: Option<Epoch>,
+    pub claim: bool,
+}
+
+impl Checkpoint {
+    pub fn record(&self, task: &TaskId) -> Record<'static> {
+        let key = [&[FORMAT, CHECKPOINT], task.to_string().as_bytes()].concat();
+        Record { key: Some(key.into()), value: Some(self.json().into_bytes().into()), ..Record::default() }
+    }
+
+    pub fn metadata(&self) -> String {
+        format!("{METADATA}{}", self.json())
+    }
+
+    /// The checkpoint in a committed offset, unless another program committed it.
+    pub fn from_metadata(offset: i64, metadata: &str) -> Option<Self> {
+        serde_json::from_str::<Self>(metadata.strip_prefix(METADATA)?).ok().filter(|own| own.offset == offset)
+    }
+
+    fn json(&self) -> String {
+        serde_json::to_string(self).expect("numbers and a flag are JSON")
+    }
+}
+
+/// One record of a changelog.
+#[derive(Debug, PartialEq)]
+pub(super) enum Logged {
+    Change(Change),
+    /// With its task, as `topic/partition`.
+    Checkpoint(String, Checkpoint),
+}
+
+pub(super) fn record(change: &Change) -> Record<'static> {
+    let slot = if change.slot == Slot::Field { FIELD } else { TIMER };
+    let length = u16::try_from(change.key.len()).expect("the engine limits keys to 1,024 bytes");
+    let key = [&[FORMAT, slot], &length.to_be_bytes(), change.key.as_bytes(), change.name.as_bytes()].concat();
+    Record {
+        key: Some(key.into()),
+        value: change.value.as_ref().map(|value| value.to_vec().into()),
+        ..Record::default()
+    }
+}
+
+pub(super) fn read(record: &Record) -> Result<Logged, String> {
+    let text = |bytes| std::str::from_utf8(bytes).ok();
+    let logged = match record.key.as_deref().unwrap_or_default() {
+        [FORMAT, CHECKPOINT, task @ ..] => {
+            let checkpoint = record.value.as_deref().and_then(|json| serde_json::from_slice(json).ok());
+            text(task).zip(checkpoint).map(|(task, checkpoint)| Logged::Checkpoint(task.to_owned(), checkpoint))
+        }
+        [FORMAT, slot @ (FIELD | TIMER), high, low, rest @ ..] => {
+            let parts = text(rest).and_then(|rest| rest.split_at_checked(u16::from_be_bytes([*high, *low]).into()));
+            let slot = if *slot == FIELD { Slot::Field } else { Slot::Timer };
+            let value = record.value.as_deref().map(Box::from);
+            parts.map(|(key, name)| Logged::Change(Change { slot, key: key.into(), name: name.into(), value }))
+        }
+        _ => None,
+    };
+    logged.ok_or_else(|| {
+        format!("it is not of format {}; a newer tidemark or another program wrote it", char::from(FORMAT))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn format_1_keeps_its_bytes() {
+        let change = Change { slot: Slot::Field, key: "g\0é".into(), name: "m".into(), value: Some([1, 2].into()) };
+        assert_eq!(record(&change).key.as_deref(), Some(&b"1f\x00\x04g\0\xc3\xa9m"[..]));
+        assert_eq!(read(&record(&change)), Ok(Logged::Change(change)));
+
+        let checkpoint = Checkpoint { offset: 7, epoch: Some(Epoch(3)), claim: false };
+        assert_eq!(checkpoint.metadata(), r#"tidemark/1 {"offset":7,"epoch":3,"claim":false}"#);
+        let written = checkpoint.record(&TaskId { topic: "t".into(), partition: 2 });
+        assert_eq!(written.key.as_deref(), Some(&b"1ct/2"[..]));
+        assert_eq!(read(&written), Ok(Logged::Checkpoint("t/2".into(), checkpoint)));
+    }
+
+    #[test]
+    fn a_record_of_another_format_is_refused() {
+        for key in [&b"2f\x00\x01gm"[..], b"1f\x00\x09gm", b"1x", b""] {
+            assert!(read(&Record { key: Some(key.into()), ..Record::default() }).is_err());
+        }
+    }
+}

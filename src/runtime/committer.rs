@@ -1,0 +1,278 @@
+//! The one actor that writes to Kafka: it commits all tasks' finished batches together.
+//!
+//! The broker checks a commit's member and generation, not which partitions it owns. So ownership is
+//! checked here, by leases, and the group's news comes through the same mailbox as the batches.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::{Actor, ActorFutureExt, AsyncContext, AtomicResponse, Context, Handler, Message, WrapFuture};
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use super::{BatchReport, Env, Epoch, Lack, Membership, Outcome, Producer, Share, TaskId, Uncommitted};
+use crate::engine::Tally;
+
+/// The pause after a transaction or a new producer has failed. A new assignment ends it early.
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
+
+/// A rebalance aborts a few transactions. More in a row than this are worth saying.
+const ABORTS_OF_NOTE: u32 = 20;
+
+/// The right to commit for a task. A revocation, a newer lease or an unknown outcome ends it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Lease(u64);
+
+/// A finished batch. `committed` gets its checkpoint's offset, and is dropped if the batch is.
+#[derive(Message)]
+#[rtype("()")]
+pub(super) struct Batch {
+    pub lease: Lease,
+    pub share: Arc<Share>,
+    pub epoch: Option<Epoch>,
+    pub tally: Tally,
+    pub opened: Instant,
+    pub sealed: Instant,
+    pub committed: oneshot::Sender<i64>,
+}
+
+/// The group has added these tasks. `membership` is `None` if this member is already known to be out.
+#[derive(Message)]
+#[rtype("()")]
+pub(super) struct Assign {
+    pub tasks: Vec<TaskId>,
+    pub membership: Option<Membership>,
+}
+
+/// Once `done` is dropped, nothing of these tasks is in a transaction or ever will be.
+#[derive(Message)]
+#[rtype("()")]
+pub(super) struct Revoke {
+    pub tasks: Vec<TaskId>,
+    pub done: Box<dyn Send>,
+}
+
+/// Asks for a new lease on an assigned task. Once this is answered, no batch of an older one will commit.
+#[derive(Message)]
+#[rtype("Option<Lease>")]
+pub(super) struct Take(pub TaskId);
+
+#[derive(Message)]
+#[rtype("()")]
+struct Commit;
+
+pub(super) struct Committer {
+    env: Arc<Env>,
+    producer: Option<Rc<dyn Producer>>,
+    fenced: bool,
+    /// `None` between a revocation and the assignment that follows it.
+    membership: Option<Membership>,
+    member: String,
+    owned: BTreeMap<TaskId, Option<Lease>>,
+    leases: u64,
+    queue: Vec<Batch>,
+    /// When the next transaction may begin, and when a `Commit` is on its way for.
+    not_before: Instant,
+    scheduled: Option<Instant>,
+    aborts: u32,
+}
+
+impl Committer {
+    pub fn new(env: Arc<Env>) -> Self {
+        Self {
+            env,
+            producer: None,
+            fenced: false,
+            membership: None,
+            member: String::new(),
+            owned: BTreeMap::new(),
+            leases: 0,
+            queue: Vec::new(),
+            not_before: Instant::now(),
+            scheduled: None,
+            aborts: 0,
+        }
+    }
+
+    fn drop_unleased_batches(&mut self) {
+        self.queue.retain(|batch| self.owned.get(&batch.share.task) == Some(&Some(batch.lease)));
+    }
+
+    /// Makes every task recover from Kafka.
+    fn end_all_leases(&mut self) {
+        self.owned.values_mut().for_each(|lease| *lease = None);
+        self.drop_unleased_batches();
+    }
+
+    fn has_work(&self) -> bool {
+        self.producer.is_none() || (self.membership.is_some() && !self.queue.is_empty())
+    }
+
+    fn schedule(&mut self, ctx: &mut Context<Self>) {
+        let at = self.not_before;
+        if !self.has_work() || self.scheduled.is_some_and(|scheduled| scheduled <= at) {
+            return;
+        }
+        self.scheduled = Some(at);
+        // Through the mailbox, so that whatever is there already is heard first.
+        let address = ctx.address();
+        actix::spawn(async move {
+            if at > Instant::now() {
+                tokio::time::sleep_until(at).await;
+            }
+            address.do_send(Commit);
+        });
+    }
+
+    fn report(&self, outcome: Outcome, began: Instant) {
+        let batches = self.queue.iter().map(|Batch { share, epoch, tally, opened, sealed, .. }| {
+            let (task, offset, epoch) = (&share.task, share.offset, epoch.map(|epoch: Epoch| epoch.0));
+            BatchReport {
+                task,
+                stage: self.env.stage(task),
+                epoch,
+                offset,
+                opened: opened.elapsed(),
+                sealed: sealed.elapsed(),
+                tally,
+            }
+        });
+        self.env.world.watch.transaction(outcome, began.elapsed(), &batches.collect::<Vec<_>>());
+    }
+
+    fn conclude(&mut self, result: Result<Vec<i64>, Uncommitted>, began: Instant) {
+        let board = self.env.world.board.clone();
+        self.not_before = Instant::now() + RETRY_PAUSE;
+        match result {
+            Ok(offsets) => {
+                self.report(Outcome::Committed, began);
+                for (batch, offset) in self.queue.drain(..).zip(offsets) {
+                    // A task that has stopped meanwhile finds this in Kafka.
+                    let _ = batch.committed.send(offset);
+                }
+                self.not_before = Instant::now() + self.env.tuning.commit_interval;
+                self.aborts = 0;
+                board.set_lack(Lack::Commits, None);
+            }
+            // The batches stay queued, so the tasks that stay lose nothing.
+            Err(Uncommitted::Aborted(why)) => {
+                self.report(Outcome::Aborted, began);
+                tracing::debug!("a transaction was aborted and will be tried again: {why}");
+                self.aborts += 1;
+                if self.aborts == ABORTS_OF_NOTE {
+                    board.set_lack(Lack::Commits, Some(format!("transactions keep being aborted: {why}")));
+                }
+            }
+            Err(Uncommitted::Unknown(ref why) | Uncommitted::Fenced(ref why)) => {
+                self.report(Outcome::Unknown, began);
+                tracing::warn!("a transaction's outcome is unknown, so every task recovers from Kafka: {why}");
+                self.fenced |= matches!(result, Err(Uncommitted::Fenced(_)));
+                self.producer = None;
+                self.not_before = Instant::now();
+                self.end_all_leases();
+            }
+        }
+    }
+
+    fn replace_producer(&mut self) -> AtomicResponse<Self, ()> {
+        let (env, new_id) = (self.env.clone(), std::mem::take(&mut self.fenced));
+        let made = async move { env.world.log.producer(new_id).await };
+        AtomicResponse::new(Box::pin(made.into_actor(self).map(|made, this, ctx| {
+            let lack = made.as_ref().err().map(|why| format!("cannot start transactions: {why}"));
+            this.env.world.board.set_lack(Lack::Commits, lack);
+            match made {
+                Ok(producer) => this.producer = Some(producer.into()),
+                Err(_) => this.not_before = Instant::now() + RETRY_PAUSE,
+            }
+            this.schedule(ctx);
+        })))
+    }
+}
+
+impl Actor for Committer {
+    type Context = Context<Self>;
+
+    /// The first producer aborts what a predecessor of this name left open, so it is made at once.
+    fn started(&mut self, ctx: &mut Context<Self>) {
+        self.schedule(ctx);
+    }
+}
+
+impl Handler<Commit> for Committer {
+    /// No other message is heard while a transaction is open.
+    type Result = AtomicResponse<Self, ()>;
+
+    fn handle(&mut self, _: Commit, ctx: &mut Context<Self>) -> Self::Result {
+        let began = Instant::now();
+        self.scheduled = self.scheduled.filter(|scheduled| *scheduled > began);
+        let ready = self.has_work() && began >= self.not_before;
+        match (self.producer.clone(), self.membership.clone()) {
+            (None, _) if ready => self.replace_producer(),
+            (Some(producer), Some(membership)) if ready => {
+                let shares: Vec<_> = self.queue.iter().map(|batch| batch.share.clone()).collect();
+                let transaction = async move { producer.commit(&shares, &membership).await };
+                AtomicResponse::new(Box::pin(transaction.into_actor(self).map(move |result, this, ctx| {
+                    this.conclude(result, began);
+                    this.schedule(ctx);
+                })))
+            }
+            _ => {
+                self.schedule(ctx);
+                AtomicResponse::new(Box::pin(actix::fut::ready(())))
+            }
+        }
+    }
+}
+
+impl Handler<Batch> for Committer {
+    type Result = ();
+
+    fn handle(&mut self, batch: Batch, ctx: &mut Context<Self>) {
+        self.queue.push(batch);
+        self.drop_unleased_batches();
+        self.schedule(ctx);
+    }
+}
+
+impl Handler<Assign> for Committer {
+    type Result = ();
+
+    fn handle(&mut self, Assign { tasks, membership }: Assign, ctx: &mut Context<Self>) {
+        // Under a new member id, others may have owned any of the tasks in between.
+        let member = membership.as_ref().map(|membership| membership.member.clone()).unwrap_or_default();
+        if std::mem::replace(&mut self.member, member) != self.member {
+            self.end_all_leases();
+        }
+        for task in tasks {
+            self.owned.entry(task).or_default();
+        }
+        self.membership = membership;
+        self.not_before = Instant::now();
+        self.schedule(ctx);
+    }
+}
+
+impl Handler<Revoke> for Committer {
+    type Result = ();
+
+    fn handle(&mut self, Revoke { tasks, done }: Revoke, _: &mut Context<Self>) {
+        self.owned.retain(|task, _| !tasks.contains(task));
+        self.drop_unleased_batches();
+        self.membership = None;
+        drop(done);
+    }
+}
+
+impl Handler<Take> for Committer {
+    type Result = Option<Lease>;
+
+    fn handle(&mut self, Take(task): Take, _: &mut Context<Self>) -> Option<Lease> {
+        self.leases += 1;
+        let lease = Some(Lease(self.leases));
+        *self.owned.get_mut(&task)? = lease;
+        self.drop_unleased_batches();
+        lease
+    }
+}

@@ -1,0 +1,163 @@
+//! Starts and ends task actors as the consumer group says, and rebuilds any that end unasked.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::{Actor, Addr, ArbiterHandle, AsyncContext, Context, Handler, Message, ResponseFuture};
+use tokio::sync::watch;
+
+use super::committer::{Assign, Committer, Revoke};
+use super::task::{Abandon, Stop, Task};
+use super::{Env, Membership, TaskId, TaskState};
+
+/// The pause before a panicked task is rebuilt, so that one that always panics does not spin.
+const REBUILD_PAUSE: Duration = Duration::from_secs(1);
+
+/// A rebalance has ended, adding these tasks. The membership must be the one of that very rebalance.
+#[derive(Message)]
+#[rtype("()")]
+pub(crate) struct Assigned {
+    pub tasks: Vec<TaskId>,
+    pub membership: Option<Membership>,
+}
+
+/// These tasks are taken away. `done` is dropped once they have let go.
+#[derive(Message)]
+#[rtype("()")]
+pub(crate) struct Revoked {
+    pub tasks: Vec<TaskId>,
+    pub done: Box<dyn Send>,
+}
+
+/// Asks every task to commit what it has and end. It is answered when they have.
+#[derive(Message)]
+#[rtype("()")]
+pub(crate) struct Drain;
+
+#[derive(Message)]
+#[rtype("()")]
+pub(super) struct Ended {
+    pub task: TaskId,
+    pub incarnation: u64,
+}
+
+pub(crate) struct Coordinator {
+    env: Arc<Env>,
+    committer: Addr<Committer>,
+    /// The threads that tasks run on.
+    arbiters: Vec<ArbiterHandle>,
+    tasks: BTreeMap<TaskId, Running>,
+    incarnations: u64,
+    /// Each task holds a receiver, so this closes when the last has ended.
+    stop: watch::Sender<bool>,
+}
+
+struct Running {
+    address: Addr<Task>,
+    incarnation: u64,
+    arbiter: usize,
+}
+
+impl Coordinator {
+    /// Starts the coordinator and the committer on this thread.
+    pub fn launch(env: Arc<Env>, arbiters: Vec<ArbiterHandle>) -> Addr<Self> {
+        assert!(!arbiters.is_empty(), "tasks need a thread");
+        let committer = Committer::new(env.clone()).start();
+        Self { env, committer, arbiters, tasks: BTreeMap::new(), incarnations: 0, stop: watch::Sender::new(false) }
+            .start()
+    }
+
+    fn start_task(&mut self, id: TaskId, ctx: &Context<Self>) {
+        if *self.stop.borrow() {
+            return;
+        }
+        // Topics differ in cost, so each one's tasks are spread evenly.
+        let load = |arbiter: &usize| {
+            let there = || self.tasks.iter().filter(|(_, running)| running.arbiter == *arbiter);
+            (there().filter(|(other, _)| other.topic == id.topic).count(), there().count())
+        };
+        let arbiter = (0..self.arbiters.len()).min_by_key(load).unwrap_or_default();
+        self.incarnations += 1;
+        let task = Task {
+            env: self.env.clone(),
+            id: id.clone(),
+            incarnation: self.incarnations,
+            committer: self.committer.clone(),
+            coordinator: ctx.address(),
+            stop: Stop(self.stop.subscribe()),
+        };
+        let address = Task::start_in_arbiter(&self.arbiters[arbiter], |_| task);
+        self.tasks.insert(id, Running { address, incarnation: self.incarnations, arbiter });
+    }
+
+    fn is_current(&self, ended: &Ended) -> bool {
+        self.tasks.get(&ended.task).is_some_and(|running| running.incarnation == ended.incarnation)
+    }
+}
+
+impl Actor for Coordinator {
+    type Context = Context<Self>;
+}
+
+impl Handler<Assigned> for Coordinator {
+    type Result = ();
+
+    fn handle(&mut self, Assigned { tasks, membership }: Assigned, ctx: &mut Context<Self>) {
+        self.committer.do_send(Assign { tasks: tasks.clone(), membership });
+        for task in tasks {
+            if !self.tasks.contains_key(&task) {
+                self.env.world.board.add(&task, self.env.stage(&task));
+                self.start_task(task, ctx);
+            }
+        }
+    }
+}
+
+impl Handler<Revoked> for Coordinator {
+    type Result = ();
+
+    fn handle(&mut self, Revoked { tasks, done }: Revoked, _: &mut Context<Self>) {
+        for task in &tasks {
+            if let Some(running) = self.tasks.remove(task) {
+                running.address.do_send(Abandon);
+                self.env.world.watch.revoked(task);
+            }
+            self.env.world.board.remove(task);
+        }
+        // `do_send`, unlike `send`, cannot be overtaken by a later message when the mailbox is full.
+        self.committer.do_send(Revoke { tasks, done });
+    }
+}
+
+impl Handler<Drain> for Coordinator {
+    type Result = ResponseFuture<()>;
+
+    fn handle(&mut self, _: Drain, _: &mut Context<Self>) -> Self::Result {
+        self.stop.send_replace(true);
+        let stop = self.stop.clone();
+        Box::pin(async move { stop.closed().await })
+    }
+}
+
+impl Handler<Ended> for Coordinator {
+    type Result = ();
+
+    fn handle(&mut self, ended: Ended, ctx: &mut Context<Self>) {
+        if *self.stop.borrow() || !self.is_current(&ended) {
+            return;
+        }
+        let task = &ended.task;
+        tracing::error!(%task, "the task panicked, and is rebuilt from its last commit");
+        self.env.world.watch.restarted(task, self.env.stage(task), "panic");
+        self.env
+            .world
+            .board
+            .update(task, |status| (status.state, status.detail) = (TaskState::Failed, Some("it panicked".into())));
+        ctx.run_later(REBUILD_PAUSE, |this, ctx| {
+            if this.is_current(&ended) {
+                this.start_task(ended.task, ctx);
+            }
+        });
+    }
+}

@@ -1,0 +1,151 @@
+//! What all of an instance's actors share.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use super::changelog::Checkpoint;
+use super::{Board, Lineage, Log, Meta, Shard, Store, TaskId, Watch};
+use crate::engine::{Engine, Plan};
+use crate::event::Time;
+
+/// The numbers that an operator may turn.
+#[derive(Clone, Debug)]
+pub(crate) struct Tuning {
+    /// The most tasks that this instance runs.
+    pub max_tasks: u64,
+    /// The pause between one transaction and the next.
+    pub commit_interval: Duration,
+    /// The bytes of state that each stateful task caches.
+    pub cache_bytes: usize,
+    /// How long an earlier owner's transaction may stay open before admission says so.
+    pub revocation_patience: Duration,
+}
+
+/// A processor's changelog topic.
+#[derive(Clone, Debug)]
+pub(crate) struct Changelog {
+    pub topic: Arc<str>,
+    pub lineage: Lineage,
+    /// The topic's `delete.retention.ms`.
+    pub tombstones_last: Duration,
+}
+
+impl Changelog {
+    /// Why a shard in Redis is not this changelog's to take, if it is not. One from before a reset is.
+    pub fn disowns(&self, shard: &Shard, meta: &Meta) -> Option<String> {
+        (meta.lineage != self.lineage && meta.lineage.generation >= self.lineage.generation).then(|| {
+            format!(
+                "shard {shard} in Redis was built from another topic than today's {}: the topic was recreated, or \
+                 two clusters share this Redis and application name; use another Redis database, or `tidemark reset`",
+                self.topic
+            )
+        })
+    }
+}
+
+/// What was learnt of the cluster before the first task.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Ground {
+    /// For each processor.
+    pub changelogs: Vec<Changelog>,
+    /// For each source that starts at `latest`, its ends when the application began.
+    pub starts: BTreeMap<String, Vec<i64>>,
+}
+
+/// What a topic's tasks do.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Role {
+    /// They read this source.
+    Ingest(usize),
+    /// They run this processor.
+    Stateful(usize),
+}
+
+/// The servers and the observers.
+#[derive(Clone)]
+pub(crate) struct World {
+    pub log: Arc<dyn Log>,
+    pub store: Arc<dyn Store>,
+    pub board: Arc<Board>,
+    pub watch: Arc<dyn Watch>,
+    pub clock: Arc<dyn Fn() -> Time + Send + Sync>,
+}
+
+/// A reading of the claims topic, and its number among all readings begun.
+pub(super) type ClaimsRead = Option<(u64, BTreeMap<String, Checkpoint>)>;
+
+pub(crate) struct Env {
+    pub(super) engine: Engine,
+    pub(super) world: World,
+    pub(super) tuning: Tuning,
+    pub(super) ground: Ground,
+    /// The sources' topics, then the processors' input topics.
+    pub(super) subscription: Vec<String>,
+    pub(super) input_topics: Vec<Arc<str>>,
+    /// How many tasks hold a place within `max_tasks`.
+    pub(super) load: Mutex<u64>,
+    /// For each processor, the latest time that its earlier stages are known to have passed.
+    pub(super) barriers: Vec<tokio::sync::Mutex<Option<Time>>>,
+    pub(super) claims_read: tokio::sync::Mutex<ClaimsRead>,
+    pub(super) claims_reads_begun: AtomicU64,
+}
+
+impl Env {
+    pub fn new(engine: Engine, world: World, tuning: Tuning, ground: Ground) -> Arc<Self> {
+        let plan = &engine.plan;
+        let input_topics: Vec<Arc<str>> =
+            (0..plan.processors.len()).map(|index| plan.input_topic(index).into()).collect();
+        let sources = plan.sources.iter().map(|source| &source.topic);
+        Arc::new(Self {
+            subscription: sources.chain(&input_topics).map(|topic| topic.to_string()).collect(),
+            barriers: input_topics.iter().map(|_| tokio::sync::Mutex::default()).collect(),
+            input_topics,
+            load: Mutex::default(),
+            claims_read: tokio::sync::Mutex::default(),
+            claims_reads_begun: AtomicU64::new(0),
+            engine,
+            world,
+            tuning,
+            ground,
+        })
+    }
+
+    /// The topics that the consumer group shares out.
+    pub fn subscription(&self) -> &[String] {
+        &self.subscription
+    }
+
+    pub(super) fn plan(&self) -> &Plan {
+        &self.engine.plan
+    }
+
+    pub(super) fn now(&self) -> Time {
+        (self.world.clock)()
+    }
+
+    pub(super) fn role(&self, task: &TaskId) -> Option<Role> {
+        let stateful = || self.input_topics.iter().position(|topic| *topic == task.topic).map(Role::Stateful);
+        self.plan().source_of(&task.topic).map(Role::Ingest).or_else(stateful)
+    }
+
+    /// The name of a task's source or processor.
+    pub(super) fn stage(&self, task: &TaskId) -> &str {
+        match self.role(task) {
+            Some(Role::Ingest(source)) => &self.plan().sources[source].outlet.name,
+            Some(Role::Stateful(processor)) => &self.plan().processors[processor].name,
+            None => "",
+        }
+    }
+
+    /// The partition that takes a task's claims and checkpoints.
+    pub(super) fn home(&self, task: &TaskId) -> TaskId {
+        match self.role(task) {
+            Some(Role::Stateful(processor)) => {
+                TaskId { topic: self.ground.changelogs[processor].topic.clone(), partition: task.partition }
+            }
+            _ => TaskId { topic: self.plan().claims_topic().into(), partition: 0 },
+        }
+    }
+}

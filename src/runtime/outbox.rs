@@ -1,0 +1,164 @@
+//! A task's open batch, and the one that it has at the committer.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::Addr;
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use super::changelog::{self, Checkpoint};
+use super::committer::{Batch, Committer, Lease, Take};
+use super::{Env, Epoch, Fault, Outgoing, Share, TaskId};
+use crate::engine::Out;
+use crate::event::Record;
+use crate::state::Change;
+
+/// A task stops reading when its open batch has this many bytes.
+const FULL_BYTES: usize = 512 << 10;
+
+/// How long a batch may stay open while more input is waiting.
+const MAX_AGE: Duration = Duration::from_millis(100);
+
+/// How long a position that has only passed markers waits for company. Barriers wait for it.
+const MARKER_DELAY: Duration = Duration::from_millis(150);
+
+/// An idle task commits this often at least, which keeps its offset and its shard from ageing.
+const MAX_IDLE: Duration = Duration::from_secs(3_600);
+
+pub(super) struct Outbox {
+    env: Arc<Env>,
+    committer: Addr<Committer>,
+    lease: Lease,
+    task: TaskId,
+    home: TaskId,
+    epoch: Option<Epoch>,
+    pub out: Out,
+    /// The next offset to process.
+    position: i64,
+    /// When the open batch began, and whether it holds more than a position.
+    opened: Option<(Instant, bool)>,
+    last_sealed: Instant,
+    max_idle: Duration,
+    /// The offset that the batch at the committer commits.
+    flight: Option<(i64, oneshot::Receiver<i64>)>,
+}
+
+impl Outbox {
+    /// Takes a new lease on a task, which ends any older one.
+    pub async fn lease(env: &Arc<Env>, committer: &Addr<Committer>, task: &TaskId) -> Result<Self, Fault> {
+        let lease = committer.send(Take(task.clone())).await.ok().flatten().ok_or(Fault::Lease)?;
+        let tombstones = env.ground.changelogs.iter().map(|changelog| changelog.tombstones_last / 8);
+        Ok(Self {
+            env: env.clone(),
+            committer: committer.clone(),
+            lease,
+            task: task.clone(),
+            home: env.home(task),
+            epoch: None,
+            out: Out::default(),
+            position: 0,
+            opened: None,
+            last_sealed: Instant::now(),
+            max_idle: tombstones.fold(MAX_IDLE, Duration::min).max(Duration::from_secs(1)),
+            flight: None,
+        })
+    }
+
+    /// Commits a claim that carries the task's offset. The claim's own offset is the new epoch.
+    pub async fn claim(&mut self, offset: i64, last_epoch: Option<Epoch>) -> Result<Epoch, Fault> {
+        self.position = offset;
+        self.submit(Vec::new(), Checkpoint { offset, epoch: last_epoch, claim: true });
+        let epoch = Epoch(self.landed().await?);
+        self.epoch = Some(epoch);
+        Ok(epoch)
+    }
+
+    pub fn position(&self) -> i64 {
+        self.position
+    }
+
+    /// Notes that the input is processed up to `position`. `worked` is false if that only passed markers.
+    pub fn advance(&mut self, position: i64, worked: bool) {
+        debug_assert!(position >= self.position, "a task never goes back");
+        if worked || position != self.position {
+            let (_, has_work) = self.opened.get_or_insert_with(|| (Instant::now(), false));
+            *has_work |= worked;
+        }
+        self.position = position;
+    }
+
+    /// True if the open batch takes no more, given the bytes of its changes of state.
+    pub fn is_full(&self, changed_bytes: usize) -> bool {
+        self.out.bytes + changed_bytes >= FULL_BYTES
+    }
+
+    /// True if all the work done has been committed.
+    pub fn is_settled(&self) -> bool {
+        self.flight.is_none() && !matches!(self.opened, Some((_, true)))
+    }
+
+    /// When to seal the open batch; `None` while the last is uncommitted. `hurry` says that waiting gains nothing.
+    pub fn seal_at(&self, hurry: bool) -> Option<Instant> {
+        self.flight.is_none().then(|| match self.opened {
+            Some((opened, true)) if hurry => opened,
+            Some((opened, true)) => opened + MAX_AGE,
+            Some((opened, false)) => opened + MARKER_DELAY,
+            None => self.last_sealed + self.max_idle,
+        })
+    }
+
+    /// Hands the open batch to the committer, with its changes of state.
+    pub fn seal(&mut self, changes: &[Change]) {
+        let (written, parcels) = (std::mem::take(&mut self.out.written), std::mem::take(&mut self.out.parcels));
+        let mut records = Vec::with_capacity(written.len() + parcels.len() + changes.len());
+        records.extend(written.into_iter().map(|one| Outgoing {
+            topic: one.topic,
+            partition: None,
+            record: one.record,
+        }));
+        records.extend(parcels.into_iter().map(|parcel| Outgoing {
+            topic: self.env.input_topics[parcel.processor].clone(),
+            partition: Some(parcel.partition),
+            record: Record { value: Some(parcel.bytes.into()), ..Record::default() },
+        }));
+        records.extend(changes.iter().map(|change| self.homeward(changelog::record(change))));
+        self.submit(records, Checkpoint { offset: self.position, epoch: self.epoch, claim: false });
+    }
+
+    /// Waits for the sealed batch to commit, and gives its checkpoint's offset. It waits for ever if there is none.
+    pub async fn landed(&mut self) -> Result<i64, Fault> {
+        let Some((offset, committed)) = &mut self.flight else { return std::future::pending().await };
+        let (checkpoint, offset) = (committed.await.map_err(|_| Fault::Lease)?, *offset);
+        self.flight = None;
+        self.env.world.board.update(&self.task, |status| status.offset = Some(offset));
+        Ok(checkpoint)
+    }
+
+    fn homeward(&self, record: Record<'static>) -> Outgoing {
+        Outgoing { topic: self.home.topic.clone(), partition: Some(self.home.partition), record }
+    }
+
+    fn submit(&mut self, records: Vec<Outgoing>, checkpoint: Checkpoint) {
+        assert!(self.flight.is_none() && self.out.recalls.is_empty(), "a batch is sealed whole, and in turn");
+        let share = Share {
+            task: self.task.clone(),
+            records,
+            checkpoint: self.homeward(checkpoint.record(&self.task)),
+            offset: checkpoint.offset,
+            metadata: checkpoint.metadata(),
+        };
+        let (committed, landed) = oneshot::channel();
+        self.last_sealed = Instant::now();
+        self.flight = Some((checkpoint.offset, landed));
+        self.committer.do_send(Batch {
+            lease: self.lease,
+            share: Arc::new(share),
+            epoch: self.epoch,
+            tally: std::mem::take(&mut self.out).tally,
+            opened: self.opened.take().map_or(self.last_sealed, |(opened, _)| opened),
+            sealed: self.last_sealed,
+            committed,
+        });
+    }
+}

@@ -1,0 +1,60 @@
+//! Brings a shard up to its new owner's claim, from the changelog.
+
+use std::slice;
+
+use super::admission::Admission;
+use super::changelog::{self, Logged};
+use super::mirror::Mirror;
+use super::{Advance, Edge, Env, Epoch, Fault, Progress, Shard, TaskId, TaskState, next_chunk};
+
+const CHUNK: usize = 2_000;
+
+/// Claims the shard in Redis and replays what it lacks. Gives the hold on it, and how many changes that took.
+pub(super) async fn restore(
+    env: &Env,
+    task: &TaskId,
+    processor: usize,
+    admission: &Admission,
+    seen: Option<Epoch>,
+) -> Result<(Mirror, u64), Fault> {
+    let (log, store, board) = (&env.world.log, &env.world.store, &env.world.board);
+    let (changelog, home, claim) = (&env.ground.changelogs[processor], env.home(task), admission.epoch());
+    let shard = Shard::of(env.plan(), processor, task.partition);
+    let claimed = store.claim(&shard, seen, claim, &changelog.lineage).await?;
+    let mut mirror = Mirror::new(store.clone(), shard, &claimed);
+    board.update(task, |status| status.state = TaskState::Restoring);
+
+    let start = log.offsets(slice::from_ref(&home), Edge::Start).await?[0];
+    let (mut from, mut fresh) = (mirror.position(), mirror.fresh());
+    // Compaction may have removed a tombstone that the shard never saw, and the field would live on.
+    let age = env.now().millis().saturating_sub(fresh.millis());
+    if from < start || i128::from(age) > (changelog.tombstones_last / 2).as_millis() as i128 {
+        mirror.wipe().await?;
+        (from, fresh) = (start, env.now());
+    }
+
+    // The claim is committed and no transaction is open before it, so the reader is sure to get past it.
+    let mut reader = log.open(&home, from).await?;
+    let (mut changes, mut restored) = (Vec::new(), 0);
+    loop {
+        let chunk = next_chunk(&mut *reader, CHUNK).await?;
+        for (offset, record) in chunk.records().iter().filter(|(offset, _)| *offset < claim.0) {
+            let logged =
+                changelog::read(record).map_err(|why| Fault::Failed(format!("offset {offset} of {home}: {why}")))?;
+            if let Logged::Change(change) = logged {
+                changes.push(change);
+            }
+        }
+        let position = chunk.position();
+        drop(chunk);
+        if position > claim.0 {
+            mirror.apply(&changes, Advance { position: claim.0 + 1, fresh: env.now(), dirty: false }).await?;
+            return Ok((mirror, restored + changes.len() as u64));
+        }
+        if !changes.is_empty() {
+            mirror.apply(&changes, Advance { position, fresh, dirty: true }).await?;
+            restored += changes.drain(..).count() as u64;
+        }
+        board.update(task, |status| status.restore = Some(Progress { done: position - from, total: claim.0 - from }));
+    }
+}

@@ -1,0 +1,240 @@
+//! The life of a running stateful task: read, process, commit, then apply to Redis, each beside the others.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+use tokio::time::Instant;
+
+use super::keeper::Keeper;
+use super::mirror::Mirror;
+use super::outbox::Outbox;
+use super::task::{Stop, TICK, show_lag};
+use super::{Advance, Chunk, Env, Fault, Reader, TaskId, next_chunk};
+use crate::engine::{Parcel, Step};
+use crate::event::{Record, Time};
+use crate::state::Change;
+
+/// The most parcels, timers or flagged keys whose state is fetched together.
+const PARCELS: usize = 32;
+const KEYS: usize = 256;
+
+/// What a change of state is taken to add to a batch.
+const CHANGE_BYTES: usize = 64;
+
+/// The most committed batches that wait for Redis.
+const MAX_UNAPPLIED: usize = 2;
+
+pub(super) struct Stateful {
+    env: Arc<Env>,
+    task: TaskId,
+    processor: usize,
+    keeper: Keeper,
+    outbox: Outbox,
+    reader: Box<dyn Reader>,
+    /// Parcels that are read and not yet processed, and the position after them.
+    parcels: VecDeque<(i64, Record<'static>)>,
+    read_to: i64,
+    drained: bool,
+    /// Flagged keys that have not been revisited yet. They come before any input.
+    unstarted: Vec<String>,
+    /// The changes of the batch at the committer.
+    sealed: Vec<Change>,
+    /// The changes of committed batches, each with the changelog position after it.
+    unapplied: VecDeque<(Vec<Change>, i64)>,
+    applying: Option<LocalBoxFuture<'static, Result<Mirror, Fault>>>,
+}
+
+impl Stateful {
+    pub async fn start(
+        env: &Arc<Env>,
+        task: &TaskId,
+        processor: usize,
+        mirror: Mirror,
+        outbox: Outbox,
+        reader: Box<dyn Reader>,
+    ) -> Result<Self, Fault> {
+        let keeper = Keeper::load(env, processor, mirror).await?;
+        Ok(Self {
+            env: env.clone(),
+            task: task.clone(),
+            processor,
+            unstarted: keeper.flagged_keys(),
+            read_to: outbox.position(),
+            keeper,
+            outbox,
+            reader,
+            parcels: VecDeque::new(),
+            drained: true,
+            sealed: Vec::new(),
+            unapplied: VecDeque::new(),
+            applying: None,
+        })
+    }
+
+    /// Works until it is asked to stop and all that it did is in Kafka and Redis.
+    pub async fn run(mut self, stop: &mut Stop) -> Result<(), Fault> {
+        let mut next_tick = Instant::now();
+        loop {
+            let stopping = stop.is_asked();
+            self.keeper.timers.tend(&self.env, &self.task, self.processor);
+            // Redis's timers are the true ones only when it has everything, so a firing first lets the pipeline empty.
+            let firing = self.keeper.timers.may_fire(self.outbox.position()).filter(|_| self.unstarted.is_empty());
+            let settled = self.outbox.is_settled() && self.unapplied.is_empty() && self.applying.is_none();
+            let taking = !stopping && firing.is_none() && !self.is_full();
+            match firing {
+                _ if stopping && settled => return Ok(()),
+                Some(time) if settled => {
+                    self.fire(time).await?;
+                    continue;
+                }
+                _ if taking && !(self.unstarted.is_empty() && self.parcels.is_empty()) => {
+                    self.work().await?;
+                    tokio::task::yield_now().await;
+                    continue;
+                }
+                _ => {}
+            }
+
+            let seal_at = self.outbox.seal_at(!taking || self.drained).filter(|_| self.unapplied.len() < MAX_UNAPPLIED);
+            if seal_at.is_some_and(|at| at <= Instant::now()) {
+                self.sealed = self.keeper.cache.seal();
+                self.outbox.seal(&self.sealed);
+                continue;
+            }
+            if self.applying.is_none() {
+                self.applying = self.unapplied.pop_front().map(|(changes, position)| self.apply(changes, position));
+            }
+
+            let timer_at = self.keeper.timers.idle_for(self.env.now()).map(|idle| Instant::now() + idle.min(TICK));
+            let wake_at = seal_at.into_iter().chain(timer_at).fold(next_tick, Instant::min);
+            tokio::select! {
+                biased;
+                checkpoint = self.outbox.landed() => self.unapplied.push_back((std::mem::take(&mut self.sealed), checkpoint? + 1)),
+                mirror = finished(&mut self.applying) => {
+                    self.keeper.mirror = mirror?;
+                    self.keeper.cache.applied();
+                    self.trim();
+                }
+                () = stop.asked(), if !stopping => {}
+                () = self.keeper.timers.barrier() => {}
+                () = tokio::time::sleep_until(wake_at) => {}
+                chunk = next_chunk(&mut *self.reader, PARCELS), if taking => self.take(&*chunk?).await?,
+            }
+            if next_tick <= Instant::now() {
+                self.tick().await?;
+                next_tick = Instant::now() + TICK;
+            }
+        }
+    }
+
+    fn is_full(&self) -> bool {
+        self.outbox.is_full(self.keeper.cache.changed() * CHANGE_BYTES)
+    }
+
+    /// Queues a chunk's parcels, and fetches the state that they need.
+    async fn take(&mut self, chunk: &dyn Chunk) -> Result<(), Fault> {
+        (self.read_to, self.drained) = (chunk.position(), chunk.drained());
+        self.parcels.extend(chunk.records().iter().map(|(offset, record)| (*offset, record.to_static())));
+        if self.parcels.is_empty() {
+            self.outbox.advance(self.read_to, false);
+        }
+        let mut steps = Vec::new();
+        for (offset, record) in &self.parcels {
+            steps.extend(open(&self.task, *offset, record)?.unwrap_or_default());
+        }
+        self.keeper.prefetch(&steps, self.env.now(), &mut self.outbox.out).await
+    }
+
+    /// Revisits flagged keys or processes queued parcels, until the open batch is full.
+    async fn work(&mut self) -> Result<(), Fault> {
+        let now = self.env.now();
+        if !self.unstarted.is_empty() {
+            let keys = self.unstarted.split_off(self.unstarted.len().saturating_sub(KEYS));
+            let steps: Vec<_> = keys.iter().map(|key| Step::Start { key }).collect();
+            return self.run_apart_from_input(&steps, now).await;
+        }
+        while !self.is_full() {
+            let Some((offset, record)) = self.parcels.pop_front() else { break };
+            let steps = open(&self.task, offset, &record)?;
+            if steps.is_none() {
+                self.env.engine.bury_stray(&record, self.task.origin(offset), &mut self.outbox.out);
+            }
+            for step in steps.iter().flatten() {
+                self.keeper.run(step, now, &mut self.outbox.out).await?;
+            }
+            self.outbox.advance(if self.parcels.is_empty() { self.read_to } else { offset + 1 }, true);
+        }
+        self.trim();
+        self.keeper.bury(&mut self.outbox.out).await
+    }
+
+    async fn fire(&mut self, time: Time) -> Result<(), Fault> {
+        let earliest = self.keeper.mirror.timers(KEYS).await?;
+        let due = self.keeper.timers.pick(earliest, time);
+        let steps: Vec<_> =
+            due.iter().map(|timer| Step::Timer { key: &timer.key, name: &timer.name, at: timer.at }).collect();
+        self.run_apart_from_input(&steps, time).await
+    }
+
+    async fn run_apart_from_input(&mut self, steps: &[Step<'_>], now: Time) -> Result<(), Fault> {
+        self.keeper.prefetch(steps, now, &mut self.outbox.out).await?;
+        for step in steps {
+            match step {
+                // An earlier one has moved it, or the batch is full. If it is still due, the next reading finds it.
+                Step::Timer { key, name, .. } if self.keeper.cache.timer_changed(key, name) || self.is_full() => {}
+                _ => self.keeper.run(step, now, &mut self.outbox.out).await?,
+            }
+        }
+        let worked = self.keeper.cache.changed() > 0 || self.outbox.out.bytes > 0;
+        self.outbox.advance(self.outbox.position(), worked);
+        self.trim();
+        Ok(())
+    }
+
+    /// What was fetched for queued parcels stays until they are processed.
+    fn trim(&mut self) {
+        if self.parcels.is_empty() {
+            self.keeper.cache.trim();
+        }
+    }
+
+    fn apply(&self, changes: Vec<Change>, position: i64) -> LocalBoxFuture<'static, Result<Mirror, Fault>> {
+        let (mut mirror, to) = (self.keeper.mirror.clone(), Advance { position, fresh: self.env.now(), dirty: false });
+        async move { mirror.apply(&changes, to).await.map(|()| mirror) }.boxed_local()
+    }
+
+    /// Shows the task's status. An idle task also looks whether Redis still has its shard, which look-ups rely on.
+    async fn tick(&mut self) -> Result<(), Fault> {
+        let (flagged, waited) = (self.keeper.summary(), self.keeper.timers.waited());
+        self.env.world.board.update(&self.task, |status| {
+            show_lag(status, &*self.reader);
+            status.barrier_wait = waited.as_ref().map(Duration::as_secs_f64);
+            if let Some(flagged) = flagged {
+                status.flagged = flagged;
+            }
+        });
+        if self.applying.is_none() {
+            self.keeper.mirror.read(&[]).await?;
+        }
+        Ok(())
+    }
+}
+
+/// The steps in a record of the input topic, or `None` if it is no parcel.
+fn open<'a>(task: &'a TaskId, offset: i64, record: &'a Record) -> Result<Option<Vec<Step<'a>>>, Fault> {
+    let Some(parcel) = record.value.as_deref().filter(|value| Parcel::is_one(value)) else { return Ok(None) };
+    let envelopes = Parcel::open(parcel)
+        .map_err(|why| Fault::Failed(format!("offset {offset} of {task} cannot be read: {why}")))?;
+    Ok(Some(envelopes.into_iter().map(|envelope| Step::Fact(envelope, task.origin(offset))).collect()))
+}
+
+/// Waits for the future in a slot and empties it, or for ever if there is none.
+async fn finished<T>(slot: &mut Option<LocalBoxFuture<'static, T>>) -> T {
+    let Some(future) = slot else { return std::future::pending().await };
+    let output = future.await;
+    *slot = None;
+    output
+}

@@ -1,0 +1,165 @@
+//! One instance of `run`: wires the runtime to real servers, and starts and stops it in order.
+
+mod probes;
+mod reset;
+
+use std::net::TcpListener;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use actix::{Addr, Arbiter};
+use anyhow::Context;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, timeout_at};
+
+use self::probes::{Fatal, Inspector};
+pub(crate) use self::reset::Reset;
+use crate::engine::{Engine, Plan};
+use crate::event::Time;
+use crate::http;
+use crate::kafka::{KafkaLog, Member, Rebalances, Tools};
+use crate::runtime::{
+    Assigned, Board, Coordinator, Drain, Env, Lack, Membership, Revoked, TaskId, Tuning, World, lock,
+};
+use crate::store::{Lookup, Redis};
+use crate::telemetry::Telemetry;
+
+/// How long a rebalance waits for the revoked tasks' transaction to end. Going on sooner is safe: it
+/// carries the old generation, and the next owner waits for its outcome.
+const REVOKE_PATIENCE: Duration = Duration::from_secs(3);
+
+pub(crate) struct Service {
+    pub plan: Arc<Plan>,
+    pub kafka: Tools,
+    pub redis: Redis,
+    pub instance: String,
+    pub tuning: Tuning,
+    pub threads: usize,
+    /// The longest that stopping takes.
+    pub grace: Duration,
+    pub token: Option<String>,
+    pub board: Arc<Board>,
+}
+
+impl Service {
+    /// Runs until a signal, or until something is found that the application must not run with.
+    pub async fn run(self, listener: TcpListener, telemetry: &Telemetry) -> anyhow::Result<()> {
+        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let (fatal, mut fatals) = mpsc::unbounded_channel();
+        let mut ending = async || {
+            tokio::select! {
+                _ = terminate.recv() => Ok(()),
+                _ = interrupt.recv() => Ok(()),
+                Some(why) = fatals.recv() => Err(anyhow::anyhow!("{why}")),
+            }
+        };
+
+        let (address, lookup) = (listener.local_addr()?, Lookup(self.redis.clone()));
+        let site = http::Site {
+            plan: self.plan.clone(),
+            instance: self.instance.clone(),
+            board: self.board.clone(),
+            metrics: telemetry.metrics(),
+            lookup: lookup.clone(),
+            token: self.token.clone(),
+        };
+        actix::spawn(http::serve(listener, site)?);
+        tracing::info!(application = self.plan.application, instance = self.instance, "listening on {address}");
+        actix::spawn(probes::reload_keys(self.plan.clone(), telemetry.watch()));
+        let announcing = actix::spawn(probes::watch_redis(
+            self.plan.clone(),
+            lookup.clone(),
+            self.board.clone(),
+            self.instance.clone(),
+            Fatal(fatal.clone()),
+        ));
+
+        let (coordinator, member) = tokio::select! {
+            ended = ending() => return ended,
+            started = self.start(telemetry, Fatal(fatal)) => started?,
+        };
+        let ended = ending().await;
+
+        tracing::info!("stopping");
+        let began = Instant::now();
+        self.board.stopping();
+        // With a server away nothing can be committed, and the next owner does that work again.
+        let can_commit = ended.is_ok() && !self.board.lacks(&Lack::Kafka);
+        if can_commit && timeout_at(began + self.grace / 2, coordinator.send(Drain)).await.is_err() {
+            tracing::warn!("some work was not committed in time; its next owner will do it again");
+        }
+        announcing.abort();
+        let leave = async { tokio::join!(member.leave(), lookup.withdraw(&self.instance)) };
+        let patience = if self.board.lacks(&Lack::Kafka) { Duration::ZERO } else { self.grace * 3 / 4 };
+        let _ = timeout_at((began + patience).max(Instant::now() + self.grace / 20), leave).await;
+        ended
+    }
+
+    /// Waits for both servers, checks what they hold, and joins the consumer group.
+    async fn start(&self, telemetry: &Telemetry, fatal: Fatal) -> anyhow::Result<(Addr<Coordinator>, Member)> {
+        let (plan, board) = (&self.plan, &self.board);
+        let topics = probes::prepare_topics(plan, &self.kafka, board).await?;
+        probes::check_shards(plan, &self.redis, &topics.ground, board).await?;
+
+        let world = World {
+            log: Arc::new(KafkaLog::new(self.kafka.clone(), &plan.application, &self.instance, topics.smallest_limit)),
+            store: Arc::new(self.redis.clone()),
+            board: board.clone(),
+            watch: telemetry.watch(),
+            clock: Arc::new(Time::now),
+        };
+        let engine = Engine::new(plan.clone(), topics.site.clone(), telemetry.tracer());
+        let env = Env::new(engine, world, self.tuning.clone(), topics.ground.clone());
+        let coordinator =
+            Coordinator::launch(env.clone(), (0..self.threads).map(|_| Arbiter::new().handle()).collect());
+
+        let inspector = Arc::new(Inspector::new(plan.clone(), self.kafka.clone(), board.clone(), topics, fatal));
+        actix::spawn(inspector.clone().watch());
+        let relay = Relay {
+            coordinator: coordinator.clone(),
+            inspector,
+            board: board.clone(),
+            member: Mutex::default(),
+            runtime: tokio::runtime::Handle::current(),
+        };
+        let member = Member::join(&self.kafka, &plan.application, env.subscription(), board.clone(), relay);
+        Ok((coordinator, member.context("cannot join the consumer group")?))
+    }
+}
+
+/// Carries rebalances from the poll loop to the coordinator.
+struct Relay {
+    coordinator: Addr<Coordinator>,
+    inspector: Arc<Inspector>,
+    board: Arc<Board>,
+    /// The member id under which the topics were last found sound.
+    member: Mutex<String>,
+    runtime: tokio::runtime::Handle,
+}
+
+impl Rebalances for Relay {
+    fn assigned(&self, tasks: Vec<TaskId>, membership: Option<Membership>) {
+        // A reset refuses while the group has members, so one can only have happened while this instance was
+        // not a member. It marks the manifest and then looks at the group; this joins and then reads the manifest.
+        if let Some(Membership { member, .. }) = &membership
+            && *lock(&self.member) != *member
+        {
+            if !self.inspector.is_sound() {
+                return;
+            }
+            member.clone_into(&mut lock(&self.member));
+        }
+        tracing::debug!("the group assigned {} more tasks", tasks.len());
+        // Readiness must see the new tasks before it sees that the group is joined.
+        let _ = self.runtime.block_on(self.coordinator.send(Assigned { tasks, membership }));
+        self.board.joined();
+    }
+
+    fn revoked(&self, tasks: Vec<TaskId>) {
+        tracing::info!("the group revoked {} tasks", tasks.len());
+        let (done, heard) = std::sync::mpsc::channel::<()>();
+        self.coordinator.do_send(Revoked { tasks, done: Box::new(done) });
+        let _ = heard.recv_timeout(REVOKE_PATIENCE);
+    }
+}

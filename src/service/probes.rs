@@ -1,0 +1,226 @@
+//! Keeps an eye on the servers and the key file, and says which is away.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::bail;
+use tokio::sync::mpsc;
+use tokio::task::spawn_blocking;
+use tokio::time::{Instant, sleep};
+
+use crate::engine::Plan;
+use crate::kafka::{Obstacle, Tools, Topics};
+use crate::runtime::{Board, Fault, Ground, InstanceStatus, Lack, Shard, Store, TaskId, Watch, lock};
+use crate::store::{Lookup, Redis};
+
+const SECOND: Duration = Duration::from_secs(1);
+const INSPECT_EVERY: Duration = Duration::from_secs(2);
+const PURGE_EVERY: Duration = Duration::from_secs(10);
+
+/// How long an internal topic may seem to be gone before it is believed.
+const GONE_PATIENCE: Duration = Duration::from_secs(10);
+
+/// Ends the instance, with a reason.
+#[derive(Clone)]
+pub(super) struct Fatal(pub mpsc::UnboundedSender<String>);
+
+impl Fatal {
+    fn raise(&self, why: String) {
+        let _ = self.0.send(why);
+    }
+}
+
+/// Shows an obstacle that may pass, and gives back one that will not. `gone` is since when a topic has seemed gone.
+fn weigh(obstacle: Obstacle, gone: &mut Option<Instant>, board: &Board) -> Option<String> {
+    let why = match obstacle {
+        Obstacle::Refusal(why) => return Some(why),
+        Obstacle::Gone(why) if gone.get_or_insert_with(Instant::now).elapsed() >= GONE_PATIENCE => return Some(why),
+        Obstacle::Gone(why) => why,
+        Obstacle::Kafka(error) => {
+            *gone = None;
+            if error.message.contains("Kafka") { error.message } else { format!("Kafka: {error}") }
+        }
+    };
+    board.set_lack(Lack::Kafka, Some(format!("{why}; trying again")));
+    None
+}
+
+/// Prepares the topics, for as long as it takes Kafka to answer.
+pub(super) async fn prepare_topics(plan: &Arc<Plan>, kafka: &Tools, board: &Board) -> anyhow::Result<Topics> {
+    let mut gone = None;
+    for attempt in 1.. {
+        let (plan, kafka) = (plan.clone(), kafka.clone());
+        match spawn_blocking(move || Topics::prepare(&kafka, &plan)).await? {
+            Ok(topics) => {
+                board.set_lack(Lack::Kafka, None);
+                return Ok(topics);
+            }
+            // For a moment after a topic is created, a broker may say that it is unknown.
+            Err(Obstacle::Kafka(error)) if error.is_new_topic() && attempt < 10 => sleep(SECOND / 10).await,
+            Err(obstacle) => match weigh(obstacle, &mut gone, board) {
+                Some(why) => bail!(why),
+                None => sleep(SECOND).await,
+            },
+        }
+    }
+    unreachable!("the attempts do not run out")
+}
+
+fn shards(plan: &Plan) -> impl Iterator<Item = (usize, Shard)> {
+    (0..plan.processors.len())
+        .flat_map(move |index| (0..plan.partitions).map(move |partition| (index, Shard::of(plan, index, partition))))
+}
+
+/// Why Redis cannot be trusted with a shard under this `maxmemory-policy`.
+fn eviction(policy: &str) -> Option<String> {
+    (policy != "noeviction")
+        .then(|| format!("Redis has maxmemory-policy {policy}, and would silently drop state; set it to noeviction"))
+}
+
+/// Refuses a Redis that may evict or that holds another cluster's state, waiting for as long as it takes it to answer.
+pub(super) async fn check_shards(plan: &Plan, redis: &Redis, ground: &Ground, board: &Board) -> anyhow::Result<()> {
+    let check = async || -> Result<bool, Fault> {
+        let mut told = true;
+        for (processor, shard) in shards(plan) {
+            let (policy, (meta, _)) = (redis.eviction_policy(&shard).await?, redis.read(&shard, &[]).await?);
+            let foreign = meta.and_then(|meta| ground.changelogs[processor].disowns(&shard, &meta));
+            if let Some(why) = policy.as_deref().and_then(eviction).or(foreign) {
+                return Err(Fault::Failed(why));
+            }
+            told &= policy.is_some();
+        }
+        Ok(told)
+    };
+    loop {
+        match check().await {
+            Ok(true) => return Ok(()),
+            Ok(false) => {
+                tracing::warn!("Redis does not let its maxmemory-policy be read; it must be noeviction");
+                return Ok(());
+            }
+            Err(Fault::Failed(why)) => bail!(why),
+            Err(away) => board.set_lack(Lack::Redis, Some(format!("{away}; trying again"))),
+        }
+        sleep(SECOND).await;
+    }
+}
+
+/// Tells the other instances of this one, which also shows whether Redis takes writes.
+pub(super) async fn watch_redis(plan: Arc<Plan>, lookup: Lookup, board: Arc<Board>, instance: String, fatal: Fatal) {
+    let shards: Vec<_> = shards(&plan).collect();
+    // A topology without state needs no Redis.
+    for (_, shard) in shards.iter().cycle() {
+        let version = env!("CARGO_PKG_VERSION").to_owned();
+        let status =
+            InstanceStatus { instance: instance.clone(), version, tasks: board.tasks(), waiting: board.waiting() };
+        // A failover can bring a server with other settings.
+        let probe = async {
+            lookup.publish(status).await?;
+            lookup.0.eviction_policy(shard).await
+        };
+        match probe.await {
+            Ok(policy) => {
+                board.set_lack(Lack::Redis, None);
+                policy.as_deref().and_then(eviction).into_iter().for_each(|why| fatal.raise(why));
+            }
+            Err(why) => board.set_lack(Lack::Redis, Some(format!("{why}; trying again"))),
+        }
+        sleep(SECOND).await;
+    }
+}
+
+pub(super) async fn reload_keys(plan: Arc<Plan>, watch: Arc<dyn Watch>) {
+    while let Some(keys) = plan.keys.clone() {
+        sleep(SECOND).await;
+        let Ok(Some(reloaded)) = spawn_blocking(move || keys.reload()).await else { continue };
+        watch.keys_reloaded(reloaded.is_ok());
+        match reloaded {
+            Ok(count) => tracing::info!("the key file changed, and has {count} keys"),
+            Err(why) => tracing::warn!("the key file is bad, so the old keys stay: {why}"),
+        }
+    }
+}
+
+/// Checks the topics while the instance runs, and purges what is done from the internal ones.
+pub(super) struct Inspector {
+    plan: Arc<Plan>,
+    kafka: Tools,
+    board: Arc<Board>,
+    topics: Mutex<(Topics, Option<Instant>)>,
+    fatal: Fatal,
+}
+
+impl Inspector {
+    pub fn new(plan: Arc<Plan>, kafka: Tools, board: Arc<Board>, topics: Topics, fatal: Fatal) -> Self {
+        Self { plan, kafka, board, topics: Mutex::new((topics, None)), fatal }
+    }
+
+    pub async fn watch(self: Arc<Self>) {
+        let mut purged = Instant::now();
+        loop {
+            let (inspector, purge) = (self.clone(), purged.elapsed() >= PURGE_EVERY);
+            if purge {
+                purged = Instant::now();
+            }
+            // The offsets are taken first, so that they are of topics that are then found unchanged.
+            let done = self.done();
+            let _ = spawn_blocking(move || {
+                if inspector.inspect() == Some(true)
+                    && purge
+                    && !done.is_empty()
+                    && let Err(why) = inspector.kafka.client.purge(&done)
+                {
+                    tracing::warn!("cannot purge processed records from the internal topics: {why}");
+                }
+            })
+            .await;
+            sleep(INSPECT_EVERY).await;
+        }
+    }
+
+    /// Blocks until Kafka says whether the topics are sound. If they are not, the instance is ending.
+    pub fn is_sound(&self) -> bool {
+        loop {
+            match self.inspect() {
+                Some(sound) => return sound,
+                None => std::thread::sleep(SECOND / 4),
+            }
+            self.board.polled();
+        }
+    }
+
+    /// `None` if Kafka cannot say.
+    fn inspect(&self) -> Option<bool> {
+        let (topics, gone) = &mut *lock(&self.topics);
+        let missing = match topics.verify(&self.kafka, &self.plan) {
+            Ok(missing) => missing,
+            Err(obstacle) => {
+                self.fatal.raise(weigh(obstacle, gone, &self.board)?);
+                return Some(false);
+            }
+        };
+        *gone = None;
+        self.board.set_lack(Lack::Kafka, None);
+        for topic in self.plan.sources.iter().map(|source| source.topic.to_string()) {
+            let why = missing.contains(&topic).then(|| format!("source topic {topic} does not exist; waiting for it"));
+            self.board.set_lack(Lack::Topic(topic), why);
+        }
+        Some(true)
+    }
+
+    /// The committed offsets of this instance's stateful tasks.
+    fn done(&self) -> Vec<(TaskId, i64)> {
+        let internal = self
+            .board
+            .tasks()
+            .into_iter()
+            .filter(|task| self.plan.source_of(&task.topic).is_none() && task.epoch.is_some());
+        let offset = |task: crate::runtime::TaskStatus| {
+            Some((
+                TaskId { topic: task.topic.into(), partition: task.partition },
+                task.offset.filter(|offset| *offset > 0)?,
+            ))
+        };
+        internal.filter_map(offset).collect()
+    }
+}
