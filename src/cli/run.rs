@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use anyhow::Context;
 
-use super::common::{TopologyArg, report};
+use super::common::{TopologyArg, Usage, report};
 use super::servers::{Servers, read_secret, secret_variable};
 use crate::event::Period;
 use crate::runtime::{Board, Tuning};
 use crate::service::Service;
 use crate::telemetry::{LogFormat, Telemetry};
-use crate::topology::Registry;
+use crate::topology::{self, Checked, Registry, Surroundings};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -64,7 +64,9 @@ fn name(text: &str) -> Result<String, String> {
 }
 
 pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
-    let plan = args.topology.load(registry)?;
+    let Checked { plan, warnings } =
+        topology::read(&args.topology.file, registry, Surroundings::REAL).map_err(Usage)?;
+    let plan = Arc::new(plan);
     let (kafka, redis) = (args.servers.kafka()?, args.servers.redis(&plan)?);
     let token = match &args.token_file {
         Some(file) => Some(read_secret(file)?),
@@ -78,6 +80,9 @@ pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
     };
     let board = Arc::new(Board::default());
     let telemetry = Telemetry::start(args.log_format, &plan, &instance, board.clone())?;
+    for warning in warnings {
+        tracing::warn!("{warning}");
+    }
 
     let duration =
         |period: Period| Duration::from_millis(period.millis().unsigned_abs()).min(Duration::from_secs(3_600));
@@ -85,6 +90,8 @@ pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
         max_tasks: args.max_tasks.unwrap_or(u64::MAX),
         commit_interval: duration(args.commit_interval),
         cache_bytes: usize::from(args.cache_mb) << 20,
+        batch_bytes: 512 << 10,
+        script_changes: 4_000,
         // The broker looks for timed-out transactions every 10 s by default.
         revocation_patience: kafka.transaction_timeout() * 2 + Duration::from_secs(10),
     };

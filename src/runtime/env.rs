@@ -10,7 +10,7 @@ use super::{Board, Lineage, Log, Meta, Shard, Store, TaskId, Watch};
 use crate::engine::{Engine, Plan};
 use crate::event::Time;
 
-/// The numbers that an operator may turn.
+/// The sizes and times that an instance runs with.
 #[derive(Clone, Debug)]
 pub(crate) struct Tuning {
     /// The most tasks that this instance runs.
@@ -19,6 +19,10 @@ pub(crate) struct Tuning {
     pub commit_interval: Duration,
     /// The bytes of state that each stateful task caches.
     pub cache_bytes: usize,
+    /// A task stops reading when its open batch has this many bytes.
+    pub batch_bytes: usize,
+    /// The most changes in one script, during which Redis does nothing else.
+    pub script_changes: usize,
     /// How long an earlier owner's transaction may stay open before admission says so.
     pub revocation_patience: Duration,
 }

@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use super::{Advance, Fault, Fence, Meta, Shard, Store, Timer};
+use super::{Advance, Env, Fault, Fence, Meta, Shard, Store, Timer};
 use crate::event::Time;
 use crate::state::{Change, Found, Want};
 
-/// Redis does nothing else while a script runs, so one takes at most this many changes, or about this many bytes.
-const PART_CHANGES: usize = 4_000;
+/// Redis does nothing else while a script runs, so one takes about this many bytes at most.
 const PART_BYTES: usize = 4 << 20;
 
 #[derive(Clone)]
 pub(super) struct Mirror {
     store: Arc<dyn Store>,
+    script_changes: usize,
     shard: Shard,
     fence: Fence,
     fresh: Time,
@@ -20,8 +20,9 @@ pub(super) struct Mirror {
 
 impl Mirror {
     /// The hold that a claim gave.
-    pub fn new(store: Arc<dyn Store>, shard: Shard, claimed: &Meta) -> Self {
-        Self { store, shard, fence: claimed.fence, fresh: claimed.fresh }
+    pub fn new(env: &Env, shard: Shard, claimed: &Meta) -> Self {
+        let (store, script_changes) = (env.world.store.clone(), env.tuning.script_changes);
+        Self { store, script_changes, shard, fence: claimed.fence, fresh: claimed.fresh }
     }
 
     pub fn position(&self) -> i64 {
@@ -65,7 +66,7 @@ impl Mirror {
                 bytes += change.name.len() + change.value.as_ref().map_or(0, |value| value.len());
                 before < PART_BYTES
             };
-            let (part, rest) = changes.split_at(changes.iter().take(PART_CHANGES).take_while(fits).count());
+            let (part, rest) = changes.split_at(changes.iter().take(self.script_changes).take_while(fits).count());
             let to = if rest.is_empty() {
                 to
             } else {

@@ -14,9 +14,6 @@ use crate::engine::Out;
 use crate::event::Record;
 use crate::state::Change;
 
-/// A task stops reading when its open batch has this many bytes.
-const FULL_BYTES: usize = 512 << 10;
-
 /// How long a batch may stay open while more input is waiting.
 const MAX_AGE: Duration = Duration::from_millis(100);
 
@@ -90,7 +87,7 @@ impl Outbox {
 
     /// True if the open batch takes no more, given the bytes of its changes of state.
     pub fn is_full(&self, changed_bytes: usize) -> bool {
-        self.out.bytes + changed_bytes >= FULL_BYTES
+        self.out.bytes + changed_bytes >= self.env.tuning.batch_bytes
     }
 
     /// True if all the work done has been committed.

@@ -21,7 +21,7 @@ pub(super) async fn restore(
     let (changelog, home, claim) = (&env.ground.changelogs[processor], env.home(task), admission.epoch());
     let shard = Shard::of(env.plan(), processor, task.partition);
     let claimed = store.claim(&shard, seen, claim, &changelog.lineage).await?;
-    let mut mirror = Mirror::new(store.clone(), shard, &claimed);
+    let mut mirror = Mirror::new(env, shard, &claimed);
     board.update(task, |status| status.state = TaskState::Restoring);
 
     let start = log.offsets(slice::from_ref(&home), Edge::Start).await?[0];
