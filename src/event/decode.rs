@@ -142,7 +142,7 @@ fn is_structured(record: &Record) -> bool {
 fn binary<'a>(record: &'a Record<'a>) -> Result<(Attributes<'a>, Cow<'a, [u8]>), Unfit> {
     let mut attributes = Attributes::with_capacity(record.headers.len());
     for (name, value) in &record.headers {
-        if let Some(name) = name.strip_prefix(b"ce_").and_then(|name| str::from_utf8(name).ok()) {
+        if let Some(name) = name.strip_prefix(b"ce_").and_then(as_str) {
             attributes.push(name.into(), utf8(name, value.as_deref().unwrap_or_default().into())?);
         }
     }
@@ -215,11 +215,21 @@ fn is_json(content_type: &str) -> bool {
     media.rsplit(['/', '+']).next().is_some_and(|last| last.eq_ignore_ascii_case("json"))
 }
 
-#[inline]
+#[inline(always)]
 fn utf8<'a>(name: &str, bytes: Cow<'a, [u8]>) -> Result<Cow<'a, str>, Unfit> {
     let text = match bytes {
-        Cow::Borrowed(bytes) => str::from_utf8(bytes).ok().map(Cow::Borrowed),
+        Cow::Borrowed(bytes) => as_str(bytes).map(Cow::Borrowed),
         Cow::Owned(bytes) => String::from_utf8(bytes).ok().map(Cow::Owned),
     };
     text.ok_or_else(|| Unfit::malformed(format!("attribute {} is not UTF-8", clip(name, 64))))
+}
+
+/// `str::from_utf8`, which is slow on the two dozen short ASCII texts of each event.
+#[inline]
+fn as_str(bytes: &[u8]) -> Option<&str> {
+    if !bytes.is_ascii() {
+        return str::from_utf8(bytes).ok();
+    }
+    // SAFETY: ASCII is UTF-8.
+    Some(unsafe { str::from_utf8_unchecked(bytes) })
 }

@@ -8,7 +8,6 @@
 //! Unlike a random linear combination, this gives each signature its own answer, so a forgery does not make its
 //! batch be checked again. Nothing here is secret, so nothing needs to run in constant time.
 
-use std::ptr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{LazyLock, OnceLock};
 
@@ -20,6 +19,9 @@ use sha2::{Digest, Sha512};
 
 /// A key gets a table after this many good signatures, which cost about as much as building it.
 const BUSY: usize = 64;
+
+/// How many signatures of a large batch show whether it is mostly forged.
+const SAMPLE: usize = 32;
 
 /// A scalar is below 2^253, and signed digits may carry one bit further.
 const SCALAR_BITS: usize = 254;
@@ -89,7 +91,19 @@ pub(crate) struct Check<'a> {
     pub message: &'a [u8],
 }
 
-impl Check<'_> {
+impl<'a> Check<'a> {
+    /// `sB - hA`, if the key has a table and `s` is canonical. `terms` is room to work in.
+    fn expected(&self, terms: &mut Vec<Term<'a>>) -> Option<EdwardsPoint> {
+        let (table, _) = self.key.table.get()?;
+        let halves = self.signature.as_chunks::<32>().0;
+        terms.clear();
+        // These come first, so that their points load while the message is hashed.
+        BASEPOINT.push_terms(&Scalar::from_canonical_bytes(halves[1]).into_option()?, terms);
+        let hash = Sha512::new().chain_update(halves[0]).chain_update(self.key.key).chain_update(self.message);
+        table.push_terms(&Scalar::from_bytes_mod_order_wide(&hash.finalize().into()), terms);
+        Some(sum(terms))
+    }
+
     fn singly(&self) -> bool {
         let holds = self.key.key.verify(&Signature::from_bytes(&self.signature), self.message).is_ok();
         if holds {
@@ -101,40 +115,44 @@ impl Check<'_> {
 
 /// Whether each signature holds.
 pub(crate) fn verify(checks: &[Check]) -> Vec<bool> {
-    checks.iter().zip(matches(checks)).map(|(check, matched)| matched || check.singly()).collect()
+    let by_tables = |checks: &[Check]| -> Vec<bool> {
+        checks.iter().zip(matches(checks)).map(|(check, matched)| matched || check.singly()).collect()
+    };
+    let (sample, rest) = checks.split_at(if checks.len() > 4 * SAMPLE { SAMPLE } else { checks.len() });
+    let mut holds = by_tables(sample);
+    // A forgery is checked by the tables and then by zebra, so in a flood of them the tables only cost.
+    if holds.iter().filter(|holds| **holds).count() < SAMPLE / 4 {
+        holds.extend(rest.iter().map(Check::singly));
+    } else {
+        holds.extend(by_tables(rest));
+    }
+    holds
 }
 
 /// True for each signature whose key has a table and whose `R` is exactly `sB - hA`.
 fn matches(checks: &[Check]) -> Vec<bool> {
+    let mut terms = Vec::new();
+    let (indices, points): (Vec<usize>, Vec<EdwardsPoint>) =
+        checks.iter().enumerate().filter_map(|(index, check)| Some((index, check.expected(&mut terms)?))).unzip();
     let mut matched = vec![false; checks.len()];
-    let tables = checks.iter().enumerate().filter_map(|(index, check)| Some((&check.key.table.get()?.0, index)));
-    let mut work: Vec<(&Table, usize)> = tables.collect();
-    work.sort_by_key(|(table, _)| ptr::from_ref(*table));
-    let (mut s, mut h) = (Vec::with_capacity(work.len()), Vec::with_capacity(work.len()));
-    work.retain(|(_, index)| {
-        let Check { key, signature, message } = &checks[*index];
-        let halves = signature.as_chunks::<32>().0;
-        let Some(canonical) = Scalar::from_canonical_bytes(halves[1]).into_option() else { return false };
-        let hash = Sha512::new().chain_update(halves[0]).chain_update(key.key).chain_update(message).finalize();
-        s.push(Digits::new(&canonical));
-        h.push(Digits::new(&Scalar::from_bytes_mod_order_wide(&hash.into())));
-        true
-    });
-    if work.is_empty() {
-        return matched;
-    }
-    let mut sums = vec![EdwardsPoint::default(); work.len()];
-    BASEPOINT.add_multiples(&mut s, &mut sums);
-    let mut start = 0;
-    for same_key in work.chunk_by(|a, b| ptr::eq(a.0, b.0)) {
-        let span = start..start + same_key.len();
-        start = span.end;
-        same_key[0].0.add_multiples(&mut h[span.clone()], &mut sums[span]);
-    }
-    for ((_, index), encoded) in work.iter().zip(EdwardsPoint::compress_batch_alloc(&sums)) {
-        matched[*index] = encoded.0 == checks[*index].signature[..32];
+    if !points.is_empty() {
+        for (index, encoded) in indices.into_iter().zip(EdwardsPoint::compress_batch_alloc(&points)) {
+            matched[index] = encoded.0 == checks[index].signature[..32];
+        }
     }
     matched
+}
+
+/// A point of a table, and whether it is to be subtracted.
+type Term<'t> = (&'t EdwardsPoint, bool);
+
+fn sum(terms: &[Term]) -> EdwardsPoint {
+    let Some((&(first, negative), rest)) = terms.split_first() else { return EdwardsPoint::default() };
+    let mut sum = if negative { -first } else { *first };
+    for &(point, negative) in rest {
+        if negative { sum -= point } else { sum += point }
+    }
+    sum
 }
 
 /// For each window of `width` bits, the multiples of a point by 1 to 2^(width-1) at that window's weight.
@@ -155,21 +173,21 @@ impl Table {
         Self { width, points }
     }
 
-    /// Adds to each sum the point times its scalar. It goes row by row, to know early which points it will need.
-    fn add_multiples(&self, scalars: &mut [Digits], sums: &mut [EdwardsPoint]) {
-        let mut digits = Vec::with_capacity(sums.len());
-        for (window, row) in self.points.chunks(1 << (self.width - 1)).enumerate() {
-            digits.clear();
-            digits.extend(scalars.iter_mut().map(|scalar| scalar.next(window * self.width, self.width)));
-            for (at, (digit, sum)) in digits.iter().zip(&mut *sums).enumerate() {
-                if let Some(later) = digits.get(at + 2) {
-                    prefetch(&row[(later.unsigned_abs() as usize).saturating_sub(1)]);
-                }
-                match digit {
-                    0 => {}
-                    1.. => *sum += &row[*digit as usize - 1],
-                    _ => *sum -= &row[digit.unsigned_abs() as usize - 1],
-                }
+    /// Appends the terms whose sum is the point times `scalar`: one for each signed digit that is not 0.
+    fn push_terms<'t>(&'t self, scalar: &Scalar, terms: &mut Vec<Term<'t>>) {
+        // Padded, so that four bytes can be read from any of the scalar's own.
+        let mut bytes = [0; 36];
+        bytes[..32].copy_from_slice(scalar.as_bytes());
+        let (radix, mut carry) = (1 << self.width, 0);
+        for (window, row) in self.points.chunks(radix / 2).enumerate() {
+            let bit = window * self.width;
+            let word = u32::from_le_bytes(std::array::from_fn(|byte| bytes[bit / 8 + byte])) as usize;
+            let digit = (word >> (bit % 8) & (radix - 1)) + carry;
+            let negative = digit > radix / 2;
+            carry = negative.into();
+            if let Some(column) = if negative { radix - digit } else { digit }.checked_sub(1) {
+                prefetch(&row[column]);
+                terms.push((&row[column], negative));
             }
         }
     }
@@ -182,34 +200,10 @@ fn prefetch(point: &EdwardsPoint) {
     for offset in [0, 64, 128, size_of::<EdwardsPoint>() - 1] {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
         // SAFETY: every x86-64 processor has SSE, and a prefetch only hints: it neither reads nor faults.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(ptr::from_ref(point).cast::<i8>().wrapping_add(offset)) };
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(point).cast::<i8>().wrapping_add(offset)) };
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = point;
-}
-
-/// A scalar that is read from its low end as signed digits.
-struct Digits {
-    /// Padded, so that four bytes can be read from any of its own.
-    bytes: [u8; 36],
-    carry: i32,
-}
-
-impl Digits {
-    fn new(scalar: &Scalar) -> Self {
-        let mut bytes = [0; 36];
-        bytes[..32].copy_from_slice(scalar.as_bytes());
-        Self { bytes, carry: 0 }
-    }
-
-    /// The digit at `bit`, above -2^(width-1) and at most 2^(width-1).
-    #[inline]
-    fn next(&mut self, bit: usize, width: usize) -> i32 {
-        let word = u32::from_le_bytes(std::array::from_fn(|byte| self.bytes[bit / 8 + byte]));
-        let digit = (word >> (bit % 8) & ((1 << width) - 1)) as i32 + self.carry;
-        self.carry = i32::from(digit > 1 << (width - 1));
-        digit - (self.carry << width)
-    }
 }
 
 #[cfg(test)]
@@ -237,9 +231,12 @@ mod tests {
         scalars.extend((0..100).map(|_| scalar(&mut rng)));
         let point = EdwardsPoint::mul_base(&scalar(&mut rng)) + EIGHT_TORSION[1];
         for width in TIERS.iter().map(|tier| tier.width) {
-            let mut sums = vec![EdwardsPoint::default(); scalars.len()];
-            Table::new(point, width).add_multiples(&mut scalars.iter().map(Digits::new).collect::<Vec<_>>(), &mut sums);
-            assert!(scalars.iter().zip(sums).all(|(scalar, sum)| point * scalar == sum), "width {width}");
+            let table = Table::new(point, width);
+            for scalar in &scalars {
+                let mut terms = Vec::new();
+                table.push_terms(scalar, &mut terms);
+                assert!(sum(&terms) == point * scalar, "width {width}, {scalar:?}");
+            }
         }
     }
 
@@ -277,6 +274,15 @@ mod tests {
                 assert_eq!(verify(&checks), [true, false]);
             }
         }
+    }
+
+    #[test]
+    fn a_good_signature_holds_in_a_flood_of_forgeries() {
+        let signer = SigningKey::from([4; 32]);
+        let (key, signature) = (with_table(VerificationKey::from(&signer).into(), 5), signer.sign(b"m").to_bytes());
+        let good: Vec<bool> = (0..5 * SAMPLE).map(|n| n % 50 == 7).collect();
+        let checks = good.iter().map(|good| Check { key: &key, signature, message: if *good { b"m" } else { b"n" } });
+        assert_eq!(verify(&checks.collect::<Vec<_>>()), good);
     }
 
     #[test]
