@@ -37,7 +37,7 @@ pub(crate) enum Obstacle {
 /// A topic that only tidemark reads.
 pub(crate) struct Internal {
     pub name: String,
-    partitions: i32,
+    pub partitions: i32,
     /// Settings that the guarantees rest on.
     fixed: Fixed,
 }
@@ -63,11 +63,16 @@ impl Internal {
         if let Some(topic) = tools.topic(&self.name)? {
             return Ok(topic);
         }
+        tools.create(&self.name, self.partitions, &self.settings(plan))
+    }
+
+    /// What the topic is created with.
+    pub fn settings(&self, plan: &Plan) -> TopicSettings {
         let TopicSettings { replication, config: own } = plan.settings_of(&self.name);
         let owned = |pairs: Fixed| pairs.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned()));
         let limit = ("max.message.bytes".to_owned(), INTERNAL_LIMIT.to_string());
         let config = owned(TUNED).chain(own).chain(owned(self.fixed)).chain([limit]).collect();
-        tools.create(&self.name, self.partitions, &TopicSettings { replication, config })
+        TopicSettings { replication, config }
     }
 
     /// The topic's configuration, if it is fit for its purpose.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::engine::{Outlet, Plan, Target};
+use crate::engine::{Outlet, Plan, Target, TopicSettings};
 use crate::trust::Mode;
 
 /// What `describe` prints.
@@ -94,8 +94,9 @@ pub(crate) struct Acl {
 }
 
 impl Description {
-    pub fn of(plan: &Plan) -> Self {
-        let topics = topics(plan);
+    /// `creation` gives the partitions and settings that a topic is created with.
+    pub fn of(plan: &Plan, creation: impl Fn(&str) -> (i32, TopicSettings)) -> Self {
+        let topics = topics(plan, creation);
         let application = &plan.application;
         let mut acls: Vec<_> = topics.iter().map(Acl::on_topic).collect();
         let acl = |resource, name, pattern, operation| Acl {
@@ -125,7 +126,7 @@ impl Acl {
     }
 }
 
-fn topics(plan: &Plan) -> Vec<Topic> {
+fn topics(plan: &Plan, creation: impl Fn(&str) -> (i32, TopicSettings)) -> Vec<Topic> {
     let mut names: Vec<_> = plan.sources.iter().map(|source| (source.topic.to_string(), Role::Source)).collect();
     let role = |topic: &str| if topic == &*plan.dead_letter { Role::DeadLetter } else { Role::Sink };
     names.extend(plan.output_topics().iter().map(|topic| (topic.to_string(), role(topic))));
@@ -134,15 +135,14 @@ fn topics(plan: &Plan) -> Vec<Topic> {
     }
     names.extend([(plan.claims_topic(), Role::Claims), (plan.manifest_topic(), Role::Manifest)]);
     let topic = |(name, role): (String, Role)| {
-        let mut topic = Topic { name, role, partitions: None, replication: None, config: BTreeMap::new() };
-        if role != Role::Source {
-            topic.partitions = Some(plan.partitions);
-            for settings in [Some(&plan.topic_defaults), plan.topic_settings.get(&topic.name)].into_iter().flatten() {
-                topic.replication = settings.replication.or(topic.replication);
-                topic.config.extend(settings.config.clone());
+        let (partitions, TopicSettings { replication, config }) = match role {
+            Role::Source => Default::default(),
+            _ => {
+                let (partitions, settings) = creation(&name);
+                (Some(partitions), settings)
             }
-        }
-        topic
+        };
+        Topic { name, role, partitions, replication, config }
     };
     names.into_iter().map(topic).collect()
 }

@@ -2,8 +2,9 @@
 
 use std::process::ExitCode;
 
-use super::layout::{HEADING, PLAIN, Page};
+use super::layout::{FAINT, HEADING, PLAIN, Page};
 use crate::cli::common::TopologyArg;
+use crate::kafka::Internal;
 use crate::text;
 use crate::topology::Registry;
 use crate::topology::description::{Acl, Description, Graph, Kind, Role, Topic, Vertex};
@@ -29,7 +30,13 @@ pub(in crate::cli) struct Args {
 
 impl Args {
     pub fn run(self, registry: &Registry) -> anyhow::Result<ExitCode> {
-        let description = Description::of(&super::checked(&self.topology, registry)?.plan);
+        let plan = super::checked(&self.topology, registry)?.plan;
+        let mut internal = Internal::of_generation(&plan);
+        internal.push(Internal::manifest(&plan));
+        let description = Description::of(&plan, |name| match internal.iter().find(|topic| topic.name == name) {
+            Some(topic) => (topic.partitions, topic.settings(&plan)),
+            None => (plan.partitions, plan.settings_of(name)),
+        });
         super::print(match self.format {
             Format::Text => tables(&description),
             Format::Mermaid => mermaid(&description.graph),
@@ -47,8 +54,10 @@ fn tables(description: &Description) -> String {
     page.heading("Topics");
     let names = ["TOPIC", "ROLE", "PARTITIONS", "REPLICATION", "CONFIG"];
     page.table(names, topics.iter().map(|it| (PLAIN, topic(it))).collect());
+    page.line(FAINT, "  --format json has every setting of the internal topics.");
     page.heading("Kafka ACLs for `run`");
     page.table(["RESOURCE", "NAME", "OPERATIONS", "UNTIL IT EXISTS"], acls.iter().map(|it| (PLAIN, acl(it))).collect());
+    page.line(FAINT, "  `reset` also needs Delete on the internal topics, and Delete and Describe on the group.");
     page.heading("Redis keys");
     page.line(PLAIN, &format!("  {redis_keys}"));
     page.text
@@ -79,7 +88,10 @@ fn topic(topic: &Topic) -> [String; 5] {
         Role::Input | Role::Changelog | Role::Claims | Role::Manifest => "internal",
     };
     let number = |number: Option<i32>| number.map(|number| number.to_string()).unwrap_or_default();
-    let config: Vec<_> = topic.config.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    // An internal topic has too many for a table.
+    let is_shown = |key: &String| role != "internal" || key == "cleanup.policy" || key == "min.insync.replicas";
+    let shown = topic.config.iter().filter(|(key, _)| is_shown(key));
+    let config: Vec<_> = shown.map(|(key, value)| format!("{key}={value}")).collect();
     let config = text::plain(&config.join(" ")).into_owned();
     [topic.name.clone(), role.into(), number(topic.partitions), number(topic.replication), config]
 }

@@ -1,11 +1,12 @@
 //! `demo`, `validate`, `describe` and `completions`, and the reference of all commands.
 
+use std::collections::BTreeSet;
 use std::fs;
 
 use serde_json::json;
 
 use super::{assert_says, run, run_in, write};
-use crate::support::scratch;
+use crate::support::{repository, scratch};
 
 const TRY: &str = "topologies/try.yaml";
 
@@ -61,7 +62,7 @@ fn the_topologies_for_real_use_come_with_no_keys() {
 }
 
 #[test]
-fn describe_gives_each_topic_the_least_rights() {
+fn describe_gives_each_topic_its_settings_and_the_least_rights() {
     let description = run(&["describe", "-t", TRY, "--format", "json"]).json();
     let acl = |name: &str| description["acls"].as_array().unwrap().iter().find(|acl| acl["name"] == name).unwrap();
     assert_eq!((&acl("acks")["operations"], &acl("acks")["if_missing"]), (&json!(["Read", "Describe"]), &json!([])));
@@ -69,6 +70,9 @@ fn describe_gives_each_topic_the_least_rights() {
     let deletes = |name| acl(name)["operations"].as_array().unwrap().contains(&json!("Delete"));
     assert!(deletes("try-lanes-input") && !deletes("try-lanes-changelog"));
     assert_eq!((&acl("try-")["pattern"], &description["redis_keys"]), (&json!("prefixed"), &json!("try:*")));
+    let topic = |name: &str| description["topics"].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap();
+    assert_eq!((&topic("ledger")["partitions"], &topic("try-claims")["partitions"]), (&json!(4), &json!(1)));
+    assert_eq!(topic("try-lanes-changelog")["config"]["cleanup.policy"], "compact");
 
     let text = run(&["describe", "-t", TRY]).ok();
     assert_says(&text, &["type lanes wakes, acks, groups.wakes", "try-claims internal", "group try Read"]);
@@ -81,4 +85,25 @@ fn bash_completes_a_command() {
     let script = run(&["completions", "bash"]).ok();
     let ask = "COMP_WORDS=(tidemark repl); COMP_CWORD=1; _tidemark tidemark repl tidemark; echo \"${COMPREPLY[*]}\"";
     assert_eq!(crate::support::output(std::process::Command::new("bash"), format!("{script}\n{ask}")).ok(), "replay\n");
+}
+
+fn flags(text: &str) -> BTreeSet<&str> {
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');
+    words.filter(|word| word.strip_prefix("--").is_some_and(|name| name.starts_with(char::is_alphabetic))).collect()
+}
+
+#[test]
+fn the_reference_has_every_command_and_only_real_flags() {
+    let reference = fs::read_to_string(repository().join("docs/commands.md")).unwrap();
+    let mut helps = run(&["--help"]).ok();
+    let listed = helps.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let commands: Vec<_> = listed.filter_map(|line| Some(line.split_whitespace().next()?.to_owned())).collect();
+    assert!(commands.len() > 10);
+    for command in commands.iter().filter(|command| *command != "help") {
+        assert!(reference.contains(&format!("`{command}")), "docs/commands.md lacks the command {command}");
+        helps += &run(&[command, "--help"]).ok();
+    }
+    let (real, written) = (flags(&helps), flags(&reference));
+    let unreal: Vec<_> = written.difference(&real).collect();
+    assert!(unreal.is_empty(), "docs/commands.md has {unreal:?}, which no command takes");
 }
