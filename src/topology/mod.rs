@@ -47,11 +47,9 @@ pub(crate) struct Checked {
     pub warnings: Vec<String>,
 }
 
-/// Reads a topology and logs its warnings, or names the file, the line and what is wrong there.
+/// Reads a topology, leaving its warnings aside, or names the file, the line and what is wrong there.
 pub(crate) fn load(file: &Path, registry: &Registry) -> Result<Plan, String> {
-    let Checked { plan, warnings } = read(file, registry, Surroundings::REAL)?;
-    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    Ok(plan)
+    read(file, registry, Surroundings::REAL).map(|checked| checked.plan)
 }
 
 /// Reads a topology file. The error has a line for each thing that is wrong.
