@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use super::*;
-use crate::support::Process;
+use crate::support::{Process, wait_for};
 
 const OPERATOR: &str = "operator-1";
 
@@ -53,6 +53,28 @@ fn a_corrected_gate_shows_the_entry_and_only_the_new_digests_line_passes_it() {
 }
 
 #[test]
+fn timers_finish_a_long_change_of_gate_and_expire_hashes() {
+    let mut app = App::new("require");
+    let lanes =
+        |gate| json!({"type": "lanes", "inputs": ["wakes", "acks"], "page": 1, "gate": [gate], "hash_retention": "1s"});
+    app.edit(|topology| topology["processors"]["lanes"] = lanes("path"));
+    let narrow = app.run(&[]);
+    let data = |n: u64| json!({"lane": "ops", "kind": "pr", "id": n.to_string(), "summary": "", "hash": "h", "locator": url()});
+    app.send("wakes", (1..=2100).map(|n| Event::new("dev.tidemark.wake.v1", "ops", data(n))));
+    digest(&app, "ops", |digest| digest["held_total"] == 2100);
+    narrow.terminate();
+
+    app.edit(|topology| topology["processors"]["lanes"] = lanes("url"));
+    let instance = app.run(&[]);
+    let latest = digest(&app, "ops", |digest| digest["held_total"] == 0);
+    assert_eq!(latest["more"], 2099);
+    let watermark = shell(&app, &format!("{} --format json", latest["ack"]["command"].as_str().unwrap())).json();
+    assert_eq!(watermark["consumed"][0]["hash"], "h");
+    let expired = |lane: Value| lane["consumed_seq"] == 1 && lane["consumed"] == json!([]);
+    wait_for("the hash to expire", || expired(instance.get("/v1/lanes/ops").json()));
+}
+
+#[test]
 fn an_operator_releases_or_forces_a_held_entry_and_force_is_loud() {
     let app = App::new("require");
     let instance = app.run(&[]);
@@ -81,7 +103,7 @@ fn an_operator_releases_or_forces_a_held_entry_and_force_is_loud() {
     assert_eq!(app.read("acks").last().unwrap().json()["digest"], 4);
     assert!(instance.wait_for_log("skipped by force").contains("WARN"));
     let counts = |line: &str| line.contains("forced") && !line.starts_with('#') && line.ends_with(" 1");
-    crate::support::wait_for("the force to be counted", || instance.get("/metrics").body.lines().any(counts));
+    wait_for("the force to be counted", || instance.get("/metrics").body.lines().any(counts));
 
     follower.wait_for_log("tidemark ack --lane ops --upto 3 --digest 5");
     assert_eq!(follower.log().matches("Lane ops, digest").count(), 5);
