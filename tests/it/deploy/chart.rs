@@ -143,7 +143,7 @@ fn the_default_pod_starts_the_real_binary() {
 #[test]
 fn a_pod_with_every_secret_runs_the_job_on_secured_servers() {
     let app = BROKER.app();
-    BROKER.grant(&app);
+    BROKER.grant_described(USER, &app);
     let node = Node::data("redis-server", &app, &[]);
     let certificates = [("ca.crt", "ca.crt"), ("tls.crt", "client.crt"), ("tls.key", "client.key")];
     let secrets = Secrets::from([

@@ -75,6 +75,10 @@ fn one_node(program: &'static str) {
     let instance = start(&app, PASSWORD);
     run_and_look_up(&app, &instance, "g");
     assert_served(&node.redis);
+
+    assert!(instance.terminate().success());
+    node.redis.command::<()>(&["ACL", "SETUSER", "tidemark", "resetkeys", &format!("%R~{}:*", app.name)]);
+    look_up(&app, "g");
 }
 
 fn sentinel(program: &'static str) {

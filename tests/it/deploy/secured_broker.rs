@@ -12,11 +12,12 @@ use tempfile::TempDir;
 use super::pki::pem;
 use crate::support::{App, Kafka, KafkaOptions, free_port, output, scratch, tool, tools};
 
-/// The user who is granted ACLs.
+/// The user who can log in with every mechanism, and is never denied anything.
 pub const USER: &str = "tidemark";
-/// A user who can log in with PLAIN, and has no ACLs.
-pub const NOBODY: &str = "nobody";
-/// Of both. Its punctuation would not survive careless splitting.
+/// Two more who can log in with PLAIN.
+pub const LATECOMER: &str = "latecomer";
+pub const CONSUMER: &str = "consumer";
+/// Of all three. Its punctuation would not survive careless splitting.
 pub const PASSWORD: &str = "c0rrect#horse battery:staple";
 
 pub struct SecuredBroker {
@@ -45,7 +46,7 @@ pub static BROKER: LazyLock<SecuredBroker> = LazyLock::new(|| {
         listener.name.secure.ssl.client.auth=requested
         sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER
         listener.name.secure.plain.sasl.jaas.config={security}.plain.PlainLoginModule required \
-            user_{USER}="{PASSWORD}" user_{NOBODY}="{PASSWORD}";
+            user_{USER}="{PASSWORD}" user_{LATECOMER}="{PASSWORD}" user_{CONSUMER}="{PASSWORD}";
         listener.name.secure.scram-sha-256.sasl.jaas.config={security}.scram.ScramLoginModule required;
         listener.name.secure.scram-sha-512.sasl.jaas.config={security}.scram.ScramLoginModule required;
         listener.name.secure.oauthbearer.sasl.jaas.config={security}.oauthbearer.OAuthBearerLoginModule required;
@@ -76,19 +77,23 @@ impl SecuredBroker {
         app
     }
 
-    /// Grants `USER` exactly the ACLs that `describe` prints.
-    pub fn grant(&self, app: &App) {
+    /// Grants exactly the ACLs that `describe` prints.
+    pub fn grant_described(&self, user: &str, app: &App) {
         let mut alike: BTreeMap<Vec<String>, Vec<String>> = BTreeMap::new();
         for Acl { resource, name, pattern, operations } in described_acls(app) {
             let operations = operations.into_iter().map(|operation| format!("--operation={operation}"));
             let rights = operations.chain([format!("--resource-pattern-type={pattern}")]).collect();
             alike.entry(rights).or_default().push(format!("--{}={name}", resource.replace('_', "-")));
         }
-        let principal = format!("--allow-principal=User:{USER}");
-        for (rights, resources) in &alike {
-            let words = rights.iter().chain(resources).map(String::as_str);
-            self.admin_tool("AclCommand", &words.chain(["--add", &principal]).collect::<Vec<_>>());
+        for (rights, resources) in alike {
+            self.grant(user, &[rights, resources].concat().join(" "));
         }
+    }
+
+    /// `options` are those of kafka-acls.
+    pub fn grant(&self, user: &str, options: &str) {
+        let words = format!("--add --allow-principal=User:{user} {options}");
+        self.admin_tool("AclCommand", &words.split(' ').collect::<Vec<_>>());
     }
 
     /// The lines in which the authorizer has denied something to `user`.

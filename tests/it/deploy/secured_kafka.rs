@@ -11,8 +11,8 @@ use serde_json::json;
 
 use super::job::run_job;
 use super::pki::pem;
-use super::secured_broker::{BROKER, NOBODY, PASSWORD, USER, token};
-use crate::support::{App, Instance, get, output};
+use super::secured_broker::{BROKER, CONSUMER, LATECOMER, PASSWORD, USER, token};
+use crate::support::{App, Instance, get, output, wait_for};
 
 /// Adds SASL_SSL with `settings` on top.
 fn secured(mut command: Command, settings: &[&str]) -> Command {
@@ -53,7 +53,7 @@ fn serve_tokens() -> String {
 #[test]
 fn the_job_runs_with_each_mechanism_and_only_the_described_acls() {
     let app = BROKER.app();
-    BROKER.grant(&app);
+    BROKER.grant_described(USER, &app);
     let file = |name: &str, text: String| fs::write(app.dir.path().join(name), text).unwrap();
     let token = token();
     file("password", format!("{PASSWORD}\n"));
@@ -80,11 +80,16 @@ fn the_job_runs_with_each_mechanism_and_only_the_described_acls() {
         assert!(instance.terminate().success());
         assert!(!instance.log().contains(PASSWORD) && !instance.log().contains(&token), "{name} logged a secret");
     }
+
+    // Purging is the one use of Delete, and a short run never gets to it.
+    let _instance = Instance::spawn("the purger", plain(run(&[]), USER, PASSWORD));
+    wait_for("the input topic to be purged", || app.kafka.read(&format!("{}-groups-input", app.name)).is_empty());
     assert_eq!(BROKER.denials(USER), Vec::<String>::new());
 }
 
 /// `run` must say `cause` and not be ready, and `send` must fail with it. Neither may show `password`.
-fn assert_refused(app: &App, secure: impl Fn(Command) -> Command, cause: &str, password: &str) {
+/// Returns the instance, which keeps trying.
+fn assert_refused(app: &App, secure: impl Fn(Command) -> Command, cause: &str, password: &str) -> Instance {
     let instance = Instance::spawn("a refused instance", secure(app.run_command(&[])));
     instance.wait_until(cause, || instance.log().to_lowercase().contains(cause).then_some(()));
     assert!(!get(instance.address(), "/readyz", &[]).is_ok_and(|answer| answer.status == 200));
@@ -93,6 +98,7 @@ fn assert_refused(app: &App, secure: impl Fn(Command) -> Command, cause: &str, p
     let sent = output(secure(app.command(&["send"])), line.to_string());
     assert!(sent.code == 1 && sent.stderr.to_lowercase().contains(cause), "{sent:#?}");
     assert!(!instance.log().contains(password) && !sent.stderr.contains(password));
+    instance
 }
 
 #[test]
@@ -113,7 +119,20 @@ fn a_broker_of_an_unknown_authority_is_refused() {
 }
 
 #[test]
-fn a_missing_acl_is_named() {
-    assert_refused(&BROKER.app(), |command| plain(command, NOBODY, PASSWORD), "authoriz", PASSWORD);
-    assert!(!BROKER.denials(NOBODY).is_empty());
+fn a_missing_acl_is_named_and_the_manuals_acls_are_enough() {
+    let app = BROKER.app();
+    let instance = assert_refused(&app, |command| plain(command, LATECOMER, PASSWORD), "authoriz", PASSWORD);
+    assert!(!BROKER.denials(LATECOMER).is_empty());
+    BROKER.grant_described(LATECOMER, &app);
+    run_job(&app, &instance, "ops");
+
+    let [acks, digests, watermarks] = ["acks", "digests", "watermarks"].map(|topic| app.topic(topic));
+    BROKER.grant(CONSUMER, &format!("--operation=Write --topic={acks}"));
+    BROKER.grant(CONSUMER, &format!("--operation=Read --topic={digests} --topic={watermarks}"));
+    output(plain(app.command(&["ack", "--lane=ops", "--upto=1"]), CONSUMER, PASSWORD), "").ok();
+
+    assert!(instance.terminate().success());
+    let internal = format!("--resource-pattern-type=prefixed --topic={0}- --group={0}", app.name);
+    BROKER.grant(LATECOMER, &format!("--operation=Delete {internal}"));
+    output(plain(app.command(&["reset", "--apply"]), LATECOMER, PASSWORD), "").ok();
 }
