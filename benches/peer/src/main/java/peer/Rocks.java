@@ -6,10 +6,15 @@ import org.rocksdb.BlockBasedTableConfig;
 import org.rocksdb.Cache;
 import org.rocksdb.LRUCache;
 import org.rocksdb.Options;
+import org.rocksdb.RocksDB;
 import org.rocksdb.WriteBufferManager;
 
 /** One memory budget for all stores, and Bloom filters for the commonest read: a member that is not there yet. */
 public final class Rocks implements RocksDBConfigSetter {
+  static {
+    RocksDB.loadLibrary();
+  }
+
   private static final Cache CACHE = new LRUCache(64L << 20);
   private static final WriteBufferManager MEMTABLES = new WriteBufferManager(48L << 20, CACHE);
 
