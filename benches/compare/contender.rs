@@ -132,6 +132,9 @@ pub fn binary(bench: &Bench) -> Command {
     command
 }
 
+/// The heap that costs a JVM the least CPU, where memory is not counted.
+const ROOMY: &str = "-Xms1500m -Xmx1500m -Xmn1g -XX:+UseSerialGC -XX:+UseTransparentHugePages -XX:+AlwaysPreTouch";
+
 /// One side, set up in one way.
 pub struct Contender {
     pub name: &'static str,
@@ -159,7 +162,7 @@ impl Contender {
     }
 
     pub fn warm_peer(settings: &'static str) -> Self {
-        Self { jvm: Some(Arc::default()), ..Self::cold_peer("-Xms1g -Xmx1g -Xmn600m -XX:+UseSerialGC", settings) }
+        Self { jvm: Some(Arc::default()), ..Self::cold_peer(ROOMY, settings) }
     }
 
     /// Other settings in the same JVM.

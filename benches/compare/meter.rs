@@ -23,6 +23,16 @@ pub fn cpu(pid: u32) -> f64 {
     time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
 }
 
+/// The part of a JVM's CPU time that went into compiling, in seconds.
+fn compiler_cpu(pid: u32) -> f64 {
+    let of = |thread: fs::DirEntry| {
+        let read = |name| fs::read_to_string(thread.path().join(name)).ok();
+        read("comm").filter(|name| name.contains("CompilerThre"))?;
+        read("schedstat")?.split(' ').next()?.parse::<f64>().ok()
+    };
+    fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten().filter_map(of).sum::<f64>() / 1e9
+}
+
 /// The most that the process has had resident, in MB.
 pub fn peak_mb(pid: u32) -> f64 {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
@@ -62,7 +72,9 @@ fn sum(offsets: Option<TopicPartitionList>) -> i64 {
 /// What a run cost, in seconds.
 #[derive(Clone, Copy)]
 pub struct Cost {
+    /// Without the JIT compiler, which a long-running JVM no longer needs.
     pub process: f64,
+    pub compiler: f64,
     pub redis: f64,
     pub broker: f64,
     pub wall: f64,
@@ -71,8 +83,12 @@ pub struct Cost {
 pub struct Meter {
     pids: [u32; 3],
     start: Instant,
-    before: [f64; 3],
+    before: [f64; 4],
     _perf: Option<Perf>,
+}
+
+fn clocks([process, redis, broker]: [u32; 3]) -> [f64; 4] {
+    [cpu(process), cpu(redis), cpu(broker), compiler_cpu(process)]
 }
 
 struct Perf(Process);
@@ -93,7 +109,7 @@ impl Meter {
             Perf(Process::spawn("perf", perf))
         });
         let pids = [pid, job.redis.process.pid(), bench.kafka().process.pid()];
-        Self { pids, start: Instant::now(), before: pids.map(cpu), _perf: perf }
+        Self { pids, start: Instant::now(), before: clocks(pids), _perf: perf }
     }
 
     /// Watches `progress` until it rests at `goal` or above and `passes`, which is told when it has its last chance.
@@ -104,7 +120,7 @@ impl Meter {
         let (mut samples, mut reached, mut moved) = (Vec::new(), 0, Instant::now());
         loop {
             let now = progress();
-            samples.push((now, self.start.elapsed().as_secs_f64(), self.pids.map(cpu)));
+            samples.push((now, self.start.elapsed().as_secs_f64(), clocks(self.pids)));
             if now > reached + SLACK {
                 (reached, moved) = (now, Instant::now());
             }
@@ -118,8 +134,8 @@ impl Meter {
         let last = samples.iter().position(|sample| sample.0 >= goal.max(end - SLACK)).expect("the goal was reached");
         // A little longer for CPU, as tidemark writes Redis after it commits.
         let spent = samples[(last + 4).min(samples.len() - 1)].2;
-        let [process, redis, broker] = [0, 1, 2].map(|which| spent[which] - self.before[which]);
-        Cost { process, redis, broker, wall: samples[last].1 }
+        let [process, redis, broker, compiler] = [0, 1, 2, 3].map(|which| spent[which] - self.before[which]);
+        Cost { process: process - compiler, compiler, redis, broker, wall: samples[last].1 }
     }
 }
 

@@ -58,7 +58,7 @@ pub struct Options {
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
     pub rounds: u32,
     /// Unmeasured runs of each side before those
-    #[arg(long, default_value_t = 1)]
+    #[arg(long, default_value_t = 2)]
     pub warm_ups: u32,
     /// Multiplies the size of every workload, and the length of the outage
     #[arg(long, default_value_t = 1.0)]

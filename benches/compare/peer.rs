@@ -61,6 +61,8 @@ impl Java {
         let mut command = Command::new(&self.program);
         command.args(self.heap.as_deref().unwrap_or(heap).split_whitespace());
         command.args(["-XX:-UsePerfData", "-Xlog:disable", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error"]);
+        // A compiler thread that ended would take with it the record of its CPU time, which the peer is not charged.
+        command.arg("-XX:-UseDynamicNumberOfCompilerThreads");
         if self.version >= 25 {
             command.args(["-XX:+UseCompactObjectHeaders", "--enable-native-access=ALL-UNNAMED"]);
             command.arg("--sun-misc-unsafe-memory-access=allow");

@@ -82,7 +82,6 @@
           </compilerArgs>
         </configuration>
       </plugin>
-      <!-- A jar, since the JVM's class archive, which shortens a start, skips folders of classes. -->
       <plugin>
         <artifactId>maven-jar-plugin</artifactId>
         <version>3.4.2</version>

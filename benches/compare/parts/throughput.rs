@@ -89,6 +89,8 @@ fn measure(bench: &Bench, contender: &Contender, workload: Workload) {
         record("process_peak_mb", peak_mb(running.pid()));
         record("redis_peak_mb", peak_mb(job.redis.process.pid()));
         record("redis_us_per_event", cost.redis * 1e6 / events);
+    } else {
+        record("uncounted_jit_us_per_event", cost.compiler * 1e6 / events);
     }
     record("events_per_cpu_second", events / own);
     record("events_per_second", events / cost.wall);
