@@ -1,6 +1,5 @@
 //! Starts either side on the same job.
 
-use std::ffi::OsStr;
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
@@ -127,7 +126,8 @@ pub fn add_source(topology: &mut Value, topic: &str, trust: &str) {
 
 pub fn binary(bench: &Bench) -> Command {
     let own = tidemark(&[]);
-    let mut command = Command::new(bench.options.tidemark.as_deref().map_or(own.get_program(), OsStr::new));
+    let chosen = bench.options.tidemark.as_ref().map(|path| fs::canonicalize(path).expect("--tidemark exists"));
+    let mut command = Command::new(chosen.unwrap_or_else(|| own.get_program().into()));
     own.get_envs().for_each(|(unwanted, _)| _ = command.env_remove(unwanted));
     command
 }

@@ -38,7 +38,7 @@ impl Java {
         let mut maven = tool("mvn");
         let build = maven.args(["-B", "-q"]).current_dir(repository().join("benches/peer")).output().unwrap();
         assert!(build.status.success(), "the peer does not build:\n{}", String::from_utf8_lossy(&build.stdout));
-        let program = options.java.clone().unwrap_or_else(newest);
+        let program = options.java.as_ref().map_or_else(newest, |java| fs::canonicalize(java).expect("--java exists"));
         let version = version(&program).unwrap_or(17);
         let mut java = Self { program, version, ed25519: Vec::new(), heap: options.peer_jvm.clone() };
 
@@ -59,6 +59,7 @@ impl Java {
     pub fn spawn(&self, heap: &str) -> Jvm {
         let libraries = fs::read_to_string(built("classpath")).unwrap();
         let mut command = Command::new(&self.program);
+        command.current_dir(built("")).arg("-XX:+IgnoreUnrecognizedVMOptions");
         command.args(self.heap.as_deref().unwrap_or(heap).split_whitespace());
         command.args(["-XX:-UsePerfData", "-Xlog:disable", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error"]);
         // A compiler thread that ended would take with it the record of its CPU time, which the peer is not charged.
@@ -110,7 +111,10 @@ impl Jvm {
 
 impl Drop for Jvm {
     fn drop(&mut self) {
-        let _ = self.child.kill();
+        // Waiting closes its stdin, and at that orderly end it may write an archive of its classes.
+        if thread::panicking() {
+            let _ = self.child.kill();
+        }
         let _ = self.child.wait();
     }
 }

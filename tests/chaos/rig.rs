@@ -107,8 +107,9 @@ impl Rig {
     fn spawn(&self, place: usize, name: Option<&str>) -> Node {
         let start = self.starts.fetch_add(1, Ordering::Relaxed);
         let name = name.map_or_else(|| format!("node{start}"), str::to_owned);
-        // A small cache, so that state is read back from Redis all the time.
-        let mut command = tidemark(&["run", "-t", "topology.yaml", "--listen", "127.0.0.1:0", "--cache-mb", "1"]);
+        // Some have no cache, so that they read Redis all the time. The others may trust a cache too long.
+        let cache = (start % 3).to_string();
+        let mut command = tidemark(&["run", "-t", "topology.yaml", "--listen", "127.0.0.1:0", "--cache-mb", &cache]);
         command.current_dir(&self.dir).args(["--instance", &name, "--grace", "5s"]);
         command.args(["--brokers", &format!("127.0.0.1:{}", self.kafka_link.port)]);
         command.args(["--redis", &format!("redis://127.0.0.1:{}", self.redis_links[place].port)]);

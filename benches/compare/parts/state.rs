@@ -101,7 +101,16 @@ pub fn memory_and_takeover(bench: &Bench) {
         "-Xmx128m -XX:+UseSerialGC -Xss512k",
         "num.stream.threads=1 statestore.cache.max.bytes=4194304 producer.buffer.memory=16777216",
     );
-    let quick = Contender::cold_peer("-Xms1g -Xmx1g -XX:+UseSerialGC -XX:TieredStopAtLevel=1", "");
+    let quick = Contender::cold_peer(
+        "-Xms1g -Xmx1g -XX:+UseSerialGC -XX:+UseTransparentHugePages -XX:TieredStopAtLevel=1 \
+         -XX:+AutoCreateSharedArchive -XX:SharedArchiveFile=classes.jsa",
+        "",
+    );
+    if bench.includes(Side::Peer) {
+        // This run leaves the archive of classes that shortens the later starts.
+        let (_job, running) = loaded(bench, &quick, bench.members(10_000));
+        running.stop();
+    }
     bench.alternate(&[Contender::tidemark("tidemark", ""), small], 0, |contender| {
         let (job, running) = loaded(bench, contender, workload);
         let mut peak = peak_mb(running.pid());
