@@ -27,7 +27,7 @@ pub fn run(bench: &Bench) {
     let mut events = Vec::new();
     generate(workload, |more| events.extend(more));
 
-    bench.alternate(&[Contender::tidemark("tidemark", ""), peer, eager], bench.options.warm_ups, |contender| {
+    bench.alternate(&[Contender::tidemark("tidemark", ""), peer, eager], bench.options.warm_ups.min(1), |contender| {
         let job = Job::new(bench.kafka(), true).reading_live(PARTITIONS);
         let running = contender.start(bench, &job);
         let mut delays = delays(&job, &running, &workload, &events, rate);
