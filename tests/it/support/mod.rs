@@ -23,4 +23,4 @@ pub use self::process::{Output, Process, free_port, output, repository, scratch,
 pub use self::proxy::Proxy;
 pub use self::redis::Redis;
 pub use self::sentinels::Sentinels;
-pub use self::wait::{PATIENCE, wait_for, wait_for_some, wait_within};
+pub use self::wait::{PATIENCE, wait_for, wait_for_some};

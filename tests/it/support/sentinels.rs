@@ -29,10 +29,6 @@ impl Sentinels {
         Self { nodes, sentinel }
     }
 
-    pub fn url(&self) -> String {
-        format!("redis+sentinel://127.0.0.1:{}/{}", self.sentinel.port, Self::NAME)
-    }
-
     /// The node that Sentinel names.
     pub fn master(&self) -> &Redis {
         let (_, port): (String, String) = self.sentinel.command(&["SENTINEL", "GET-MASTER-ADDR-BY-NAME", Self::NAME]);

@@ -12,18 +12,13 @@ pub fn wait_for(what: &str, mut condition: impl FnMut() -> bool) {
 }
 
 #[track_caller]
-pub fn wait_for_some<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {
-    wait_within(PATIENCE, what, probe)
-}
-
-#[track_caller]
-pub fn wait_within<T>(limit: Duration, what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+pub fn wait_for_some<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();
     loop {
         if let Some(found) = probe() {
             return found;
         }
-        assert!(start.elapsed() < limit, "waited {limit:?} in vain for {what}");
+        assert!(start.elapsed() < PATIENCE, "waited {PATIENCE:?} in vain for {what}");
         thread::sleep((start.elapsed() / 10).clamp(Duration::from_millis(5), Duration::from_millis(250)));
     }
 }
