@@ -13,6 +13,8 @@ mod mirror;
 mod outbox;
 mod ports;
 mod restore;
+#[cfg(test)]
+mod sim;
 mod stateful;
 mod status;
 mod task;

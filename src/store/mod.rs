@@ -4,6 +4,8 @@ mod address;
 mod connection;
 mod lookup;
 mod shards;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use address::{Address, Secrets};
 pub(crate) use lookup::{Lookup, LookupError};

@@ -1,0 +1,80 @@
+//! A deterministic simulation: the real actors, hand-off, commit and restore, on modelled servers and virtual time.
+//!
+//! `TIDEMARK_SIM_SEED=N` repeats one seed, and `TIDEMARK_SIM_SEEDS=N` sets how many are run.
+
+mod broker;
+mod check;
+mod counter;
+mod group;
+mod link;
+mod redis;
+mod wire;
+mod world;
+
+use std::collections::BTreeMap;
+use std::panic::catch_unwind;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use self::world::{Story, simulate};
+use super::lock;
+
+fn setting(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|text| text.parse().expect("a number"))
+}
+
+fn run(seed: u64) -> Story {
+    let paused = || tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    actix::System::with_tokio_rt(paused).block_on(simulate(seed))
+}
+
+#[test]
+fn no_seed_loses_repeats_or_lets_a_stale_owner_write() {
+    let only = setting("TIDEMARK_SIM_SEED");
+    let seeds = only.map_or(0..setting("TIDEMARK_SIM_SEEDS").unwrap_or(2_000), |seed| seed..seed + 1);
+    let (next, failure, seen) = (AtomicU64::new(seeds.start), Mutex::new(None), Mutex::new(BTreeMap::new()));
+    let work = || {
+        while let Some(seed) = Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| *seed < seeds.end) {
+            let story = catch_unwind(|| run(seed))
+                .unwrap_or_else(|_| Story { broken: vec!["a panic".into()], ..Story::default() });
+            story.counts.iter().for_each(|(what, count)| *lock(&seen).entry(*what).or_insert(0) += count);
+            if !story.broken.is_empty() {
+                next.store(seeds.end, Ordering::Relaxed);
+                lock(&failure).get_or_insert((seed, story));
+            }
+        }
+    };
+    std::thread::scope(|scope| {
+        (0..std::thread::available_parallelism().map_or(1, usize::from)).for_each(|_| _ = scope.spawn(work))
+    });
+    if let Some((seed, story)) = lock(&failure).take() {
+        panic!("{}\nTIDEMARK_SIM_SEED={seed} repeats this: {}", story.log.join("\n"), story.broken.join("; "));
+    }
+    // A simulation whose faults never bit would pass whatever the code did.
+    let seen = lock(&seen);
+    println!("{seen:?}");
+    for what in [
+        "aborted",
+        "unknown",
+        "lease",
+        "state",
+        "server",
+        "panic",
+        "capacity",
+        "stale offsets refused",
+        "fenced write refused",
+        "wiped",
+        "fired",
+    ] {
+        assert!(only.is_some() || seen.contains_key(what), "no seed led to: {what}");
+    }
+}
+
+#[test]
+fn a_seed_tells_the_same_story_every_time() {
+    for seed in 0..10 {
+        let (first, second) = (run(seed), run(seed));
+        assert!(first.log.len() > 10);
+        assert_eq!(first.log, second.log);
+    }
+}

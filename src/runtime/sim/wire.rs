@@ -1,0 +1,208 @@
+//! The runtime's `Log`, on the modelled broker.
+
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll};
+
+use async_trait::async_trait;
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+
+use super::broker::Fate;
+use super::group::Proof;
+use super::link::{Link, Model, Server};
+use crate::event::Record;
+use crate::runtime::{
+    Chunk, Committed, Edge, Fault, Log, Membership, Outgoing, Producer, Reader, Share, TaskId, Uncommitted, lock,
+};
+
+pub struct Wire {
+    pub link: Link,
+    pub transactional_id: Mutex<String>,
+}
+
+#[async_trait(?Send)]
+impl Log for Wire {
+    async fn partitions(&self, topics: &[String]) -> Result<Vec<TaskId>, Fault> {
+        let of = |task: &&TaskId| topics.iter().any(|topic| **topic == *task.topic);
+        Ok(self.link.model().broker.group.tasks.iter().filter(of).cloned().collect())
+    }
+
+    async fn offsets(&self, partitions: &[TaskId], edge: Edge) -> Result<Vec<i64>, Fault> {
+        self.link
+            .call(Server::Kafka, |model| Ok(partitions.iter().map(|of| model.broker.offset(of, edge)).collect()))
+            .await
+    }
+
+    async fn committed(&self, partitions: &[TaskId], stable: bool) -> Result<Vec<Committed>, Fault> {
+        self.link
+            .call(Server::Kafka, |model| Ok(partitions.iter().map(|of| model.broker.committed(of, stable)).collect()))
+            .await
+    }
+
+    async fn open(&self, partition: &TaskId, from: i64) -> Result<Box<dyn Reader>, Fault> {
+        Ok(Box::new(Fetcher { link: self.link.clone(), of: partition.clone(), position: from, fetch: None }))
+    }
+
+    async fn recall(&self, partition: &TaskId, offsets: &[i64]) -> Result<Vec<Option<Record<'static>>>, Fault> {
+        self.link
+            .call(Server::Kafka, |model| {
+                Ok(offsets.iter().map(|at| model.broker.read(partition, *at).cloned()).collect())
+            })
+            .await
+    }
+
+    async fn producer(&self, new_id: bool) -> Result<Box<dyn Producer>, Fault> {
+        if new_id {
+            *lock(&self.transactional_id) = format!("{}-{}", self.link.name, self.link.model().random.u32(..));
+        }
+        let id = lock(&self.transactional_id).clone();
+        let epoch = self.link.call(Server::Kafka, |model| Ok(model.broker.init(&id))).await?;
+        Ok(Box::new(Writer { link: self.link.clone(), id, epoch }))
+    }
+}
+
+struct Fetched {
+    records: Vec<(i64, Record<'static>)>,
+    position: i64,
+    drained: bool,
+}
+
+impl Chunk for Fetched {
+    fn records(&self) -> Vec<(i64, Record<'_>)> {
+        self.records.clone()
+    }
+
+    fn position(&self) -> i64 {
+        self.position
+    }
+
+    fn drained(&self) -> bool {
+        self.drained
+    }
+}
+
+struct Fetcher {
+    link: Link,
+    of: TaskId,
+    position: i64,
+    fetch: Option<LocalBoxFuture<'static, Result<Fetched, Fault>>>,
+}
+
+async fn fetch(link: Link, of: TaskId, from: i64, max: usize) -> Result<Fetched, Fault> {
+    let arrived = |cx: &mut Context| {
+        let broker = &mut link.model().broker;
+        if broker.offset(&of, Edge::Stable) > from {
+            return Poll::Ready(());
+        }
+        let waiting = broker.readers.entry(of.clone()).or_default();
+        if !waiting.iter().any(|waker| waker.will_wake(cx.waker())) {
+            waiting.push(cx.waker().clone());
+        }
+        Poll::Pending
+    };
+    std::future::poll_fn(arrived).await;
+    link.call(Server::Kafka, |model| {
+        let stable = model.broker.offset(&of, Edge::Stable);
+        let position = stable.min(from + model.random.i64(1..=max.min(40) as i64));
+        let records = (from..position).filter_map(|offset| Some((offset, model.broker.read(&of, offset)?.clone())));
+        Ok(Fetched { records: records.collect(), position, drained: position == stable })
+    })
+    .await
+}
+
+impl Reader for Fetcher {
+    fn poll_chunk(&mut self, cx: &mut Context, max: usize) -> Poll<Result<Box<dyn Chunk>, Fault>> {
+        let fetch = self
+            .fetch
+            .get_or_insert_with(|| fetch(self.link.clone(), self.of.clone(), self.position, max).boxed_local());
+        let fetched = std::task::ready!(fetch.poll_unpin(cx));
+        self.fetch = None;
+        Poll::Ready(fetched.map(|fetched| {
+            self.position = fetched.position;
+            Box::new(fetched) as Box<dyn Chunk>
+        }))
+    }
+
+    fn end(&self) -> Option<i64> {
+        Some(self.link.model().broker.offset(&self.of, Edge::End))
+    }
+}
+
+struct Writer {
+    link: Link,
+    id: String,
+    epoch: u64,
+}
+
+impl Writer {
+    /// One request of a transaction. A lost answer leaves its outcome unknown.
+    async fn request<T>(&self, request: impl FnOnce(&mut Model) -> T) -> Result<T, Uncommitted> {
+        let unless_fenced =
+            |model: &mut Model| Ok((model.broker.producers[&self.id] == self.epoch).then(|| request(model)));
+        let answer =
+            self.link.call(Server::Kafka, unless_fenced).await.map_err(|cut| Uncommitted::Unknown(cut.to_string()))?;
+        answer.ok_or_else(|| Uncommitted::Fenced("fenced".into()))
+    }
+}
+
+#[async_trait(?Send)]
+impl Producer for Writer {
+    async fn commit(&self, shares: &[Arc<Share>], membership: &Membership) -> Result<Vec<i64>, Uncommitted> {
+        let proof: &Proof = membership.proof.downcast_ref().unwrap();
+        let produce = |model: &mut Model| {
+            let number = model.broker.begin(&self.id);
+            let mut append = |one: &Outgoing| {
+                let to = TaskId { topic: one.topic.clone(), partition: one.partition.unwrap_or(0) };
+                model.broker.append(&to, Some(one.record.clone()), Some(number))
+            };
+            let write = |share: &Arc<Share>| {
+                share.records.iter().chain([&share.checkpoint]).map(&mut append).fold(0, |_, last| last)
+            };
+            (number, shares.iter().map(write).collect::<Vec<_>>())
+        };
+        let (number, checkpoints) = self.request(produce).await?;
+
+        let send_offsets = |model: &mut Model| {
+            if !model.broker.group.accepts(proof) {
+                model.count("stale offsets refused");
+                return false;
+            }
+            for share in shares {
+                if !model.broker.group.owns(proof.member, &share.task) {
+                    model
+                        .story
+                        .broken
+                        .push(format!("{} sent an offset for {}, which is not its own", self.link.name, share.task));
+                }
+                model.broker.transactions[number].offsets.push((
+                    share.task.clone(),
+                    share.offset,
+                    share.metadata.clone(),
+                ));
+            }
+            !model.mishap(40)
+        };
+        if !self.request(send_offsets).await? {
+            self.request(|model| model.broker.finish(number)).await?;
+            return Err(Uncommitted::Aborted("the offsets were refused".into()));
+        }
+
+        let (hidden, lost) = {
+            let mut model = self.link.model();
+            (model.mishap(40), model.random.bool())
+        };
+        if !(hidden && lost) {
+            self.request(|model| {
+                model.broker.transactions[number].fate = Fate::Committing;
+                // The answer does not wait for the markers.
+                let link = self.link.clone();
+                actix::spawn(async move {
+                    link.travel().await;
+                    link.model().broker.finish(number);
+                });
+            })
+            .await?;
+        }
+        if hidden { Err(Uncommitted::Unknown("no answer".into())) } else { Ok(checkpoints) }
+    }
+}

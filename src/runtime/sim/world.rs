@@ -1,0 +1,279 @@
+//! One seed's run: instances, a load, faults, and then calm until all is done.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use actix::{Addr, Arbiter};
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::check::{check_epochs, check_outputs, check_redis, outputs};
+use super::counter::{Counter, Input, PANIC, TOPOLOGY};
+use super::group::poll_loop;
+use super::link::{Link, Model, clock};
+use super::wire::Wire;
+use crate::engine::{Engine, Plan, Site};
+use crate::event::{Record, Time};
+use crate::runtime::{
+    BatchReport, Board, Changelog, Coordinator, Drain, Env, Ground, Lineage, Outcome, TaskId, TaskState, Tuning, Watch,
+    World, lock,
+};
+use crate::topology::{self, Registry};
+
+const ROUNDS: u64 = 40;
+const TOMBSTONES_LAST: Duration = Duration::from_secs(16);
+const CALM_PATIENCE: u32 = 90;
+
+/// What a run did and found.
+#[derive(Default)]
+pub struct Story {
+    pub log: Vec<String>,
+    pub counts: BTreeMap<&'static str, u64>,
+    /// The rules that did not hold.
+    pub broken: Vec<String>,
+}
+
+impl Watch for Link {
+    fn transaction(&self, outcome: Outcome, _: Duration, _: &[BatchReport]) {
+        match outcome {
+            Outcome::Committed => self.model().count("committed"),
+            Outcome::Aborted => self.model().count("aborted"),
+            Outcome::Unknown => self.model().count("unknown"),
+        }
+    }
+
+    fn admitted(&self, task: &TaskId, _: &str, epoch: i64, restored: u64, _: Duration) {
+        self.model().tell(format_args!("{} runs {task} at epoch {epoch}, having restored {restored}", self.name));
+    }
+
+    fn refused(&self, task: &TaskId, _: &str, rules: &[&'static str]) {
+        let mut model = self.model();
+        rules.iter().for_each(|rule| model.count(rule));
+        model.tell(format_args!("{} refuses {task}: {rules:?}", self.name));
+    }
+
+    fn restarted(&self, task: &TaskId, _: &str, cause: &'static str) {
+        let mut model = self.model();
+        model.count(cause);
+        model.tell(format_args!("{} restarts {task}: {cause}", self.name));
+        if cause == "failed" {
+            model.story.broken.push(format!("{task} failed"));
+        }
+    }
+}
+
+struct Instance {
+    link: Link,
+    board: Arc<Board>,
+    max_tasks: u64,
+    coordinator: Addr<Coordinator>,
+    leave: oneshot::Sender<()>,
+}
+
+struct Run {
+    model: Arc<Mutex<Model>>,
+    plan: Arc<Plan>,
+    random: fastrand::Rng,
+    instances: Vec<Instance>,
+    sent: Vec<(Time, Input)>,
+}
+
+impl Run {
+    /// Names come again, as a restarted pod's does, even while their last bearer lives.
+    fn start(&mut self, max_tasks: u64) {
+        let name = format!("i{}", self.random.u32(..6));
+        let link = Link { name: name.clone(), model: self.model.clone(), health: Arc::default() };
+        link.model().tell(format_args!("{name} starts"));
+        let (began, board) = (link.model().began, Arc::new(Board::default()));
+        let world = World {
+            log: Arc::new(Wire { link: link.clone(), transactional_id: Mutex::new(name) }),
+            store: Arc::new(link.clone()),
+            board: board.clone(),
+            watch: Arc::new(link.clone()),
+            clock: Arc::new(move || clock(began)),
+        };
+        let tuning = Tuning {
+            max_tasks,
+            commit_interval: Duration::from_millis(self.random.u64(1..200)),
+            cache_bytes: if self.random.u8(..3) == 0 { 1 << 20 } else { 0 },
+            batch_bytes: self.random.usize(1..2_000),
+            script_changes: self.random.usize(1..12),
+            revocation_patience: Duration::from_millis(self.random.u64(..4_000)),
+        };
+        let changelog = Changelog {
+            topic: self.plan.changelog_topic(0).into(),
+            lineage: Lineage::default(),
+            tombstones_last: TOMBSTONES_LAST,
+        };
+        let ground = Ground { changelogs: vec![changelog], ..Ground::default() };
+        let env = Env::new(Engine::new(self.plan.clone(), Site::default(), None), world, tuning, ground);
+        let (coordinator, (leave, left)) = (Coordinator::launch(env, vec![Arbiter::current()]), oneshot::channel());
+        actix::spawn(poll_loop(link.clone(), coordinator.clone(), left));
+        self.instances.push(Instance { link, board, max_tasks, coordinator, leave });
+    }
+
+    fn stop(instance: Instance) {
+        actix::spawn(async move {
+            instance.link.awake().await;
+            let _ = timeout(Duration::from_secs(1), instance.coordinator.send(Drain)).await;
+            let _ = instance.leave.send(());
+            sleep(Duration::from_secs(1)).await;
+            lock(&instance.link.health).dead = true;
+        });
+    }
+
+    fn send(&mut self) {
+        let (number, mut model) = (self.sent.len() as u64, lock(&self.model));
+        let timer = (self.random.u8(..6) == 0).then(|| self.random.u32(..4));
+        let input = Input { key: format!("k{}", self.random.u8(..4)), number, timer };
+        let value = Some(serde_json::to_vec(&input).unwrap().into());
+        let mut record = Record { value, timestamp: Some(model.now().millis()), ..Record::default() };
+        for (name, value) in [("ce_specversion", "1.0"), ("ce_id", "1"), ("ce_source", "sim"), ("ce_type", "in")] {
+            record.push_header(name, value);
+        }
+        model.broker.append(&TaskId { topic: "in".into(), partition: self.random.i32(0..2) }, Some(record), None);
+        self.sent.push((model.now(), input));
+    }
+
+    fn fault(&mut self) {
+        if self.instances.is_empty() || (self.instances.len() < 3 && self.random.u8(..4) == 0) {
+            let max_tasks = if self.random.u8(..8) == 0 { 1 } else { u64::MAX };
+            return self.start(max_tasks);
+        }
+        let (which, shared) = (self.random.usize(..self.instances.len()), self.model.clone());
+        let (link, mut model) = (self.instances[which].link.clone(), lock(&shared));
+        let until = Some(Instant::now() + Duration::from_millis(self.random.u64(100..6_000)));
+        let what = match self.random.u8(..14) {
+            0 => {
+                self.instances.remove(which);
+                lock(&link.health).dead = true;
+                "is killed"
+            }
+            1 => {
+                Self::stop(self.instances.remove(which));
+                "is stopped"
+            }
+            2..=4 => {
+                lock(&link.health).frozen_until = until;
+                "freezes"
+            }
+            server @ (5 | 6) => {
+                lock(&link.health).cut_until[usize::from(server - 5)] = until;
+                if server == 5 { "loses Kafka" } else { "loses Redis" }
+            }
+            7 => {
+                model.redis.shards.clear();
+                "sees Redis flushed"
+            }
+            8..=10 => {
+                // Mostly a failover that loses the last writes, sometimes an old backup.
+                let snapshots = &model.redis.snapshots;
+                let back = if self.random.u8(..4) == 0 {
+                    self.random.usize(..snapshots.len())
+                } else {
+                    self.random.usize(..snapshots.len().min(3))
+                };
+                model.redis.shards = snapshots[snapshots.len() - 1 - back].clone();
+                "sees Redis go back"
+            }
+            11 => {
+                model.broker.offsets.clear();
+                "sees the group's offsets expire"
+            }
+            12 => {
+                PANIC.set(true);
+                "or another will panic"
+            }
+            _ => {
+                let homes = TaskId::all(&self.plan.changelog_topic(0), 2)
+                    .into_iter()
+                    .chain(TaskId::all(&self.plan.claims_topic(), 1));
+                homes.for_each(|home| model.broker.compact(&home, TOMBSTONES_LAST));
+                "sees the logs compacted"
+            }
+        };
+        model.tell(format_args!("{} {what}", link.name));
+    }
+
+    /// Lets time pass, and the broker notice who has gone.
+    async fn pass(&mut self, millis: u64) {
+        sleep(Duration::from_millis(millis)).await;
+        let mut model = lock(&self.model);
+        model.broker.group.evict_silent();
+        model.broker.time_out();
+        for Instance { link, board, max_tasks, .. } in
+            self.instances.iter().filter(|instance| instance.max_tasks < u64::MAX)
+        {
+            if board.tasks().iter().filter(|task| task.state == TaskState::Running).count() as u64 > *max_tasks {
+                model.story.broken.push(format!("{} runs more than {max_tasks} tasks", link.name));
+            }
+        }
+    }
+
+    fn verdict(&self) -> Result<(), String> {
+        let model = lock(&self.model);
+        check_outputs(&self.sent, &outputs(&model))?;
+        check_redis(&model)
+    }
+}
+
+pub async fn simulate(seed: u64) -> Story {
+    thread_local! {
+        static PLAN: Arc<Plan> = Arc::new(topology::from_text(TOPOLOGY, &Registry::default().processor::<Counter>("counter")).unwrap());
+    }
+    PANIC.set(false);
+    let (plan, mut random) = (PLAN.with(Arc::clone), fastrand::Rng::with_seed(seed));
+    let mut model = Model {
+        random: random.fork(),
+        broker: <_>::default(),
+        redis: <_>::default(),
+        story: Story::default(),
+        began: Instant::now(),
+        calm: false,
+    };
+    model.broker.group.tasks = [TaskId::all("in", 2), TaskId::all(&plan.input_topic(0), 2)].concat();
+    let mut run = Run { model: Arc::new(Mutex::new(model)), plan, random, instances: Vec::new(), sent: Vec::new() };
+
+    run.start(u64::MAX);
+    for _ in 0..ROUNDS {
+        (0..run.random.u8(..3)).for_each(|_| run.send());
+        {
+            let redis = &mut lock(&run.model).redis;
+            redis.snapshots.push(redis.shards.clone());
+        }
+        let pause = run.random.u64(1..600);
+        run.pass(pause).await;
+        if run.random.u8(..3) == 0 {
+            run.fault();
+        }
+        let pause = run.random.u64(1..600);
+        run.pass(pause).await;
+    }
+
+    lock(&run.model).calm = true;
+    run.instances.extract_if(.., |instance| instance.max_tasks < u64::MAX).for_each(Run::stop);
+    if run.instances.is_empty() {
+        run.start(u64::MAX);
+    }
+    // A frozen owner may still wake, so being done counts only once it has lasted.
+    let mut done_for = 0;
+    for _ in 0..CALM_PATIENCE {
+        run.pass(1_000).await;
+        let count =
+            lock(&run.model).broker.history.get(&TaskId { topic: "out".into(), partition: 0 }).map_or(0, BTreeMap::len);
+        let wanted: usize = run.sent.iter().map(|(_, input)| 1 + usize::from(input.timer.is_some())).sum();
+        done_for = if count >= wanted { done_for + 1 } else { 0 };
+        if done_for > 6 && run.verdict().is_ok() {
+            break;
+        }
+    }
+    let verdict = run.verdict();
+    let mut model = lock(&run.model);
+    let broken = check_epochs(&model).and(verdict).err();
+    model.story.broken.extend(broken);
+    if outputs(&model).iter().any(|output| output.due.is_some()) {
+        model.count("fired");
+    }
+    std::mem::take(&mut model.story)
+}
