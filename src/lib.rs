@@ -1,7 +1,5 @@
 //! A stream processor for work that is fanned out to many agents over Kafka.
 
-#![allow(dead_code, unused_imports)]
-
 mod api;
 mod cli;
 mod engine;

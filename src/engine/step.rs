@@ -16,6 +16,7 @@ const OUTPUT_HEADERS: usize = 1_600;
 
 /// One call of a processor.
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly every step is a fact, and a box would cost each an allocation")]
 pub(crate) enum Step<'a> {
     /// A fact, and where on the processor's input topic it was read.
     Fact(Envelope<'a>, Origin<'a>),

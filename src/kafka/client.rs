@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -27,11 +28,16 @@ const TOKEN_LASTS_MILLIS: i64 = 300_000;
 pub(super) struct Hooks {
     token_file: Option<PathBuf>,
     trouble: Mutex<Option<(Instant, Error)>>,
+    /// Set for good once the client has lost every broker.
+    ///
+    /// It then starts over from the bootstrap servers, but keeps the dead broker in its cache of group
+    /// coordinators, and each request about a group's offsets times out. Such a client is replaced.
+    pub lost_all: Arc<AtomicBool>,
 }
 
 impl Hooks {
     pub fn new(settings: &Settings) -> Self {
-        Self { token_file: settings.token_file.clone(), trouble: Mutex::default() }
+        Self { token_file: settings.token_file.clone(), trouble: Mutex::default(), lost_all: Arc::default() }
     }
 
     pub fn trouble(&self) -> Option<Error> {
@@ -55,6 +61,7 @@ impl ClientContext for Hooks {
     fn error(&self, error: KafkaError, reason: &str) {
         tracing::debug!(target: "librdkafka", "{reason}");
         let code = error.rdkafka_error_code().unwrap_or(RDKafkaErrorCode::Fail);
+        self.lost_all.fetch_or(code == RDKafkaErrorCode::AllBrokersDown, Ordering::Relaxed);
         // "All brokers are down" follows every more telling error.
         if code != RDKafkaErrorCode::AllBrokersDown || self.trouble().is_none() {
             let reason = reason.split_once(" (after ").map_or(reason, |(cause, _)| cause);
@@ -104,6 +111,10 @@ impl Client {
 
     pub(super) fn native(&self) -> *mut RDKafka {
         self.0.consumer.client().native_ptr()
+    }
+
+    pub(super) fn lost_all(&self) -> &AtomicBool {
+        &self.0.consumer.context().lost_all
     }
 
     pub(super) fn turn(&self, partition: &TaskId) -> Arc<tokio::sync::Mutex<()>> {

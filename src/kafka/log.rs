@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
+use rdkafka::types::RDKafkaErrorCode;
 
 use super::reader::PartitionReader;
 use super::transactions::Transactions;
-use super::{Error, Tools};
+use super::{Client, Error, Tools};
 use crate::event::Record;
 use crate::runtime::{Committed, Edge, Fault, Log, Producer, Reader, TaskId, lock};
 
@@ -22,7 +24,9 @@ pub(crate) struct KafkaLog {
     base_id: String,
     transactional_id: Mutex<String>,
     smallest_limit: usize,
-    /// A second client, made when first needed, for partitions that the first is reading.
+    /// A client for the group's offsets alone, so that it can be replaced without stopping any reader.
+    coordinator: Arc<Mutex<Option<Client>>>,
+    /// A client, made when first needed, for partitions that the first is reading.
     recaller: Arc<Mutex<Option<Tools>>>,
 }
 
@@ -37,6 +41,7 @@ impl KafkaLog {
             base_id,
             transactional_id,
             smallest_limit,
+            coordinator: Arc::default(),
             recaller: Arc::default(),
         }
     }
@@ -65,8 +70,18 @@ impl Log for KafkaLog {
     }
 
     async fn committed(&self, partitions: &[TaskId], stable: bool) -> Result<Vec<Committed>, Fault> {
-        let (group, partitions) = (self.group.clone(), partitions.to_vec());
-        self.ask(move |tools| tools.client.committed(&group, &partitions, stable)).await
+        let (group, partitions, coordinator) = (self.group.clone(), partitions.to_vec(), self.coordinator.clone());
+        self.ask(move |tools| {
+            let client = match &mut *lock(&coordinator) {
+                Some(client) if !client.lost_all().load(Ordering::Relaxed) => client.clone(),
+                slot => slot.insert(Client::new(&tools.settings)?).clone(),
+            };
+            // One broker's leaving the cluster can spoil the cache too.
+            client.committed(&group, &partitions, stable).inspect_err(|error| {
+                client.lost_all().fetch_or(error.code == RDKafkaErrorCode::OperationTimedOut, Ordering::Relaxed);
+            })
+        })
+        .await
     }
 
     async fn open(&self, partition: &TaskId, from: i64) -> Result<Box<dyn Reader>, Fault> {
@@ -109,6 +124,7 @@ impl Log for KafkaLog {
         let start = move |tools: &Tools| {
             Transactions::start(&tools.settings, &id, limit).map_err(|error| tools.client.explain(error))
         };
-        Ok(Box::new(self.ask(start).await?))
+        let started = tokio::time::timeout(self.tools.transaction_timeout() * 2, self.ask(start)).await;
+        Ok(Box::new(started.map_err(|_| Fault::Away("Kafka did not give a producer in time".into()))??))
     }
 }

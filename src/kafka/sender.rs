@@ -28,7 +28,7 @@ struct Deliveries {
 }
 
 pub(super) struct Reports {
-    hooks: Hooks,
+    pub hooks: Hooks,
     deliveries: Mutex<Deliveries>,
 }
 

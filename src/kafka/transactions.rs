@@ -1,7 +1,8 @@
 //! Commits shares in one Kafka transaction, and says exactly how much is known when that fails.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use rdkafka::bindings as rd;
@@ -14,9 +15,13 @@ use super::sender::Sender;
 use super::{Error, Settings, ffi};
 use crate::runtime::{Membership, Producer, Share, Uncommitted, lock};
 
+/// How often a transaction that has not ended is looked at.
+const WATCH_EVERY: Duration = Duration::from_millis(100);
+
 pub(super) struct Transactions {
     /// `None` only while this is dropped.
     sender: Option<Arc<Mutex<Sender>>>,
+    lost_all: Arc<AtomicBool>,
     timeout: Duration,
 }
 
@@ -26,26 +31,45 @@ impl Transactions {
         let timeout = settings.transaction_timeout();
         let mut config = settings.writer(smallest_limit);
         config.set("transactional.id", id).set("transaction.timeout.ms", timeout.as_millis().to_string());
+        // Starting over from the bootstrap servers would leave `send_offsets_to_transaction` waiting for ever, on a
+        // broker handle that is gone. A producer that loses every broker is replaced instead.
+        config.set("metadata.recovery.strategy", "none");
         let sender = Sender::new(&config, settings)?;
         sender.producer.init_transactions(timeout)?;
-        Ok(Self { sender: Some(Arc::new(Mutex::new(sender))), timeout })
+        // It has looked up no group coordinator yet, so what it lost before now has done no harm.
+        let lost_all = sender.producer.context().hooks.lost_all.clone();
+        lost_all.store(false, Ordering::Relaxed);
+        Ok(Self { sender: Some(Arc::new(Mutex::new(sender))), lost_all, timeout })
     }
 }
 
 #[async_trait(?Send)]
 impl Producer for Transactions {
+    fn is_sound(&self) -> bool {
+        !self.lost_all.load(Ordering::Relaxed)
+    }
+
     async fn commit(&self, shares: &[Arc<Share>], membership: &Membership) -> Result<Vec<i64>, Uncommitted> {
-        let (sender, shares, proof, timeout) = (
-            self.sender.clone().expect("it is not being dropped"),
-            shares.to_vec(),
-            membership.proof.clone(),
-            self.timeout,
-        );
-        let transaction = tokio::task::spawn_blocking(move || {
+        let sender = self.sender.clone().expect("it is not being dropped");
+        let (shares, proof, timeout) = (shares.to_vec(), membership.proof.clone(), self.timeout);
+        // Whoever sets this first decides: the thread that it will ask to commit, or this task that it never may.
+        let decided = Arc::new(AtomicBool::new(false));
+        let to_decide = decided.clone();
+        let mut transaction = tokio::task::spawn_blocking(move || {
             let group = proof.downcast_ref().expect("only this module's member makes a membership for this producer");
-            commit(&mut lock(&sender), &shares, group, timeout)
+            commit(&mut lock(&sender), &shares, group, timeout, &to_decide)
         });
-        transaction.await.unwrap_or_else(|why| Err(Uncommitted::Unknown(why.to_string())))
+        let began = Instant::now();
+        loop {
+            if let Ok(ended) = tokio::time::timeout(WATCH_EVERY, &mut transaction).await {
+                return ended.unwrap_or_else(|why| Err(Uncommitted::Unknown(why.to_string())));
+            }
+            if !self.is_sound() || began.elapsed() > timeout * 2 {
+                // If the thread decided first, the broker has its offsets, and recovery waits for their outcome.
+                decided.store(true, Ordering::SeqCst);
+                return Err(Uncommitted::Unknown("Kafka stopped answering".into()));
+            }
+        }
     }
 }
 
@@ -62,10 +86,17 @@ fn commit(
     shares: &[Arc<Share>],
     group: &ConsumerGroupMetadata,
     timeout: Duration,
+    decided: &AtomicBool,
 ) -> Result<Vec<i64>, Uncommitted> {
     sender.producer.begin_transaction().map_err(|error| spent(sender, &error.into()))?;
-    let checkpoints = match write(sender, shares, group, timeout) {
+    let written = write(sender, shares, group, timeout);
+    if decided.swap(true, Ordering::SeqCst) {
+        return Err(Uncommitted::Unknown("it was given up".into()));
+    }
+    let checkpoints = match written {
         Ok(checkpoints) => checkpoints,
+        // A call that timed out is still under way in librdkafka, which takes no other meanwhile.
+        Err(error) if error.code == RDKafkaErrorCode::OperationTimedOut => return Err(spent(sender, &error)),
         Err(error) => {
             let error = sender.take_failure().unwrap_or(error);
             // SAFETY: the client is live, and the error is ours.

@@ -208,6 +208,7 @@ impl Handler<Commit> for Committer {
         let began = Instant::now();
         self.scheduled = self.scheduled.filter(|scheduled| *scheduled > began);
         let ready = self.has_work() && began >= self.not_before;
+        self.producer.take_if(|producer| !producer.is_sound());
         match (self.producer.clone(), self.membership.clone()) {
             (None, _) if ready => self.replace_producer(),
             (Some(producer), Some(membership)) if ready => {

@@ -102,6 +102,9 @@ pub(crate) enum Uncommitted {
 /// A transactional producer.
 #[async_trait(?Send)]
 pub(crate) trait Producer {
+    /// False if it should be replaced before the next transaction.
+    fn is_sound(&self) -> bool;
+
     /// Commits the shares together, and gives the offset of each one's checkpoint.
     async fn commit(&self, shares: &[Arc<Share>], membership: &Membership) -> Result<Vec<i64>, Uncommitted>;
 }

@@ -15,10 +15,13 @@ use super::env::Role;
 use super::handoff::{Taken, take_over};
 use super::restore::restore;
 use super::stateful::Stateful;
-use super::{Env, Fault, Reader, TaskId, TaskState, TaskStatus, ingest};
+use super::{Env, Fault, Lack, Reader, TaskId, TaskState, TaskStatus, ingest};
 
 /// How often a running task shows its status.
 pub(super) const TICK: Duration = Duration::from_secs(1);
+
+/// How often in a row a task waits for a server before it says so itself.
+const AWAYS_OF_NOTE: u32 = 5;
 
 /// The instance's request that every task finish its work and end.
 #[derive(Clone)]
@@ -77,7 +80,7 @@ impl Drop for Task {
 
 async fn live(env: Arc<Env>, task: TaskId, committer: Addr<Committer>, mut stop: Stop) {
     let (watch, stage) = (&env.world.watch, env.stage(&task));
-    let mut last = None;
+    let (mut last, mut aways) = (None, 0);
     while let Err(fault) = attempt(&env, &task, &committer, &mut stop, &mut last).await {
         let (state, cause, pause) = match &fault {
             Fault::Lease => (TaskState::Claiming, "lease", 20),
@@ -92,10 +95,18 @@ async fn live(env: Arc<Env>, task: TaskId, committer: Addr<Committer>, mut stop:
             None => watch.restarted(&task, stage, cause),
         }
         match &fault {
+            // The instance's own probes say once for all tasks that a server is away. This is for what they miss.
+            Fault::Away(_) => {
+                let told = [Lack::Kafka, Lack::Redis].iter().any(|server| env.world.board.lacks(server));
+                aways = if told || !matches!(last, Some(Fault::Away(_))) { 0 } else { aways + 1 };
+                if aways == AWAYS_OF_NOTE {
+                    tracing::warn!(%task, "the task keeps waiting: {fault}");
+                }
+            }
             _ if last.as_ref() == Some(&fault) => {}
             Fault::Failed(_) => tracing::error!(%task, "the task is stopped, and is tried again: {fault}"),
-            // The committer and the instance's own probes say these once for all tasks.
-            Fault::Lease | Fault::Away(_) => tracing::debug!(%task, "the task will recover: {fault}"),
+            // The committer says this once for all tasks.
+            Fault::Lease => {}
             _ => tracing::warn!(%task, "the task is tried again: {fault}"),
         }
         env.world.board.update(&task, |status| {

@@ -7,6 +7,9 @@ use foldhash::HashMap;
 /// The bytes that a cached field takes beyond its name and value.
 const FIELD_OVERHEAD: usize = 80;
 
+/// A field's name, and its value if it has one.
+pub(crate) type Field = (Box<str>, Option<Box<[u8]>>);
+
 /// What must be fetched of one key.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Want {
@@ -28,7 +31,7 @@ impl Want {
 /// What the store has of one key.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Found {
-    pub fields: Vec<(Box<str>, Option<Box<[u8]>>)>,
+    pub fields: Vec<Field>,
     /// The key has no other fields.
     pub complete: bool,
 }

@@ -91,7 +91,13 @@ impl Probes {
 fn loaded(bench: &Bench, contender: &Contender, workload: Workload) -> (Job, Running) {
     let job = Job::new(bench.kafka(), false).reading(&bench.input(workload)).reading_live(1);
     let (running, cost) = work_off(bench, contender, &job, &workload);
-    eprintln!("  {}: {} members in {:.1} s, {:.1} s of CPU", contender.name, workload.members(), cost.wall, cost.process);
+    eprintln!(
+        "  {}: {} members in {:.1} s, {:.1} s of CPU",
+        contender.name,
+        workload.members(),
+        cost.wall,
+        cost.process
+    );
     (job, running)
 }
 

@@ -147,6 +147,10 @@ impl Writer {
 
 #[async_trait(?Send)]
 impl Producer for Writer {
+    fn is_sound(&self) -> bool {
+        !self.link.model().mishap(80)
+    }
+
     async fn commit(&self, shares: &[Arc<Share>], membership: &Membership) -> Result<Vec<i64>, Uncommitted> {
         let proof: &Proof = membership.proof.downcast_ref().unwrap();
         let produce = |model: &mut Model| {
