@@ -1,6 +1,7 @@
 //! The sizes that users bring.
 
 use super::*;
+use crate::support::output;
 
 #[test]
 fn a_result_of_a_megabyte_is_verified_and_its_forgery_is_a_dead_letter() {
@@ -9,7 +10,9 @@ fn a_result_of_a_megabyte_is_verified_and_its_forgery_is_a_dead_letter() {
         data: json!({"text": "x".repeat(1_000_000)}).to_string(),
         ..Event::terminal("g", member, succeeded)
     };
-    app.send("responses", [started("g", 1), large("m", false), large("m", true).signed("runner-1")]);
+    let events = [started("g", 1), large("m", false), large("m", true).signed("runner-1")];
+    let lines = events.map(|event| format!("{}\n", event.line(&app.topic("responses"))));
+    output(app.command(&["send"]), lines.concat()).ok();
     let _instance = app.run(&[]);
     reaches(&app, &json!({"reason": "all", "verified": 1, "rejected": 1}));
     assert!(app.read("dead-letters")[0].payload.as_ref().unwrap().len() > 1_000_000);
