@@ -186,8 +186,11 @@ fn structured<'a>(record: &'a Record<'a>) -> Result<(Attributes<'a>, Cow<'a, [u8
     Ok((attributes, data))
 }
 
+/// A name and its value.
+type Member<'a> = (Cow<'a, [u8]>, Value<'a>);
+
 /// The members of a structured event, in the order written.
-pub(crate) fn members<'a>(record: &'a Record<'a>) -> Result<Vec<(Cow<'a, [u8]>, Value<'a>)>, Unfit> {
+pub(crate) fn members<'a>(record: &'a Record<'a>) -> Result<Vec<Member<'a>>, Unfit> {
     let value = record.value.as_deref().unwrap_or_default();
     let mut scanner = Scanner::new(value.strip_prefix("\u{feff}".as_bytes()).unwrap_or(value));
     match scanner.peek() {

@@ -61,11 +61,6 @@ impl Keys {
         }))
     }
 
-    /// The ids of the keys, in order.
-    pub fn kids(&self) -> Vec<String> {
-        self.snapshot().keys().map(|kid| kid.to_string()).collect()
-    }
-
     pub fn has(&self, kid: &str) -> bool {
         self.snapshot().contains_key(kid)
     }

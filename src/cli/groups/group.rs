@@ -6,9 +6,8 @@ use anyhow::Context;
 use serde::Deserialize;
 
 use crate::api::Query;
-use crate::cli::common::{Format, TopologyArg, processor_of};
+use crate::cli::common::{TopologyArg, processor_of};
 use crate::cli::offline::layout::{BAD, FAINT, GOOD, HEADING, NOTABLE, PLAIN, Page, count};
-use crate::cli::servers::Servers;
 use crate::processors::groups::{MemberStatus, Trust, View};
 use crate::text::plain;
 use crate::topology::Registry;
@@ -31,10 +30,8 @@ pub(in crate::cli) struct Args {
     /// List only the members with this status
     #[arg(long, value_parser = ["running", "succeeded", "failed"])]
     status: Option<String>,
-    #[arg(long, value_enum, default_value = "text")]
-    format: Format,
     #[command(flatten)]
-    servers: Servers,
+    shared: super::SharedArgs,
 }
 
 impl Args {
@@ -44,14 +41,14 @@ impl Args {
         let query =
             [("limit", self.limit.map(|limit| limit.to_string())), ("after", self.after), ("status", self.status)];
         let query: Query = query.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect();
-        let found = self.servers.view(&plan, processor, &self.id, &query)?.with_context(|| {
+        let found = self.shared.servers.view(&plan, processor, &self.id, &query)?.with_context(|| {
             let (application, id) = (&plan.application, &self.id);
             format!(
                 "{application} has no group {id:?}: none of its events has been processed, or its retention is over"
             )
         })?;
         let view = View::deserialize(&found)?;
-        super::print(self.format, &found, |page| {
+        super::print(self.shared.format, &found, |page| {
             summary(&view, page);
             members(&view, page);
             rejections(&view, page);

@@ -14,6 +14,7 @@ pub(super) use signing::SigningArgs;
 
 use super::common::Format;
 use super::offline::layout::Page;
+use super::servers::Servers;
 use crate::topology::Registry;
 
 /// Longer than the producer's own timeout, so that its error is the one shown.
@@ -29,6 +30,16 @@ pub(super) enum Command {
     Send(send::Args),
     /// Send chosen dead letters back to their source topic; a dry run without --apply
     Redrive(redrive::Args),
+}
+
+/// The options of each command here that reaches a server.
+#[derive(clap::Args)]
+struct SharedArgs {
+    /// Who the output is for
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+    #[command(flatten)]
+    servers: Servers,
 }
 
 impl Command {

@@ -12,9 +12,8 @@ use sha2::{Digest, Sha256};
 
 use super::FLUSH_TIMEOUT;
 use crate::api::{Reason, Unfit};
-use crate::cli::common::{Format, TopologyArg};
+use crate::cli::common::TopologyArg;
 use crate::cli::offline::layout::{FAINT, GOOD, PLAIN, Page, count};
-use crate::cli::servers::Servers;
 use crate::engine::{Plan, Source};
 use crate::event::{Event, Origin, Record, Time};
 use crate::text::{clip, plain};
@@ -52,10 +51,8 @@ pub(in crate::cli) struct Args {
     /// Send them. Without this, only say what would be sent
     #[arg(long)]
     apply: bool,
-    #[arg(long, value_enum, default_value = "text")]
-    format: Format,
     #[command(flatten)]
-    servers: Servers,
+    shared: super::SharedArgs,
 }
 
 #[derive(Default, Serialize)]
@@ -92,7 +89,7 @@ struct Letter<'a> {
 impl Args {
     pub fn run(self, registry: &Registry) -> anyhow::Result<ExitCode> {
         let plan = self.topology.load(registry)?;
-        let kafka = self.servers.kafka()?;
+        let kafka = self.shared.servers.kafka()?;
         let mut sender = self.apply.then(|| kafka.sender()).transpose()?;
         let (mut report, mut seen, mut sent) =
             (Report { applied: self.apply, ..Report::default() }, HashSet::new(), Ok(()));
@@ -113,7 +110,7 @@ impl Args {
         if let Some(sender) = &mut sender {
             sent.and_then(|()| sender.flush(FLUSH_TIMEOUT)).context("not every letter was sent")?;
         }
-        super::print(self.format, &report, |page| self.describe(&report, &plan, page))?;
+        super::print(self.shared.format, &report, |page| self.describe(&report, &plan, page))?;
         Ok(ExitCode::SUCCESS)
     }
 

@@ -10,9 +10,8 @@ use anyhow::Context;
 use serde::Serialize;
 
 use super::{FLUSH_TIMEOUT, SigningArgs};
-use crate::cli::common::{Format, TopologyArg, Usage};
+use crate::cli::common::{TopologyArg, Usage};
 use crate::cli::offline::layout::{PLAIN, count, progress};
-use crate::cli::servers::Servers;
 use crate::engine::{Plan, TopicSettings};
 use crate::event::lines::{Line, Reader};
 use crate::event::{Event, MAX_RECORD, Record};
@@ -46,10 +45,8 @@ pub(in crate::cli) struct Args {
     partition: Option<i32>,
     #[command(flatten)]
     signing: SigningArgs,
-    #[arg(long, value_enum, default_value = "text")]
-    format: Format,
     #[command(flatten)]
-    servers: Servers,
+    shared: super::SharedArgs,
 }
 
 #[derive(Default, Serialize)]
@@ -75,7 +72,7 @@ impl Args {
         let plan = self.topology.map(|file| TopologyArg { file }.load(registry)).transpose()?;
         let signer = self.signing.signer()?;
         let mut reader = Reader::open(&self.files, Some(self.topic.as_deref().unwrap_or(UNNAMED))).map_err(Usage)?;
-        let kafka = self.servers.kafka()?;
+        let kafka = self.shared.servers.kafka()?;
         let mut sender = kafka.sender()?;
         let mut addresser = Addresser { kafka, plan, signer, partition: self.partition, known: BTreeMap::new() };
         let (mut report, bar) = (Report::default(), progress(reader.total_bytes()));
@@ -111,7 +108,7 @@ impl Args {
         bar.finish_and_clear();
 
         let signed = addresser.signer.map_or_else(String::new, |signer| format!(", signed by {}", plain(signer.kid())));
-        super::print(self.format, &report, |page| {
+        super::print(self.shared.format, &report, |page| {
             for (topic, sent) in &report.topics {
                 let new = if report.created.contains(topic) { " (created)" } else { "" };
                 page.line(PLAIN, &format!("Sent {} to {topic}{new}{signed}.", count(*sent, "record")));

@@ -9,4 +9,4 @@ mod scan;
 mod tests;
 
 pub(crate) use canonical::{Canonical, quote};
-pub(crate) use scan::{Fault, MAX_DEPTH, Scanner, Value};
+pub(crate) use scan::{Fault, Scanner, Value};

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 /// How deep arrays and objects may nest. Python gives up at about the same depth.
-pub(crate) const MAX_DEPTH: usize = 1_000;
+pub(super) const MAX_DEPTH: usize = 1_000;
 
 /// Why a text is not JSON.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,6 +5,7 @@ use std::process::Command;
 
 use fastrand::Rng;
 
+use super::scan::MAX_DEPTH;
 use super::*;
 
 fn canonical(text: &str) -> Result<String, Fault> {

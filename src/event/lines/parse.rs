@@ -34,8 +34,12 @@ impl Line {
 #[derive(Debug, Default)]
 pub(crate) struct Parser {
     default_topic: Option<String>,
-    next_offsets: BTreeMap<Arc<str>, (Arc<str>, BTreeMap<i32, i64>)>,
+    /// Each topic's name, which its lines share, and its next offsets.
+    topics: BTreeMap<Arc<str>, (Arc<str>, NextOffsets)>,
 }
+
+/// By partition.
+type NextOffsets = BTreeMap<i32, i64>;
 
 /// The fields of a line that mean something.
 #[derive(Default)]
@@ -112,9 +116,9 @@ impl Parser {
     }
 
     fn place(&mut self, topic: &str, partition: Option<i32>, offset: Option<i64>, record: Record<'static>) -> Line {
-        let (topic, offsets) = match self.next_offsets.get_mut(topic) {
+        let (topic, offsets) = match self.topics.get_mut(topic) {
             Some(known) => known,
-            None => self.next_offsets.entry(topic.into()).or_insert((topic.into(), BTreeMap::new())),
+            None => self.topics.entry(topic.into()).or_insert((topic.into(), BTreeMap::new())),
         };
         let (names_partition, partition) = (partition.is_some(), partition.unwrap_or(0));
         let next = offsets.entry(partition).or_default();
