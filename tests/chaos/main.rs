@@ -46,7 +46,7 @@ fn main() -> ExitCode {
     };
     tell(&format!("chaos {options}"));
 
-    let (rig, load, dials) = (Rig::start(options.timeout, &logs), Load::of_at_least(options.records), Dials::default());
+    let (rig, load, dials) = (Rig::start(&options, &logs), Load::of_at_least(options.records), Dials::default());
     let (faults, acks) = thread::scope(|scope| {
         let _stop = OnPanic(|| dials.stop.store(true, Relaxed));
         let consumer = scope.spawn(|| load::consume(&rig.client, &dials));

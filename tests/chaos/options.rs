@@ -3,7 +3,8 @@
 use std::time::Duration;
 use std::{env, fmt, process};
 
-const USAGE: &str = "usage: chaos [--full] [--seed N] [--faults N] [--records N] [--timeout-ms N] [--keep-logs]";
+const USAGE: &str = 
+"usage: chaos [--full] [--seed N] [--faults N] [--records N] [--timeout-ms N] [--kafka KEY=VALUE] [--keep-logs]";
 
 /// Enough for a group with a deadline, a forgery and a held wake.
 const FEWEST_RECORDS: usize = 5_000;
@@ -14,6 +15,8 @@ pub struct Options {
     pub records: usize,
     /// Of the consumer group's sessions and of transactions.
     pub timeout: Duration,
+    /// More Kafka settings for the instances, such as `debug=eos`.
+    pub kafka: Vec<String>,
     pub keep_logs: bool,
 }
 
@@ -23,7 +26,7 @@ impl Options {
         let full = env::args().any(|arg| arg == "--full");
         let (faults, records) = if full { (200, 1_000_000) } else { (12, 15_000) };
         let seed = if full { fastrand::u32(..).into() } else { 1 };
-        let mut options = Self { seed, faults, records, timeout: Duration::from_secs(3), keep_logs: false };
+        let mut options = Self { seed, faults, records, timeout: Duration::from_secs(3), kafka: Vec::new(), keep_logs: false };
         let (mut words, mut filters) = (env::args().skip(1), Vec::new());
         while let Some(word) = words.next() {
             let (flag, attached) = word.split_once('=').map_or((&*word, None), |(flag, value)| (flag, Some(value)));
@@ -34,6 +37,7 @@ impl Options {
                 "--faults" => options.faults = number() as usize,
                 "--records" => options.records = number() as usize,
                 "--timeout-ms" => options.timeout = Duration::from_millis(number()),
+                "--kafka" => options.kafka.push(value()),
                 "--keep-logs" => options.keep_logs = true,
                 "--help" | "-h" => refuse("A short run by default; --full is 200 faults over 1,000,000 records."),
                 "--list" | "--ignored" | "--bench" => return None,

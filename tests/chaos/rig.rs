@@ -12,6 +12,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use crate::options::Options;
 use crate::plan::{Fault, INSTANCES, Kind, Target};
 use crate::support::{Client, Instance, Kafka, KafkaOptions, Proxy, Redis, data, get, scratch, tidemark, wait_for};
 
@@ -62,6 +63,7 @@ pub struct Rig {
     /// One for each instance, and the last for the newcomer.
     redis_links: [Proxy; INSTANCES + 1],
     timeout: Duration,
+    settings: Vec<String>,
     starts: AtomicUsize,
     logs: PathBuf,
     dir: TempDir,
@@ -72,7 +74,7 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Rig {
-    pub fn start(timeout: Duration, logs: &Path) -> Self {
+    pub fn start(options: &Options, logs: &Path) -> Self {
         let (kafka_link, redis, dir) = (Proxy::start(), Redis::start(&[]), scratch());
         let kafka = Kafka::start(KafkaOptions {
             advertised_port: Some(kafka_link.port),
@@ -95,7 +97,8 @@ impl Rig {
             kafka: Mutex::new(kafka),
             kafka_link,
             redis_links,
-            timeout,
+            timeout: options.timeout,
+            settings: options.kafka.clone(),
             starts: AtomicUsize::new(0),
             logs: logs.into(),
             dir,
@@ -116,6 +119,7 @@ impl Rig {
         for setting in ["session.timeout.ms", "transaction.timeout.ms"] {
             command.args(["--kafka", &format!("{setting}={}", self.timeout.as_millis())]);
         }
+        command.args(self.settings.iter().flat_map(|setting| ["--kafka", setting]));
         let log = self.logs.join(format!("{start:03}-{name}.log"));
         Node { instance: Instance::spawn(&name, command), name, log }
     }
