@@ -109,5 +109,6 @@ pub fn consume(kafka: &Client, dials: &Dials) -> Vec<String> {
             acks.push(ack.attributes["id"].clone());
         }
     }
+    producer.flush();
     acks
 }

@@ -80,6 +80,7 @@ fn main() -> ExitCode {
     if passed && !options.keep_logs {
         fs::remove_dir_all(&logs).unwrap();
     } else {
+        rig.save_topics();
         advise();
     }
     let _ = writeln!(io::stdout(), "faults={faults} records={} {findings}", load.records() + acks.len());
@@ -118,7 +119,7 @@ fn inflict(rig: &Rig, options: &Options, load: &Load, dials: &Dials, tell: &(imp
 fn wait_for_outputs(rig: &Rig, load: &Load, dials: &Dials) {
     let revisions: u64 = (0..load.workload.groups).map(|group| load.workload.revisions(group)).sum();
     let (mut best, mut moved) = ((0, 0), Instant::now());
-    while moved.elapsed() < PATIENCE / 2 {
+    while moved.elapsed() < PATIENCE / 3 {
         let consumed = dials.consumed.load(Relaxed);
         let delivered = consumed >= load.wakes + load.workload.groups;
         let ledger = if delivered { Outputs::read(&rig.client, APP).ledger.len() as u64 } else { 0 };

@@ -1,6 +1,7 @@
 //! The servers and instances under test, and how each fault is done to them and undone.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::{BufWriter, Write};
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -12,9 +13,10 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use crate::job::scan;
 use crate::options::Options;
 use crate::plan::{Fault, INSTANCES, Kind, Target};
-use crate::support::{Client, Instance, Kafka, KafkaOptions, Proxy, Redis, data, get, scratch, tidemark, wait_for};
+use crate::support::{Client, Instance, Kafka, KafkaOptions, Message, Proxy, Redis, data, get, scratch, tidemark, wait_for};
 
 pub const APP: &str = "chaos";
 pub const PARTITIONS: i32 = 6;
@@ -150,6 +152,14 @@ impl Rig {
                 let tasks = get(node.address(), "/v1/tasks", &[]).map(|answer| answer.body).unwrap_or_default();
                 let _ = fs::write(node.log.with_extension("tasks.json"), tasks);
             }
+        }
+    }
+
+    /// Puts the committed sources and sinks beside the logs, a record a line.
+    pub fn save_topics(&self) {
+        for topic in SOURCES.map(String::from).into_iter().chain(SINKS.map(|sink| format!("{APP}-{sink}"))) {
+            let mut file = BufWriter::new(File::create(self.logs.join(format!("{topic}.jsonl"))).unwrap());
+            scan(&self.client, &topic, |message| writeln!(file, "{}", Message::from(message).line()).unwrap());
         }
     }
 
