@@ -91,7 +91,7 @@ fn main() -> ExitCode {
 fn inflict(rig: &Rig, options: &Options, load: &Load, dials: &Dials, tell: &(impl Fn(&str) + Sync)) -> usize {
     rig.wait_until_healthy();
     let (start, mut done) = (Instant::now(), 0);
-    for burst in plan::bursts(options.seed, options.faults) {
+    for burst in plan::bursts(options.seed, options.faults, &options.kinds) {
         // The load is spread over the time that the remaining faults are likely to take.
         let seconds_a_fault = (start.elapsed().as_secs_f64() + 12.0) / (done + 4) as f64;
         let unsent = load.records() as f64 * (1.0 - KEPT_BACK) - dials.sent.load(Relaxed) as f64;

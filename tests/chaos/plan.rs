@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
+use self::Kind::*;
+
 pub const INSTANCES: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,6 +32,12 @@ pub enum Kind {
     FailOverRedis,
 }
 
+#[rustfmt::skip]
+pub const KINDS: [Kind; 12] = [
+    Kill, Freeze, Twin, Leave, Join, RestartBroker, CutKafka, CutRedis, KillRedis, FlushRedis, RollBackRedis,
+    FailOverRedis,
+];
+
 /// What a fault takes hold of. The faults of one burst have different targets.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Target {
@@ -52,16 +60,14 @@ pub struct Fault {
 }
 
 /// Bursts of overlapping faults. Every kind comes once before any comes again.
-pub fn bursts(seed: u64, faults: usize) -> Vec<Vec<Fault>> {
-    use Kind::*;
+pub fn bursts(seed: u64, faults: usize, only: &[Kind]) -> Vec<Vec<Fault>> {
     let mut rng = Rng::with_seed(seed);
-    let mut deck = vec![Kill, Freeze, Twin, Leave, Join, RestartBroker];
-    deck.extend([CutKafka, CutRedis, KillRedis, FlushRedis, RollBackRedis, FailOverRedis]);
+    let mut deck = if only.is_empty() { &KINDS } else { only }.to_vec();
     let mut kinds = Vec::new();
     while kinds.len() < faults {
         rng.shuffle(&mut deck);
         kinds.extend(&deck);
-        if kinds.len() == deck.len() {
+        if only.is_empty() && kinds.len() == KINDS.len() {
             // From here on, more of the faults that race with a hand-off.
             deck.extend([Kill, Kill, Kill, Freeze, Freeze, Freeze, Leave, Join, CutKafka, CutRedis]);
         }

@@ -16,7 +16,9 @@ use tempfile::TempDir;
 use crate::job::scan;
 use crate::options::Options;
 use crate::plan::{Fault, INSTANCES, Kind, Target};
-use crate::support::{Client, Instance, Kafka, KafkaOptions, Message, Proxy, Redis, data, get, scratch, tidemark, wait_for};
+use crate::support::{
+    Client, Instance, Kafka, KafkaOptions, Message, Proxy, Redis, data, get, scratch, tidemark, wait_for,
+};
 
 pub const APP: &str = "chaos";
 pub const PARTITIONS: i32 = 6;
