@@ -137,7 +137,7 @@ function drawGraph(topology, markOf) {
   const nodes = places.flatMap((place) => {
     if (!place.node) return [];
     const { name, kind, type, topic, trust } = place.node;
-    const about = { source: `source · trust ${trust}`, processor: `processor · ${type}`, sink: `sink · ${topic}` }[kind];
+    const about = `${kind} · ${{ source: `trust ${trust}`, processor: type, sink: topic }[kind]}`;
     const mark = markOf(place.node);
     const transform = `translate(${left(place)} ${place.y - BOX.height / 2})`;
     return shape(

@@ -126,7 +126,7 @@ function showTasks() {
  * @returns {void}
  */
 function showHeld(held, age, whole) {
-  const rows = held.keys.map((row) => [linkTo(row.processor, row.key), row.processor, number(row.held), age(row.since)]);
+  const rows = held.keys.map((at) => [linkTo(at.processor, at.key), at.processor, number(at.held), age(at.since)]);
   const notes = [];
   if (held.more) notes.push(`${count(held.more, "more lane")}, held for less long.`);
   if (!whole) notes.push("Not every task is running and in view, so more may be held.");
