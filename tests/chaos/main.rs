@@ -25,8 +25,8 @@ use crate::evidence::Evidence;
 use crate::job::Outputs;
 use crate::load::{Dials, Load};
 use crate::options::Options;
-use crate::rig::{APP, OnPanic, Rig, lock};
-use crate::support::{PATIENCE, Redis, repository};
+use crate::rig::{APP, OnPanic, RECOVERY, Rig, lock};
+use crate::support::{Redis, repository};
 
 /// The share of the load that is kept for after the last fault, so that every shard is used once more.
 const KEPT_BACK: f64 = 0.05;
@@ -47,6 +47,7 @@ fn main() -> ExitCode {
     tell(&format!("chaos {options}"));
 
     let (rig, load, dials) = (Rig::start(&options, &logs), Load::of_at_least(options.records), Dials::default());
+    let _evidence = OnPanic(|| rig.save_broker());
     let (faults, acks) = thread::scope(|scope| {
         let _stop = OnPanic(|| dials.stop.store(true, Relaxed));
         let consumer = scope.spawn(|| load::consume(&rig.client, &dials));
@@ -81,6 +82,7 @@ fn main() -> ExitCode {
         fs::remove_dir_all(&logs).unwrap();
     } else {
         rig.save_topics();
+        rig.save_broker();
         advise();
     }
     let _ = writeln!(io::stdout(), "faults={faults} records={} {findings}", load.records() + acks.len());
@@ -119,7 +121,7 @@ fn inflict(rig: &Rig, options: &Options, load: &Load, dials: &Dials, tell: &(imp
 fn wait_for_outputs(rig: &Rig, load: &Load, dials: &Dials) {
     let revisions: u64 = (0..load.workload.groups).map(|group| load.workload.revisions(group)).sum();
     let (mut best, mut moved) = ((0, 0), Instant::now());
-    while moved.elapsed() < PATIENCE / 3 {
+    while moved.elapsed() < RECOVERY {
         let consumed = dials.consumed.load(Relaxed);
         let delivered = consumed >= load.wakes + load.workload.groups;
         let ledger = if delivered { Outputs::read(&rig.client, APP).ledger.len() as u64 } else { 0 };

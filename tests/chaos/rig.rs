@@ -17,7 +17,7 @@ use crate::job::scan;
 use crate::options::Options;
 use crate::plan::{Fault, INSTANCES, Kind, Target};
 use crate::support::{
-    Client, Instance, Kafka, KafkaOptions, Message, Proxy, Redis, data, get, scratch, tidemark, wait_for,
+    Client, Instance, Kafka, KafkaOptions, Message, Proxy, Redis, data, get, scratch, tidemark, tool, wait_within,
 };
 
 pub const APP: &str = "chaos";
@@ -26,6 +26,9 @@ const SOURCES: [&str; 3] = ["responses", "wakes", "acks"];
 const SINKS: [&str; 6] = ["ledger", "wakes", "digests", "watermarks", "alarms", "dead-letters"];
 /// Each source and each of the two processors has a task for each partition.
 const TASKS: usize = (SOURCES.len() + 2) * PARTITIONS as usize;
+
+/// How long the instances may take to recover, or go without progress.
+pub const RECOVERY: Duration = Duration::from_secs(45);
 
 /// An instance whose log is kept when it ends.
 struct Node {
@@ -131,9 +134,9 @@ impl Rig {
     /// Waits until every task runs, with no help from outside.
     pub fn wait_until_healthy(&self) {
         let _report = OnPanic(|| self.save_tasks());
-        wait_for("every task to run again", || {
+        wait_within(RECOVERY, "every task to run again", || {
             let tasks = self.tasks();
-            tasks.len() == TASKS && tasks.iter().all(|task| task["state"] == "running")
+            (tasks.len() == TASKS && tasks.iter().all(|task| task["state"] == "running")).then_some(())
         });
     }
 
@@ -162,6 +165,15 @@ impl Rig {
         for topic in SOURCES.map(String::from).into_iter().chain(SINKS.map(|sink| format!("{APP}-{sink}"))) {
             let mut file = BufWriter::new(File::create(self.logs.join(format!("{topic}.jsonl"))).unwrap());
             scan(&self.client, &topic, |message| writeln!(file, "{}", Message::from(message).line()).unwrap());
+        }
+    }
+
+    /// Ends the broker, and puts its log and its files beside the other logs.
+    pub fn save_broker(&self) {
+        if let Ok(kafka) = self.kafka.lock() {
+            kafka.kill();
+            let _ = fs::write(self.logs.join("kafka.txt"), kafka.process.log());
+            let _ = tool("cp").arg("-R").arg(kafka.dir.path().join("data")).arg(self.logs.join("kafka")).status();
         }
     }
 
@@ -250,8 +262,8 @@ impl Rig {
             Kind::FailOverRedis => {
                 let replica = Redis::start(&[]);
                 replica.command::<()>(&["REPLICAOF", "127.0.0.1", &redis.port.to_string()]);
-                wait_for("the replica to catch up", || {
-                    replica.try_command::<String>(&["INFO"]).is_ok_and(|info| info.contains("master_link_status:up"))
+                replica.process.wait_until("it has caught up", || {
+                    replica.try_command::<String>(&["INFO"]).ok().filter(|info| info.contains("master_link_status:up"))
                 });
                 replica.command::<()>(&["REPLICAOF", "NO", "ONE"]);
                 pause(rng, 0, 500);
