@@ -23,10 +23,11 @@ struct Cli {
 }
 
 #[derive(clap::Subcommand)]
+#[expect(clippy::large_enum_variant, reason = "a process has one")]
 enum Command {
     /// Run the topology on Kafka and Redis
     #[command(display_order = 0)]
-    Run(Box<run::Args>),
+    Run(run::Args),
     #[command(flatten)]
     Offline(offline::Command),
     #[command(flatten)]
@@ -40,7 +41,7 @@ enum Command {
 /// Runs the whole `tidemark` command line, with the processor types in `registry`.
 pub fn main(registry: Registry) -> ExitCode {
     let outcome = match Cli::parse().command {
-        Command::Run(args) => run::run(*args, &registry),
+        Command::Run(args) => run::run(args, &registry),
         Command::Reset(args) => reset::run(&args, &registry),
         Command::Offline(command) => command.run(&registry),
         Command::Groups(command) => command.run(&registry),

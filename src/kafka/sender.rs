@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use rdkafka::bindings::{self as rd, rd_kafka_vtype_t as Kind};
 use rdkafka::producer::{DeliveryResult, Producer, ProducerContext, ThreadedProducer};
 use rdkafka::types::RDKafkaErrorCode;
-use rdkafka::{ClientConfig, ClientContext, Message};
+use rdkafka::{ClientConfig, Message};
 
 use super::client::Hooks;
 use super::ffi::{self, Owned};
