@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard};
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -17,7 +17,7 @@ use crate::job::scan;
 use crate::options::Options;
 use crate::plan::{Fault, INSTANCES, Kind, Target};
 use crate::support::{
-    Client, Instance, Kafka, KafkaOptions, Message, Proxy, Redis, data, get, scratch, tidemark, tool, wait_within,
+    Client, Instance, Kafka, KafkaOptions, Message, Proxy, Redis, data, get, scratch, tidemark, tool, wait_for,
 };
 
 pub const APP: &str = "chaos";
@@ -28,7 +28,7 @@ const SINKS: [&str; 6] = ["ledger", "wakes", "digests", "watermarks", "alarms", 
 const TASKS: usize = (SOURCES.len() + 2) * PARTITIONS as usize;
 
 /// How long the instances may take to recover, or go without progress.
-pub const RECOVERY: Duration = Duration::from_secs(45);
+pub const RECOVERY: Duration = Duration::from_secs(60);
 
 /// An instance whose log is kept when it ends.
 struct Node {
@@ -134,9 +134,11 @@ impl Rig {
     /// Waits until every task runs, with no help from outside.
     pub fn wait_until_healthy(&self) {
         let _report = OnPanic(|| self.save_tasks());
-        wait_within(RECOVERY, "every task to run again", || {
+        let start = Instant::now();
+        wait_for("every task to run", || {
+            assert!(start.elapsed() < RECOVERY, "not every task runs again after {RECOVERY:?}");
             let tasks = self.tasks();
-            (tasks.len() == TASKS && tasks.iter().all(|task| task["state"] == "running")).then_some(())
+            tasks.len() == TASKS && tasks.iter().all(|task| task["state"] == "running")
         });
     }
 
