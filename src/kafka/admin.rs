@@ -14,6 +14,7 @@ use crate::engine::TopicSettings;
 use crate::runtime::{Committed, Edge, TaskId};
 
 const ASK_TIMEOUT: Duration = Duration::from_secs(4);
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(3_600);
 const ORDER_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A topic that exists.
@@ -72,11 +73,19 @@ impl Client {
         timeout: Duration,
         send: impl FnOnce(Options, Queue) -> Result<(), Error>,
     ) -> Result<Answer, Error> {
+        // If a request to a group's coordinator times out in librdkafka and the coordinator then answers,
+        // librdkafka frees the request twice. So those never time out there; only the wait for them does.
+        let of_group = [
+            Op::RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPOFFSETS,
+            Op::RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS,
+            Op::RD_KAFKA_ADMIN_OP_DELETEGROUPS,
+        ];
+        let limit = if of_group.contains(&op) { LONGEST_TIMEOUT } else { timeout };
         // SAFETY: the options, the queue and the event are made here, and `self` keeps the client alive.
         unsafe {
             let options =
                 Owned::new(rd::rd_kafka_AdminOptions_new(self.native(), op), rd::rd_kafka_AdminOptions_destroy)?;
-            rd::rd_kafka_AdminOptions_set_request_timeout(options.get(), millis(timeout), ptr::null_mut(), 0);
+            rd::rd_kafka_AdminOptions_set_request_timeout(options.get(), millis(limit), ptr::null_mut(), 0);
             let queue = Owned::new(rd::rd_kafka_queue_new(self.native()), rd::rd_kafka_queue_destroy)?;
             send(options.get(), queue.get())?;
             let event = rd::rd_kafka_queue_poll(queue.get(), millis(timeout + Duration::from_secs(1)));

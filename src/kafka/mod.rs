@@ -1,4 +1,4 @@
-//! Kafka, through librdkafka. All of the crate's unsafe code is here.
+//! Kafka, through librdkafka.
 //!
 //! The hot paths and the admin calls use librdkafka's own functions. The safe wrapper has no batched
 //! reads, no topic ids and no offset on its end-of-partition event, and it panics on a header name that is not UTF-8.
