@@ -40,33 +40,18 @@ pub fn peak_mb(pid: u32) -> f64 {
     kib.parse::<f64>().unwrap() * 1024.0 / 1e6
 }
 
-/// Sums of offsets, which are cheap enough to ask for while a measurement runs.
-pub struct Offsets(BaseConsumer, TopicPartitionList);
+/// Idle commits move offsets by up to this much, past transaction markers.
+pub const SLACK: i64 = 2 * PARTITIONS as i64;
 
-impl Offsets {
-    fn new(kafka: &Client, group: &str, isolation: &str, topic: &str) -> Self {
-        let (mut config, mut all) = (kafka.config(), TopicPartitionList::new());
-        config.set("group.id", group).set("isolation.level", isolation).set("enable.auto.commit", "false");
-        (0..PARTITIONS).for_each(|partition| all.add_partition_offset(topic, partition, Offset::End).unwrap());
-        Self(config.create().unwrap(), all)
+/// Gives the sum of the offsets up to which `topic` is committed, cheaply enough to ask during a measurement.
+pub fn written(kafka: &Client, topic: &str) -> impl Fn() -> i64 + use<> {
+    let consumer: BaseConsumer = kafka.config().set("isolation.level", "read_committed").create().unwrap();
+    let mut all = TopicPartitionList::new();
+    (0..PARTITIONS).for_each(|partition| all.add_partition_offset(topic, partition, Offset::End).unwrap());
+    move || {
+        let ends = consumer.offsets_for_times(all.clone(), PATIENCE).unwrap_or_default();
+        ends.elements().iter().map(|partition| partition.offset().to_raw().unwrap_or(0).max(0)).sum()
     }
-
-    /// Up to where `topic` is committed.
-    pub fn written(kafka: &Client, topic: &str) -> impl Fn() -> i64 + use<> {
-        let Self(consumer, all) = Self::new(kafka, "meter", "read_committed", topic);
-        move || sum(consumer.offsets_for_times(all.clone(), PATIENCE).ok())
-    }
-
-    /// Up to where `group` has committed its reading of `topic`.
-    pub fn read(kafka: &Client, group: &str, topic: &str) -> impl Fn() -> i64 + use<> {
-        let Self(consumer, all) = Self::new(kafka, group, "read_uncommitted", topic);
-        move || sum(consumer.committed_offsets(all.clone(), PATIENCE).ok())
-    }
-}
-
-fn sum(offsets: Option<TopicPartitionList>) -> i64 {
-    let offsets = offsets.unwrap_or_default();
-    offsets.elements().iter().map(|partition| partition.offset().to_raw().unwrap_or(0).max(0)).sum()
 }
 
 /// What a run cost, in seconds.
@@ -115,8 +100,6 @@ impl Meter {
     /// Watches `progress` until it rests at `goal` or above and `passes`, which is told when it has its last chance.
     /// The cost is that up to the last real step, not up to the end of the watch.
     pub fn until(self, goal: i64, progress: impl Fn() -> i64, passes: impl Fn(bool) -> bool) -> Cost {
-        // Idle commits move offsets a little, past transaction markers.
-        const SLACK: i64 = 2 * PARTITIONS as i64;
         let (mut samples, mut reached, mut moved) = (Vec::new(), 0, Instant::now());
         loop {
             let now = progress();
@@ -141,7 +124,7 @@ impl Meter {
 
 /// Starts the contender on a job whose whole input is waiting, and returns once its output has passed the checker.
 pub fn work_off(bench: &Bench, contender: &Contender, job: &Job, workload: &Workload) -> (Running, Cost) {
-    let written = Offsets::written(&job.kafka, &job.topic("ledger"));
+    let written = written(&job.kafka, &job.topic("ledger"));
     // Connects now, not in the measurement.
     assert_eq!(written(), 0, "the ledger is not new");
     let running = contender.start(bench, job);

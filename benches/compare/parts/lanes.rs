@@ -1,14 +1,17 @@
 //! Wakes and acks, in many shallow lanes and in one deep lane.
 
+use std::cell::Cell;
 use std::collections::HashMap;
+use std::iter;
+use std::time::Duration;
 
-use rdkafka::Message;
+use rdkafka::{Message, Offset};
 use serde_json::{Value, json};
 
 use crate::bench::{Bench, PARTITIONS};
 use crate::contender::{Contender, Job, Running, settled};
-use crate::job::scan;
-use crate::meter::{Meter, Offsets, peak_mb};
+use crate::job::{consumer, scan};
+use crate::meter::{Meter, SLACK, peak_mb, written};
 use crate::options::Side;
 use crate::support::Event;
 
@@ -44,17 +47,32 @@ fn measure(bench: &Bench, contender: &Contender, shape: Shape) {
     let acks = (shape.stride..=shape.depth).step_by(shape.stride).flat_map(each_lane);
     let acks = acks.map(|(lane, upto)| Event::new("dev.tidemark.ack.v1", &lane, json!({"lane": lane, "upto": upto})));
 
-    let (producer, progress) = (job.kafka.producer(), Offsets::read(&job.kafka, &job.app, &job.topic("lanes-input")));
-    for (what, events) in [("wakes", wakes.collect::<Vec<_>>()), ("acks", acks.collect())] {
-        let goal = progress() + events.len() as i64;
+    // No output follows every wake. So the last lanes' wakes are followed by acks that move nothing, and the wakes
+    // are done when those have their watermarks.
+    let idle_ack = |lane: String| Event::new("dev.tidemark.ack.v1", &lane, json!({"lane": lane, "upto": 0}));
+    let markers: Vec<_> = each_lane(0).rev().take(200).map(|(lane, _)| idle_ack(lane)).collect();
+    let (producer, (watermarks, _)) =
+        (job.kafka.producer(), consumer(&job.kafka, &job.topic("watermarks"), Offset::Beginning));
+    let (answered, written) = (Cell::new(0), written(&job.kafka, &job.topic("watermarks")));
+    let marked = move || {
+        answered.update(|count| count + iter::from_fn(|| watermarks.poll(Duration::ZERO)).flatten().count() as i64);
+        answered.get() * (SLACK + 1)
+    };
+    let acks: Vec<_> = acks.collect();
+    let all_acks = (markers.len() + acks.len()) as i64;
+    let phases: [(_, Vec<_>, _, Box<dyn Fn() -> i64>, _); 2] = [
+        ("wakes", wakes.collect(), markers.len() as i64 * (SLACK + 1), Box::new(marked), &markers[..]),
+        ("acks", acks, all_acks, Box::new(written), &[]),
+    ];
+    for (what, events, goal, progress, markers) in phases {
         // Held still, so that it meets a backlog and does not share the machine with the sender.
         instance.freeze();
-        events.iter().for_each(|event| producer.send(&job.topic("live"), event));
+        events.iter().chain(markers).for_each(|event| producer.send(&job.topic("live"), event));
         producer.flush();
         let meter = Meter::start(bench, &job, instance.pid(), Side::Tidemark);
         instance.thaw();
         let cost = meter.until(goal, &progress, |stalled| {
-            assert!(!stalled, "the {what} were not all processed");
+            assert!(!stalled, "{} of {goal} were processed: {:?}", progress(), instance.tasks());
             true
         });
         let count = events.len() as f64;
@@ -67,6 +85,9 @@ fn measure(bench: &Bench, contender: &Contender, shape: Shape) {
     let mut marks = HashMap::<Vec<u8>, usize>::new();
     scan(&job.kafka, &job.topic("watermarks"), |message| {
         let watermark: Value = serde_json::from_slice(message.payload().unwrap()).unwrap();
+        if watermark["requested"] == 0 {
+            return;
+        }
         let mark = marks.entry(message.key().unwrap().into()).or_default();
         *mark += shape.stride;
         assert_eq!(watermark["consumed_seq"], *mark, "an ack was lost, repeated or clamped: {watermark}");

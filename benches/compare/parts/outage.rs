@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use crate::bench::{Bench, PARTITIONS, broker};
 use crate::contender::{Contender, Job, settled};
 use crate::job::{GROUP_SIZE, Workload};
-use crate::meter::{Offsets, peak_mb};
+use crate::meter::{peak_mb, written};
 use crate::options::Side;
 use crate::support::{PATIENCE, Proxy, wait_for};
 
@@ -41,7 +41,7 @@ fn measure(bench: &Bench, name: &'static str, job: Job, link: &Proxy) {
     let instance = Contender::tidemark(name, "").start_tidemark(bench, &job);
     instance.wait_until("every task runs", || settled(&instance).filter(|&tasks| tasks > 0));
     let (producer, topic) = (job.kafka.producer(), job.topic("live"));
-    let written = Offsets::written(&job.kafka, &job.topic("ledger"));
+    let written = written(&job.kafka, &job.topic("ledger"));
     let weigh_after = |seconds, measure| {
         sleep(Duration::from_secs_f64(seconds));
         bench.record(name, measure, peak_mb(instance.pid()));
@@ -65,7 +65,7 @@ fn measure(bench: &Bench, name: &'static str, job: Job, link: &Proxy) {
         let (before, mended) = (written(), Instant::now());
         link.mend();
         // More than an aborted transaction could account for.
-        wait_for("work to resume", || written() > before + RATE as i64);
+        wait_for("work to resume", || written() >= (before + RATE as i64).min(workload.records() as i64));
         bench.record(name, "resume_seconds", mended.elapsed().as_secs_f64());
     });
     wait_for("the backlog to be worked off", || written() >= workload.records() as i64);
