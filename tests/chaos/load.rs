@@ -27,6 +27,8 @@ pub struct Load {
 pub struct Dials {
     /// Records a second.
     pub rate: AtomicU64,
+    /// Past this many records the load thins to a tenth, so that a long fault does not use it all up.
+    pub quota: AtomicUsize,
     pub sent: AtomicUsize,
     /// The entries that the digests show as consumed, in all lanes.
     pub consumed: AtomicUsize,
@@ -71,8 +73,9 @@ impl Load {
                     return;
                 }
                 sleep(Duration::from_millis(10));
-                credit += std::mem::replace(&mut topped_up, Instant::now()).elapsed().as_secs_f64()
-                    * dials.rate.load(Relaxed) as f64;
+                let share = if dials.sent.load(Relaxed) < dials.quota.load(Relaxed) { 1.0 } else { 0.1 };
+                let passed = std::mem::replace(&mut topped_up, Instant::now()).elapsed().as_secs_f64();
+                credit += passed * share * dials.rate.load(Relaxed) as f64;
             }
             producer.send("responses", &event);
             let wake = if count.is_multiple_of(WAKE_EVERY - 1) { wakes.next() } else { None };

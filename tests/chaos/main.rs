@@ -98,6 +98,8 @@ fn inflict(rig: &Rig, options: &Options, load: &Load, dials: &Dials, tell: &(imp
         let seconds_a_fault = (start.elapsed().as_secs_f64() + 12.0) / (done + 4) as f64;
         let unsent = load.records() as f64 * (1.0 - KEPT_BACK) - dials.sent.load(Relaxed) as f64;
         dials.rate.store((unsent / (seconds_a_fault * (options.faults - done) as f64)) as u64, Relaxed);
+        let share = (2.0 * burst.len() as f64 / (options.faults - done + burst.len()) as f64).min(1.0);
+        dials.quota.store(dials.sent.load(Relaxed) + (unsent * share) as usize, Relaxed);
         sleep(Duration::from_secs(1));
 
         thread::scope(|scope| {
