@@ -15,6 +15,8 @@ use crate::meter::{Meter, SLACK, peak_mb, written};
 use crate::options::Side;
 use crate::support::Event;
 
+type Progress = Box<dyn Fn() -> i64>;
+
 struct Shape {
     lanes: usize,
     depth: usize,
@@ -60,7 +62,7 @@ fn measure(bench: &Bench, contender: &Contender, shape: Shape) {
     };
     let acks: Vec<_> = acks.collect();
     let all_acks = (markers.len() + acks.len()) as i64;
-    let phases: [(_, Vec<_>, _, Box<dyn Fn() -> i64>, _); 2] = [
+    let phases: [(_, Vec<_>, _, Progress, _); 2] = [
         ("wakes", wakes.collect(), markers.len() as i64 * (SLACK + 1), Box::new(marked), &markers[..]),
         ("acks", acks, all_acks, Box::new(written), &[]),
     ];
