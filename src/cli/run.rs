@@ -40,7 +40,7 @@ pub(super) struct Args {
     #[arg(long, env = "TIDEMARK_GRACE", default_value = "10s", value_name = "PERIOD")]
     grace: Period,
     /// The state that each stateful task caches, in MiB
-    #[arg(long, env = "TIDEMARK_CACHE_MB", default_value_t = 2, value_name = "N")]
+    #[arg(long, env = "TIDEMARK_CACHE_MB", default_value_t = 1, value_name = "N")]
     cache_mb: u16,
     /// A file that holds the bearer token for all routes but the probes; or set TIDEMARK_TOKEN
     #[arg(long, env = "TIDEMARK_TOKEN_FILE", value_name = "FILE")]

@@ -49,8 +49,8 @@ const READER: &Pairs = &[
     ("enable.partition.eof", "true"),
     ("queued.min.messages", "1000"),
     ("queued.max.messages.kbytes", "512"),
-    ("max.partition.fetch.bytes", "524288"),
-    ("fetch.max.bytes", "8388608"),
+    ("max.partition.fetch.bytes", "262144"),
+    ("fetch.max.bytes", "3145728"),
     // A partition that is opened or resumed waits for the fetch under way.
     ("fetch.wait.max.ms", "50"),
     ("fetch.queue.backoff.ms", "5"),

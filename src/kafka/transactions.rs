@@ -124,8 +124,9 @@ fn write(
 ) -> Result<Vec<i64>, Error> {
     let mut offsets = TopicPartitionList::new();
     for (tag, share) in (1..).zip(shares) {
-        for (one, tag) in share.records.iter().map(|one| (one, 0)).chain([(&share.checkpoint, tag)]) {
-            sender.send_tagged(&one.topic, one.partition, &one.record, tag)?;
+        let records = share.records.iter();
+        for (after, one) in (0..records.len()).rev().zip(records) {
+            sender.send_tagged(one.topic, one.partition, &one.record, if after == 0 { tag } else { 0 })?;
         }
         let mut entry = offsets.add_partition(&share.task.topic, share.task.partition);
         entry.set_offset(Offset::Offset(share.offset))?;

@@ -6,8 +6,8 @@ use super::outbox::Outbox;
 use super::task::{Stop, TICK, show_lag};
 use super::{Env, Fault, Reader, TaskId, next_chunk};
 
-/// The most records whose signatures are checked together.
-const CHUNK: usize = 512;
+/// The most records whose signatures are checked together. With many more, they outgrow the processor's cache.
+const CHUNK: usize = 192;
 
 /// With more records than this still to fetch, a batch waits for them rather than commit early.
 const BACKLOG: i64 = 2_000;

@@ -11,6 +11,7 @@ mod ingest;
 mod keeper;
 mod mirror;
 mod outbox;
+mod packed;
 mod ports;
 mod restore;
 #[cfg(test)]
@@ -26,6 +27,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub(crate) use coordinator::{Assigned, Coordinator, Drain, Revoked};
 pub(crate) use env::{Changelog, Env, Ground, Tuning, World};
+pub(crate) use packed::Packed;
 pub(crate) use ports::*;
 pub(crate) use status::{Board, Flagged, InstanceStatus, Lack, Progress, TaskState, TaskStatus};
 pub(crate) use watch::{BatchReport, Outcome, Watch};

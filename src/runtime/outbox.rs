@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::changelog::{self, Checkpoint};
 use super::committer::{Batch, Committer, Lease, Take};
-use super::{Env, Epoch, Fault, Outgoing, Share, TaskId};
+use super::{Env, Epoch, Fault, Packed, Share, TaskId};
 use crate::engine::Out;
 use crate::event::Record;
 use crate::state::Change;
@@ -31,6 +31,8 @@ pub(super) struct Outbox {
     home: TaskId,
     epoch: Option<Epoch>,
     pub out: Out,
+    /// What has been taken from `out` so far.
+    records: Packed,
     /// The next offset to process.
     position: i64,
     /// When the open batch began, and whether it holds more than a position.
@@ -54,6 +56,7 @@ impl Outbox {
             home: env.home(task),
             epoch: None,
             out: Out::default(),
+            records: Packed::default(),
             position: 0,
             opened: None,
             last_sealed: Instant::now(),
@@ -65,7 +68,7 @@ impl Outbox {
     /// Commits a claim that carries the task's offset. The claim's own offset is the new epoch.
     pub async fn claim(&mut self, offset: i64, last_epoch: Option<Epoch>) -> Result<Epoch, Fault> {
         self.position = offset;
-        self.submit(Vec::new(), Checkpoint { offset, epoch: last_epoch, claim: true });
+        self.submit(Checkpoint { offset, epoch: last_epoch, claim: true });
         let epoch = Epoch(self.landed().await?);
         self.epoch = Some(epoch);
         Ok(epoch)
@@ -83,6 +86,7 @@ impl Outbox {
             *has_work |= worked;
         }
         self.position = position;
+        self.pack();
     }
 
     /// True if the open batch takes no more, given the bytes of its changes of state.
@@ -107,20 +111,13 @@ impl Outbox {
 
     /// Hands the open batch to the committer, with its changes of state.
     pub fn seal(&mut self, changes: &[Change]) {
-        let (written, parcels) = (std::mem::take(&mut self.out.written), std::mem::take(&mut self.out.parcels));
-        let mut records = Vec::with_capacity(written.len() + parcels.len() + changes.len());
-        records.extend(written.into_iter().map(|one| Outgoing {
-            topic: one.topic,
-            partition: None,
-            record: one.record,
-        }));
-        records.extend(parcels.into_iter().map(|parcel| Outgoing {
-            topic: self.env.input_topics[parcel.processor].clone(),
-            partition: Some(parcel.partition),
-            record: Record { value: Some(parcel.bytes.into()), ..Record::default() },
-        }));
-        records.extend(changes.iter().map(|change| self.homeward(changelog::record(change))));
-        self.submit(records, Checkpoint { offset: self.position, epoch: self.epoch, claim: false });
+        self.pack();
+        for parcel in self.out.parcels.drain(..) {
+            let record = Record { value: Some(parcel.bytes.into()), ..Record::default() };
+            self.records.push(&self.env.input_topics[parcel.processor], Some(parcel.partition), &record);
+        }
+        changes.iter().for_each(|change| self.send_home(&changelog::record(change)));
+        self.submit(Checkpoint { offset: self.position, epoch: self.epoch, claim: false });
     }
 
     /// Waits for the sealed batch to commit, and gives its checkpoint's offset. It waits for ever if there is none.
@@ -132,16 +129,20 @@ impl Outbox {
         Ok(checkpoint)
     }
 
-    fn homeward(&self, record: Record<'static>) -> Outgoing {
-        Outgoing { topic: self.home.topic.clone(), partition: Some(self.home.partition), record }
+    fn pack(&mut self) {
+        self.out.written.drain(..).for_each(|one| self.records.push(&one.topic, None, &one.record));
     }
 
-    fn submit(&mut self, records: Vec<Outgoing>, checkpoint: Checkpoint) {
+    fn send_home(&mut self, record: &Record) {
+        self.records.push(&self.home.topic, Some(self.home.partition), record);
+    }
+
+    fn submit(&mut self, checkpoint: Checkpoint) {
         assert!(self.flight.is_none() && self.out.recalls.is_empty(), "a batch is sealed whole, and in turn");
+        self.send_home(&checkpoint.record(&self.task));
         let share = Share {
             task: self.task.clone(),
-            records,
-            checkpoint: self.homeward(checkpoint.record(&self.task)),
+            records: std::mem::take(&mut self.records),
             offset: checkpoint.offset,
             metadata: checkpoint.metadata(),
         };

@@ -9,7 +9,7 @@ use std::task::{Context, Poll};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use super::TaskId;
+use super::{Packed, TaskId};
 use crate::engine::Plan;
 use crate::event::{Record, Time};
 use crate::state::{Change, Found, Want};
@@ -68,22 +68,12 @@ pub(crate) enum Edge {
     Stable,
 }
 
-/// A record to produce.
-#[derive(Clone, Debug)]
-pub(crate) struct Outgoing {
-    pub topic: Arc<str>,
-    /// Chosen by the key if unset.
-    pub partition: Option<i32>,
-    pub record: Record<'static>,
-}
-
 /// One task's share of a transaction. It always has an offset, since the broker fences nothing else.
 #[derive(Debug)]
 pub(crate) struct Share {
     pub task: TaskId,
-    pub records: Vec<Outgoing>,
-    /// Produced after `records`. Its offset is reported.
-    pub checkpoint: Outgoing,
+    /// The last is the checkpoint, whose offset is reported.
+    pub records: Packed,
     pub offset: i64,
     pub metadata: String,
 }

@@ -4,8 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::FutureExt;
-use futures_util::future::LocalBoxFuture;
+use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use super::keeper::Keeper;
@@ -44,7 +43,8 @@ pub(super) struct Stateful {
     sealed: Vec<Change>,
     /// The changes of committed batches, each with the changelog position after it.
     unapplied: VecDeque<(Vec<Change>, i64)>,
-    applying: Option<LocalBoxFuture<'static, Result<Mirror, Fault>>>,
+    /// It runs on its own, since a read may wait for the connection that it is making.
+    applying: Option<JoinHandle<Result<Mirror, Fault>>>,
 }
 
 impl Stateful {
@@ -201,9 +201,9 @@ impl Stateful {
         }
     }
 
-    fn apply(&self, changes: Vec<Change>, position: i64) -> LocalBoxFuture<'static, Result<Mirror, Fault>> {
+    fn apply(&self, changes: Vec<Change>, position: i64) -> JoinHandle<Result<Mirror, Fault>> {
         let (mut mirror, to) = (self.keeper.mirror.clone(), Advance { position, fresh: self.env.now(), dirty: false });
-        async move { mirror.apply(&changes, to).await.map(|()| mirror) }.boxed_local()
+        actix::spawn(async move { mirror.apply(&changes, to).await.map(|()| mirror) })
     }
 
     /// Shows the task's status. An idle task also looks whether Redis still has its shard, which look-ups rely on.
@@ -231,10 +231,10 @@ fn open<'a>(task: &'a TaskId, offset: i64, record: &'a Record) -> Result<Option<
     Ok(Some(envelopes.into_iter().map(|envelope| Step::Fact(envelope, task.origin(offset))).collect()))
 }
 
-/// Waits for the future in a slot and empties it, or for ever if there is none.
-async fn finished<T>(slot: &mut Option<LocalBoxFuture<'static, T>>) -> T {
-    let Some(future) = slot else { return std::future::pending().await };
-    let output = future.await;
+/// Waits for the write in a slot and empties it, or for ever if there is none.
+async fn finished(slot: &mut Option<JoinHandle<Result<Mirror, Fault>>>) -> Result<Mirror, Fault> {
+    let Some(write) = slot else { return std::future::pending().await };
+    let written = write.await;
     *slot = None;
-    output
+    written.unwrap_or_else(|why| Err(Fault::State(format!("a write to Redis ended early: {why}"))))
 }

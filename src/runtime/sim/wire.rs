@@ -11,8 +11,9 @@ use super::broker::Fate;
 use super::group::Proof;
 use super::link::{Link, Model, Server};
 use crate::event::Record;
+use crate::runtime::packed::Outgoing;
 use crate::runtime::{
-    Chunk, Committed, Edge, Fault, Log, Membership, Outgoing, Producer, Reader, Share, TaskId, Uncommitted, lock,
+    Chunk, Committed, Edge, Fault, Log, Membership, Producer, Reader, Share, TaskId, Uncommitted, lock,
 };
 
 pub struct Wire {
@@ -155,13 +156,11 @@ impl Producer for Writer {
         let proof: &Proof = membership.proof.downcast_ref().unwrap();
         let produce = |model: &mut Model| {
             let number = model.broker.begin(&self.id);
-            let mut append = |one: &Outgoing| {
+            let mut append = |one: Outgoing| {
                 let to = TaskId { topic: one.topic.clone(), partition: one.partition.unwrap_or(0) };
-                model.broker.append(&to, Some(one.record.clone()), Some(number))
+                model.broker.append(&to, Some(one.record.to_static()), Some(number))
             };
-            let write = |share: &Arc<Share>| {
-                share.records.iter().chain([&share.checkpoint]).map(&mut append).fold(0, |_, last| last)
-            };
+            let write = |share: &Arc<Share>| share.records.iter().map(&mut append).fold(0, |_, last| last);
             (number, shares.iter().map(write).collect::<Vec<_>>())
         };
         let (number, checkpoints) = self.request(produce).await?;

@@ -7,17 +7,18 @@
   <version>1</version>
   <packaging>pom</packaging>
 
+  <!-- Not 4.4.0, which drops transaction markers for a partition that has no leader (KAFKA-20734). -->
   <dependencies>
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka_2.13</artifactId>
-      <version>4.4.0</version>
+      <version>4.1.2</version>
     </dependency>
     <!-- kafka-acls and the other command-line tools. -->
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka-tools</artifactId>
-      <version>4.4.0</version>
+      <version>4.1.2</version>
     </dependency>
     <dependency>
       <groupId>org.apache.logging.log4j</groupId>
