@@ -52,7 +52,7 @@ const READER: &Pairs = &[
     ("max.partition.fetch.bytes", "262144"),
     ("fetch.max.bytes", "3145728"),
     // A partition that is opened or resumed waits for the fetch under way.
-    ("fetch.wait.max.ms", "50"),
+    ("fetch.wait.max.ms", "25"),
     ("fetch.queue.backoff.ms", "5"),
     ("fetch.error.backoff.ms", "100"),
 ];

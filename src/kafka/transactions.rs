@@ -1,7 +1,7 @@
 //! Commits shares in one Kafka transaction, and says exactly how much is known when that fails.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -10,17 +10,22 @@ use rdkafka::consumer::ConsumerGroupMetadata;
 use rdkafka::producer::Producer as _;
 use rdkafka::types::RDKafkaErrorCode;
 use rdkafka::{Offset, TopicPartitionList};
+use tokio::sync::oneshot;
 
 use super::sender::Sender;
 use super::{Error, Settings, ffi};
-use crate::runtime::{Membership, Producer, Share, Uncommitted, lock};
+use crate::runtime::{Membership, Producer, Share, Uncommitted};
 
 /// How often a transaction that has not ended is looked at.
 const WATCH_EVERY: Duration = Duration::from_millis(100);
 
+/// Work for the producer's thread.
+type Job = Box<dyn FnOnce(&mut Sender) + Send>;
+
+/// The producer lives on a thread of its own, which closes it once this is dropped, however long that takes.
+/// One thread also means one heap for librdkafka's copies of the records, where a pool would grow one a thread.
 pub(super) struct Transactions {
-    /// `None` only while this is dropped.
-    sender: Option<Arc<Mutex<Sender>>>,
+    jobs: mpsc::Sender<Job>,
     lost_all: Arc<AtomicBool>,
     timeout: Duration,
 }
@@ -34,12 +39,14 @@ impl Transactions {
         // Starting over from the bootstrap servers would leave `send_offsets_to_transaction` waiting for ever, on a
         // broker handle that is gone. A producer that loses every broker is replaced instead.
         config.set("metadata.recovery.strategy", "none");
-        let sender = Sender::new(&config, settings)?;
+        let mut sender = Sender::new(&config, settings)?;
         sender.producer.init_transactions(timeout)?;
         // It has looked up no group coordinator yet, so what it lost before now has done no harm.
         let lost_all = sender.producer.context().hooks.lost_all.clone();
         lost_all.store(false, Ordering::Relaxed);
-        Ok(Self { sender: Some(Arc::new(Mutex::new(sender))), lost_all, timeout })
+        let (jobs, queued) = mpsc::channel::<Job>();
+        super::spawn("kafka-commit", move || queued.into_iter().for_each(|job| job(&mut sender)))?;
+        Ok(Self { jobs, lost_all, timeout })
     }
 }
 
@@ -50,15 +57,15 @@ impl Producer for Transactions {
     }
 
     async fn commit(&self, shares: &[Arc<Share>], membership: &Membership) -> Result<Vec<i64>, Uncommitted> {
-        let sender = self.sender.clone().expect("it is not being dropped");
         let (shares, proof, timeout) = (shares.to_vec(), membership.proof.clone(), self.timeout);
         // Whoever sets this first decides: the thread that it will ask to commit, or this task that it never may.
         let decided = Arc::new(AtomicBool::new(false));
         let to_decide = decided.clone();
-        let mut transaction = tokio::task::spawn_blocking(move || {
+        let (done, mut transaction) = oneshot::channel();
+        let _ = self.jobs.send(Box::new(move |sender| {
             let group = proof.downcast_ref().expect("only this module's member makes a membership for this producer");
-            commit(&mut lock(&sender), &shares, group, timeout, &to_decide)
-        });
+            let _ = done.send(commit(sender, &shares, group, timeout, &to_decide));
+        }));
         let began = Instant::now();
         loop {
             if let Ok(ended) = tokio::time::timeout(WATCH_EVERY, &mut transaction).await {
@@ -70,14 +77,6 @@ impl Producer for Transactions {
                 return Err(Uncommitted::Unknown("Kafka stopped answering".into()));
             }
         }
-    }
-}
-
-/// Closing a producer waits for its threads, which may be waiting for a broker.
-impl Drop for Transactions {
-    fn drop(&mut self) {
-        let sender = self.sender.take();
-        let _ = super::spawn("kafka-close", move || drop(sender));
     }
 }
 
