@@ -90,7 +90,7 @@ pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
         max_tasks: args.max_tasks.unwrap_or(u64::MAX),
         commit_interval: duration(args.commit_interval),
         cache_bytes: usize::from(args.cache_mb) << 20,
-        batch_bytes: 512 << 10,
+        batch_bytes: 256 << 10,
         script_changes: 4_000,
         // The broker looks for timed-out transactions every 10 s by default.
         revocation_patience: kafka.transaction_timeout() * 2 + Duration::from_secs(10),

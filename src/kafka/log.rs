@@ -97,7 +97,8 @@ impl Log for KafkaLog {
                 Some(own) => own,
                 none => none.insert(Tools::new(tools.settings.clone())?),
             };
-            let start = tools.client.offsets(std::slice::from_ref(&id), Edge::Start)?[0];
+            // A topic that is gone has no record at any offset.
+            let start = tools.offsets(&id.topic, Edge::Start)?.get(id.partition as usize).copied().unwrap_or(i64::MAX);
             let mut found = BTreeMap::new();
             for run in
                 offsets[offsets.partition_point(|offset| *offset < start)..].chunk_by(|a, b| b - a < RECALL_STRIDE)

@@ -47,10 +47,10 @@ const READER: &Pairs = &[
     ("auto.commit.enable", "false"),
     ("enable.auto.offset.store", "false"),
     ("enable.partition.eof", "true"),
-    ("queued.min.messages", "1000"),
-    ("queued.max.messages.kbytes", "512"),
+    ("queued.min.messages", "500"),
+    ("queued.max.messages.kbytes", "256"),
     ("max.partition.fetch.bytes", "262144"),
-    ("fetch.max.bytes", "3145728"),
+    ("fetch.max.bytes", "2097152"),
     // A partition that is opened or resumed waits for the fetch under way.
     ("fetch.wait.max.ms", "25"),
     ("fetch.queue.backoff.ms", "5"),
