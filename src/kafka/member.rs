@@ -3,19 +3,21 @@
 //! This client only learns which partitions are its own. It gives librdkafka none to fetch, so no restore
 //! or slow task can hold the loop up, and a task reads from exactly the offset that admission saw.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use rdkafka::TopicPartitionList;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::topic_partition_list::TopicPartitionListElem;
 use rdkafka::types::RDKafkaRespErr;
 use tokio::sync::oneshot;
 
 use super::client::Hooks;
 use super::sender::hooked;
 use super::{Error, Tools, ffi};
-use crate::runtime::{Board, Lack, Membership, TaskId};
+use crate::runtime::{Board, Lack, Membership, TaskId, lock};
 
 /// Hears of rebalances, on the poll loop's thread. The rebalance waits for each call.
 pub(crate) trait Rebalances: Send + Sync + 'static {
@@ -23,25 +25,44 @@ pub(crate) trait Rebalances: Send + Sync + 'static {
     fn revoked(&self, tasks: Vec<TaskId>);
 }
 
+/// How long past a rebalance's own time-out a client may go without an assignment.
+const JOIN_MARGIN: Duration = Duration::from_secs(10);
+
+/// What one client has been told.
+#[derive(Default)]
+struct Standing {
+    owned: BTreeSet<TaskId>,
+    /// Since when it has waited for an assignment.
+    waiting: Option<Instant>,
+    /// It was given up, so nothing that it hears counts.
+    retired: bool,
+}
+
 struct Callbacks {
     hooks: Hooks,
-    rebalances: Box<dyn Rebalances>,
+    rebalances: Arc<dyn Rebalances>,
+    standing: Mutex<Standing>,
 }
 
 hooked!(Callbacks);
 
 impl ConsumerContext for Callbacks {
     fn rebalance(&self, consumer: &BaseConsumer<Self>, kind: RDKafkaRespErr, list: &mut TopicPartitionList) {
-        let tasks = list
-            .elements()
-            .iter()
-            .map(|one| TaskId { topic: one.topic().into(), partition: one.partition() })
-            .collect();
+        let task = |one: &TopicPartitionListElem| TaskId { topic: one.topic().into(), partition: one.partition() };
+        let (tasks, mut standing) = (list.elements().iter().map(task).collect::<Vec<_>>(), lock(&self.standing));
         let heard = if kind == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
-            self.rebalances.assigned(tasks, membership(consumer));
+            if !standing.retired {
+                standing.owned.extend(tasks.clone());
+                standing.waiting = None;
+                self.rebalances.assigned(tasks, membership(consumer));
+            }
             consumer.incremental_assign(&TopicPartitionList::new())
         } else {
-            self.rebalances.revoked(tasks);
+            if !standing.retired {
+                standing.owned.retain(|task| !tasks.contains(task));
+                standing.waiting = Some(Instant::now());
+                self.rebalances.revoked(tasks);
+            }
             consumer.incremental_unassign(&TopicPartitionList::new())
         };
         if let Err(why) = heard {
@@ -83,9 +104,17 @@ impl Member {
         board: Arc<Board>,
         rebalances: impl Rebalances,
     ) -> Result<Self, Error> {
-        let callbacks = Callbacks { hooks: Hooks::new(&tools.settings), rebalances: Box::new(rebalances) };
-        let consumer: BaseConsumer<Callbacks> = tools.settings.member(group).create_with_context(callbacks)?;
-        consumer.subscribe(&topics.iter().map(String::as_str).collect::<Vec<_>>())?;
+        let (settings, topics) = (tools.settings.clone(), topics.to_vec());
+        let (config, rebalances) = (settings.member(group), Arc::new(rebalances));
+        let patience = settings.rebalance_timeout() + JOIN_MARGIN;
+        let connect = move || -> Result<BaseConsumer<Callbacks>, Error> {
+            let standing = Mutex::new(Standing { waiting: Some(Instant::now()), ..Standing::default() });
+            let callbacks = Callbacks { hooks: Hooks::new(&settings), rebalances: rebalances.clone(), standing };
+            let consumer: BaseConsumer<Callbacks> = config.create_with_context(callbacks)?;
+            consumer.subscribe(&topics.iter().map(String::as_str).collect::<Vec<_>>())?;
+            Ok(consumer)
+        };
+        let mut consumer = connect()?;
         let (leaving, (gone, left)) = (Arc::new(AtomicBool::new(false)), oneshot::channel());
         let asked = leaving.clone();
         let poll = move || {
@@ -93,6 +122,15 @@ impl Member {
                 board.polled();
                 if let Some(Err(why)) = consumer.poll(Duration::from_millis(100)) {
                     note(&board, &why.into());
+                }
+                let overdue =
+                    lock(&consumer.context().standing).waiting.is_some_and(|since| since.elapsed() > patience);
+                if overdue
+                    && !board.lacks(&Lack::Kafka)
+                    && let Ok(fresh) = connect()
+                {
+                    tracing::warn!("the consumer group gave no assignment in {} s; joining anew", patience.as_secs());
+                    retire(std::mem::replace(&mut consumer, fresh));
                 }
             }
             // Closing revokes every task and tells the group, so that the others need not wait for a time-out.
@@ -113,6 +151,14 @@ impl Member {
         self.leaving.store(true, Ordering::Relaxed);
         let _ = self.left.await;
     }
+}
+
+/// Gives up a client and its tasks. Closing it may take long, so that is left to another thread.
+fn retire(consumer: BaseConsumer<Callbacks>) {
+    let Callbacks { rebalances, standing, .. } = &**consumer.context();
+    let old = std::mem::replace(&mut *lock(standing), Standing { retired: true, ..Standing::default() });
+    rebalances.revoked(old.owned.into_iter().collect());
+    let _ = super::spawn("kafka-close", move || drop(consumer));
 }
 
 /// Shows an error that keeps this instance out of the group. Those about servers and topics are shown elsewhere.

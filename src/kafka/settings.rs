@@ -64,7 +64,6 @@ const MEMBER: &Pairs = &[
     // Members learn of a rebalance by their heartbeat, which is only as frequent as some timer is.
     ("heartbeat.interval.ms", "200"),
     ("statistics.interval.ms", "200"),
-    ("max.poll.interval.ms", "60000"),
     ("topic.metadata.refresh.interval.ms", "2000"),
 ];
 
@@ -108,8 +107,17 @@ impl Settings {
     }
 
     pub fn transaction_timeout(&self) -> Duration {
-        let millis = self.own.get("transaction.timeout.ms").and_then(|millis| millis.parse().ok());
-        Duration::from_millis(millis.unwrap_or(10_000))
+        self.period("transaction.timeout.ms").unwrap_or(Duration::from_secs(10))
+    }
+
+    /// How long a rebalance waits for a member. Nothing holds the poll loop up for long, so it can be short.
+    pub(super) fn rebalance_timeout(&self) -> Duration {
+        let session = self.period("session.timeout.ms").unwrap_or_default();
+        self.period("max.poll.interval.ms").unwrap_or(session.max(Duration::from_secs(15)))
+    }
+
+    fn period(&self, key: &str) -> Option<Duration> {
+        self.own.get(key)?.parse().ok().map(Duration::from_millis)
     }
 
     pub(super) fn reader(&self) -> ClientConfig {
@@ -118,7 +126,7 @@ impl Settings {
 
     pub(super) fn member(&self, group: &str) -> ClientConfig {
         let mut config = self.config(MEMBER);
-        config.set("group.id", group);
+        config.set("group.id", group).set("max.poll.interval.ms", self.rebalance_timeout().as_millis().to_string());
         config
     }
 
