@@ -33,7 +33,8 @@ pub struct Transaction {
 pub struct Slot {
     record: Option<Record<'static>>,
     transaction: Option<usize>,
-    written: Instant,
+    /// When compaction first passed over it.
+    cleaned: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -54,7 +55,7 @@ pub struct Broker {
 impl Broker {
     pub fn append(&mut self, to: &TaskId, record: Option<Record<'static>>, transaction: Option<usize>) -> i64 {
         let log = self.logs.entry(to.clone()).or_default();
-        log.push(Slot { record, transaction, written: Instant::now() });
+        log.push(Slot { record, transaction, cleaned: None });
         match transaction.map(|number| &mut self.transactions[number].partitions) {
             Some(partitions) if partitions.contains(to) => {}
             Some(partitions) => partitions.push(to.clone()),
@@ -154,13 +155,16 @@ impl Broker {
     }
 
     /// Keeps only each key's last record below the stable offset, and drops tombstones that are old enough.
+    /// As in Kafka, a tombstone's age counts from the pass that removed what it deletes.
     pub fn compact(&mut self, of: &TaskId, tombstones_last: Duration) {
         let mut later = Vec::new();
         for offset in (0..self.offset(of, Edge::Stable)).rev() {
             let Some(record) = self.read(of, offset) else { continue };
             let (key, tombstone) = (record.key.clone(), record.value.is_none());
             let slot = &mut self.logs.get_mut(of).unwrap()[offset as usize];
-            if later.contains(&key) || (tombstone && slot.written.elapsed() > tombstones_last) {
+            if later.contains(&key)
+                || (tombstone && slot.cleaned.get_or_insert_with(Instant::now).elapsed() > tombstones_last)
+            {
                 slot.record = None;
             }
             later.push(key);

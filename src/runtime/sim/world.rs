@@ -22,7 +22,7 @@ use crate::runtime::{
 use crate::topology::{self, Registry};
 
 const ROUNDS: u64 = 40;
-const TOMBSTONES_LAST: Duration = Duration::from_secs(16);
+const TOMBSTONES_LAST: Duration = Duration::from_secs(14);
 const CALM_PATIENCE: u32 = 90;
 
 /// What a run did and found.
@@ -144,7 +144,7 @@ impl Run {
         let (which, shared) = (self.random.usize(..self.instances.len()), self.model.clone());
         let (link, mut model) = (self.instances[which].link.clone(), lock(&shared));
         let until = Some(Instant::now() + Duration::from_millis(self.random.u64(100..6_000)));
-        let what = match self.random.u8(..14) {
+        let what = match self.random.u8(..18) {
             0 => {
                 self.instances.remove(which);
                 lock(&link.health).dead = true;
