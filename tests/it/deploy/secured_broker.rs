@@ -64,7 +64,7 @@ pub static BROKER: LazyLock<SecuredBroker> = LazyLock::new(|| {
     let broker = SecuredBroker { kafka: Kafka::start(options), port, _dir: dir };
     for mechanism in ["SCRAM-SHA-256", "SCRAM-SHA-512"] {
         let credential = format!("{mechanism}=[password={PASSWORD}]");
-        broker.admin_tool("ConfigCommand", &["--alter", "--user", USER, "--add-config", &credential]);
+        broker.admin_tool("kafka.admin.ConfigCommand", &["--alter", "--user", USER, "--add-config", &credential]);
     }
     broker
 });
@@ -93,7 +93,7 @@ impl SecuredBroker {
     /// `options` are those of kafka-acls.
     pub fn grant(&self, user: &str, options: &str) {
         let words = format!("--add --allow-principal=User:{user} {options}");
-        self.admin_tool("AclCommand", &words.split(' ').collect::<Vec<_>>());
+        self.admin_tool("org.apache.kafka.tools.AclCommand", &words.split(' ').collect::<Vec<_>>());
     }
 
     /// The lines in which the authorizer has denied something to `user`.
@@ -105,9 +105,7 @@ impl SecuredBroker {
     fn admin_tool(&self, class: &str, args: &[&str]) {
         let mut java = tool("java");
         java.args(["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp"]).arg(tools().join("kafka/libs/*"));
-        java.arg(format!("org.apache.kafka.tools.{class}"))
-            .args(["--bootstrap-server", &self.kafka.brokers()])
-            .args(args);
+        java.arg(class).args(["--bootstrap-server", &self.kafka.brokers()]).args(args);
         output(java, "").ok();
     }
 }
