@@ -244,8 +244,8 @@ impl Client {
         in_order(partitions, offsets)
     }
 
-    /// A group's offset for each partition.
-    pub fn committed(&self, group: &str, partitions: &[TaskId], stable: bool) -> Result<Vec<Committed>, Error> {
+    /// A group's offset for each partition. Only a client made by `of_group` may ask.
+    pub(super) fn committed(&self, group: &str, partitions: &[TaskId], stable: bool) -> Result<Vec<Committed>, Error> {
         if partitions.is_empty() {
             return Ok(Vec::new());
         }

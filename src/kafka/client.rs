@@ -7,12 +7,12 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use base64::Engine as _;
-use rdkafka::ClientContext;
 use rdkafka::client::OAuthToken;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::KafkaError;
 use rdkafka::types::{RDKafka, RDKafkaErrorCode};
+use rdkafka::{ClientConfig, ClientContext};
 
 use super::{Error, Settings};
 use crate::event::Time;
@@ -97,12 +97,23 @@ pub(crate) struct Client(Arc<Inner>);
 impl Client {
     /// Makes a client. It connects when it is first used.
     pub fn new(settings: &Settings) -> Result<Self, Error> {
-        let consumer = settings.reader().create_with_context(Hooks::new(settings))?;
+        Self::from_config(&settings.reader(), settings)
+    }
+
+    /// A client that can be asked for a group's offsets, and cannot read. It never joins the group.
+    pub(super) fn of_group(settings: &Settings, group: &str) -> Result<Self, Error> {
+        // Without a group of its own, librdkafka follows a null pointer when a broker says "not the coordinator".
+        Self::from_config(settings.reader().set("group.id", group), settings)
+    }
+
+    fn from_config(config: &ClientConfig, settings: &Settings) -> Result<Self, Error> {
+        let consumer = config.create_with_context(Hooks::new(settings))?;
         let inner = Arc::new(Inner { consumer, brokers: settings.brokers.clone(), turns: Mutex::default() });
-        let weak = Arc::downgrade(&inner);
+        // The last reference is this thread's, so no caller waits for the client to close.
+        let served = inner.clone();
         let serve = move || {
-            while let Some(inner) = weak.upgrade() {
-                inner.consumer.poll(Duration::from_millis(250));
+            while Arc::strong_count(&served) > 1 {
+                served.consumer.poll(Duration::from_millis(250));
             }
         };
         super::spawn("kafka-events", serve)?;

@@ -74,11 +74,13 @@ impl Log for KafkaLog {
         self.ask(move |tools| {
             let client = match &mut *lock(&coordinator) {
                 Some(client) if !client.lost_all().load(Ordering::Relaxed) => client.clone(),
-                slot => slot.insert(Client::new(&tools.settings)?).clone(),
+                slot => slot.insert(Client::of_group(&tools.settings, &group)?).clone(),
             };
-            // One broker's leaving the cluster can spoil the cache too.
+            // A broker's leaving, or the coordinator's moving, can spoil the cache too.
             client.committed(&group, &partitions, stable).inspect_err(|error| {
-                client.lost_all().fetch_or(error.code == RDKafkaErrorCode::OperationTimedOut, Ordering::Relaxed);
+                let spoilt =
+                    matches!(error.code, RDKafkaErrorCode::OperationTimedOut | RDKafkaErrorCode::NotCoordinator);
+                client.lost_all().fetch_or(spoilt, Ordering::Relaxed);
             })
         })
         .await
