@@ -9,6 +9,7 @@ mod http;
 #[doc(hidden)]
 pub mod internals;
 mod kafka;
+mod prefetch;
 mod processors;
 mod runtime;
 mod service;

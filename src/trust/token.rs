@@ -1,5 +1,7 @@
 //! The attribute `signature`, a detached JWS, and the message that it signs.
 
+use std::sync::LazyLock;
+
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use sha2::{Digest, Sha256};
@@ -10,6 +12,13 @@ use crate::event::{self, Event};
 
 /// The longest protected header that is read, in its base64url form.
 const MAX_PROTECTED: usize = 16 << 10;
+
+/// `URL_SAFE_NO_PAD`, with the processor's vector instructions where the crate knows them.
+#[cfg(any(target_arch = "x86_64", all(target_arch = "aarch64", target_feature = "neon")))]
+static BASE64: LazyLock<base64::engine::Simd> =
+    LazyLock::new(|| base64::engine::Simd::url_safe(base64::engine::general_purpose::NO_PAD));
+#[cfg(not(any(target_arch = "x86_64", all(target_arch = "aarch64", target_feature = "neon"))))]
+static BASE64: LazyLock<base64::engine::GeneralPurpose> = LazyLock::new(|| URL_SAFE_NO_PAD);
 
 /// `PROTECTED..SIGNATURE`.
 pub(super) struct Token<'a> {
@@ -63,7 +72,7 @@ impl Messages {
         out.push(b'.');
         let start = out.len();
         out.resize(start + (canonical.len() * 4).div_ceil(3), 0);
-        URL_SAFE_NO_PAD.encode_slice(canonical, &mut out[start..]).expect("room was made for the encoding");
+        BASE64.encode_slice(canonical, &mut out[start..]).expect("room was made for the encoding");
         Ok(())
     }
 

@@ -1,7 +1,7 @@
 //! Checks Ed25519 signatures in batches, with the verdicts of `ed25519-zebra`.
 //!
 //! A signature `(R, s)` by key `A` holds if `R = sB - hA`. A few keys sign nearly everything, so the multiples of
-//! `B` and of each busy key are worked out once, which leaves some fifty point additions a signature and no
+//! `B` and of each busy key are worked out once, which leaves 46 point additions a signature and no
 //! doubling. One shared inversion then encodes the whole batch's points. Where the encoding equals `R`, zebra's
 //! equation holds too. Zebra itself decides every other case.
 //!
@@ -15,21 +15,20 @@ use curve25519_dalek::constants::ED25519_BASEPOINT_POINT;
 use curve25519_dalek::edwards::CompressedEdwardsY;
 use curve25519_dalek::{EdwardsPoint, Scalar};
 use ed25519_zebra::{Signature, VerificationKey};
-use sha2::{Digest, Sha512};
+
+use super::curve::{self, Table};
+use super::sha512;
 
 /// A key gets a table after this many good signatures, which cost about as much as building it.
 const BUSY: usize = 64;
 
-/// How many signatures of a large batch show whether it is mostly forged.
-const SAMPLE: usize = 32;
+/// Unoptimised, the tables are forty times as slow as zebra.
+const USES_TABLES: bool = cfg!(any(test, not(debug_assertions)));
 
-/// A scalar is below 2^253, and signed digits may carry one bit further.
-const SCALAR_BITS: usize = 254;
-
-/// 3.9 MB.
+/// 3 MB.
 static BASEPOINT: LazyLock<Table> = LazyLock::new(|| Table::new(ED25519_BASEPOINT_POINT, TIERS[0].width));
 
-/// The tables that a process may hold for keys: 8 of 3.9 MB, then 128 of 130 kB. Further keys go without.
+/// The tables that a process may hold for keys: 8 of 3 MB, then 128 of 110 kB. Further keys go without.
 static TIERS: [Tier; 2] =
     [Tier { width: 11, free: AtomicUsize::new(8) }, Tier { width: 5, free: AtomicUsize::new(128) }];
 
@@ -63,7 +62,8 @@ impl PublicKey {
 
     /// Only good signatures count, so a forger cannot spend the tables on idle keys.
     fn count_good(&self) {
-        if !(self.good.fetch_add(1, Ordering::Relaxed) + 1).is_multiple_of(BUSY) || self.table.get().is_some() {
+        let is_busy = (self.good.fetch_add(1, Ordering::Relaxed) + 1).is_multiple_of(BUSY);
+        if !USES_TABLES || !is_busy || self.table.get().is_some() {
             return;
         }
         let take = |free: usize| free.checked_sub(1);
@@ -92,16 +92,10 @@ pub(crate) struct Check<'a> {
 }
 
 impl<'a> Check<'a> {
-    /// `sB - hA`, if the key has a table and `s` is canonical. `terms` is room to work in.
-    fn expected(&self, terms: &mut Vec<Term<'a>>) -> Option<EdwardsPoint> {
-        let (table, _) = self.key.table.get()?;
-        let halves = self.signature.as_chunks::<32>().0;
-        terms.clear();
-        // These come first, so that their points load while the message is hashed.
-        BASEPOINT.push_terms(&Scalar::from_canonical_bytes(halves[1]).into_option()?, terms);
-        let hash = Sha512::new().chain_update(halves[0]).chain_update(self.key.key).chain_update(self.message);
-        table.push_terms(&Scalar::from_bytes_mod_order_wide(&hash.finalize().into()), terms);
-        Some(sum(terms))
+    /// The key's table and `s`, if there is one and `s` is canonical.
+    fn prepared(&self) -> Option<(&'a Table, Scalar)> {
+        let s = Scalar::from_canonical_bytes(self.signature.as_chunks().0[1]).into_option()?;
+        Some((&self.key.table.get()?.0, s))
     }
 
     fn singly(&self) -> bool {
@@ -115,101 +109,31 @@ impl<'a> Check<'a> {
 
 /// Whether each signature holds.
 pub(crate) fn verify(checks: &[Check]) -> Vec<bool> {
-    let by_tables = |checks: &[Check]| -> Vec<bool> {
-        checks.iter().zip(matches(checks)).map(|(check, matched)| matched || check.singly()).collect()
-    };
-    let (sample, rest) = checks.split_at(if checks.len() > 4 * SAMPLE { SAMPLE } else { checks.len() });
-    let mut holds = by_tables(sample);
-    // A forgery is checked by the tables and then by zebra, so in a flood of them the tables only cost.
-    if holds.iter().filter(|holds| **holds).count() < SAMPLE / 4 {
-        holds.extend(rest.iter().map(Check::singly));
-    } else {
-        holds.extend(by_tables(rest));
-    }
-    holds
+    checks.iter().zip(matches(checks)).map(|(check, matched)| matched || check.singly()).collect()
 }
 
 /// True for each signature whose key has a table and whose `R` is exactly `sB - hA`.
-fn matches(checks: &[Check]) -> Vec<bool> {
-    let mut terms = Vec::new();
-    let (indices, points): (Vec<usize>, Vec<EdwardsPoint>) =
-        checks.iter().enumerate().filter_map(|(index, check)| Some((index, check.expected(&mut terms)?))).unzip();
+fn matches<'a>(checks: &'a [Check]) -> Vec<bool> {
+    let mut ready: Vec<_> = checks.iter().enumerate().filter_map(|(at, check)| Some((at, check.prepared()?))).collect();
+    ready.sort_by_key(|(_, (table, _))| table.width());
+    let parts = |check: &'a Check| [&check.signature[..32], check.key.key.as_ref(), check.message];
+    let hashes = sha512::digests(&ready.iter().map(|(index, _)| parts(&checks[*index])).collect::<Vec<_>>());
+    let pairs: Vec<_> = (ready.iter().zip(&hashes))
+        .map(|((_, (table, s)), hash)| [BASEPOINT.times(s), table.times(&Scalar::from_bytes_mod_order_wide(hash))])
+        .collect();
     let mut matched = vec![false; checks.len()];
-    if !points.is_empty() {
-        for (index, encoded) in indices.into_iter().zip(EdwardsPoint::compress_batch_alloc(&points)) {
-            matched[index] = encoded.0 == checks[index].signature[..32];
-        }
+    for (&(index, _), encoded) in ready.iter().zip(curve::sums(&pairs)) {
+        // Zeros are also what a division by zero would give, so they are never taken on trust.
+        matched[index] = encoded == checks[index].signature[..32] && encoded != [0; 32];
     }
     matched
-}
-
-/// A point of a table, and whether it is to be subtracted.
-type Term<'t> = (&'t EdwardsPoint, bool);
-
-fn sum(terms: &[Term]) -> EdwardsPoint {
-    let Some((&(first, negative), rest)) = terms.split_first() else { return EdwardsPoint::default() };
-    let mut sum = if negative { -first } else { *first };
-    for &(point, negative) in rest {
-        if negative { sum -= point } else { sum += point }
-    }
-    sum
-}
-
-/// For each window of `width` bits, the multiples of a point by 1 to 2^(width-1) at that window's weight.
-struct Table {
-    width: usize,
-    points: Vec<EdwardsPoint>,
-}
-
-impl Table {
-    fn new(point: EdwardsPoint, width: usize) -> Self {
-        let (rows, row_len) = (SCALAR_BITS.div_ceil(width), 1 << (width - 1));
-        let mut points = Vec::with_capacity(rows * row_len);
-        let mut weight = point;
-        for _ in 0..rows {
-            points.extend(std::iter::successors(Some(weight), |last| Some(last + weight)).take(row_len));
-            weight = points[points.len() - 1] + points[points.len() - 1];
-        }
-        Self { width, points }
-    }
-
-    /// Appends the terms whose sum is the point times `scalar`: one for each signed digit that is not 0.
-    fn push_terms<'t>(&'t self, scalar: &Scalar, terms: &mut Vec<Term<'t>>) {
-        // Padded, so that four bytes can be read from any of the scalar's own.
-        let mut bytes = [0; 36];
-        bytes[..32].copy_from_slice(scalar.as_bytes());
-        let (radix, mut carry) = (1 << self.width, 0);
-        for (window, row) in self.points.chunks(radix / 2).enumerate() {
-            let bit = window * self.width;
-            let word = u32::from_le_bytes(std::array::from_fn(|byte| bytes[bit / 8 + byte])) as usize;
-            let digit = (word >> (bit % 8) & (radix - 1)) + carry;
-            let negative = digit > radix / 2;
-            carry = negative.into();
-            if let Some(column) = if negative { radix - digit } else { digit }.checked_sub(1) {
-                prefetch(&row[column]);
-                terms.push((&row[column], negative));
-            }
-        }
-    }
-}
-
-/// Starts loading a point. The tables outgrow the cache, and waiting for them took a third of the time.
-#[inline]
-fn prefetch(point: &EdwardsPoint) {
-    #[cfg(target_arch = "x86_64")]
-    for offset in [0, 64, 128, size_of::<EdwardsPoint>() - 1] {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        // SAFETY: every x86-64 processor has SSE, and a prefetch only hints: it neither reads nor faults.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(point).cast::<i8>().wrapping_add(offset)) };
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = point;
 }
 
 #[cfg(test)]
 mod tests {
     use curve25519_dalek::constants::EIGHT_TORSION;
     use ed25519_zebra::SigningKey;
+    use sha2::{Digest, Sha512};
 
     use super::*;
 
@@ -222,22 +146,6 @@ mod tests {
         let tier = Box::leak(Box::new(Tier { width, free: AtomicUsize::new(0) }));
         assert!(key.table.set((Table::new(key.negated, width), tier)).is_ok());
         key
-    }
-
-    #[test]
-    fn a_table_multiplies_as_the_curve_does() {
-        let mut rng = fastrand::Rng::with_seed(1);
-        let mut scalars = vec![Scalar::ZERO, Scalar::ONE, -Scalar::ONE, Scalar::from(u128::MAX), Scalar::from(1024u32)];
-        scalars.extend((0..100).map(|_| scalar(&mut rng)));
-        let point = EdwardsPoint::mul_base(&scalar(&mut rng)) + EIGHT_TORSION[1];
-        for width in TIERS.iter().map(|tier| tier.width) {
-            let table = Table::new(point, width);
-            for scalar in &scalars {
-                let mut terms = Vec::new();
-                table.push_terms(scalar, &mut terms);
-                assert!(sum(&terms) == point * scalar, "width {width}, {scalar:?}");
-            }
-        }
     }
 
     #[test]
@@ -280,7 +188,7 @@ mod tests {
     fn a_good_signature_holds_in_a_flood_of_forgeries() {
         let signer = SigningKey::from([4; 32]);
         let (key, signature) = (with_table(VerificationKey::from(&signer).into(), 5), signer.sign(b"m").to_bytes());
-        let good: Vec<bool> = (0..5 * SAMPLE).map(|n| n % 50 == 7).collect();
+        let good: Vec<bool> = (0..160).map(|n| n % 50 == 7).collect();
         let checks = good.iter().map(|good| Check { key: &key, signature, message: if *good { b"m" } else { b"n" } });
         assert_eq!(verify(&checks.collect::<Vec<_>>()), good);
     }
