@@ -25,11 +25,11 @@ pub fn run(bench: &Bench) {
         command.current_dir(&dir).args(["replay", "-t", "topology.yaml", "--format", "json", "input.jsonl"]);
         let start = Instant::now();
         let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
-        let (mut ledger, mut peak) = (0, 0.0);
+        let (mut ledger, mut peak, nearly_all) = (0, 0.0, workload.records().saturating_sub(1000).max(1));
         for line in BufReader::new(child.stdout.take().unwrap()).lines() {
             ledger += usize::from(line.unwrap().contains("\"replay-ledger\""));
             // While more than a pipe's worth of output is still to come, the process is sure to be there.
-            if ledger == workload.records().saturating_sub(1000).max(1) {
+            if ledger == nearly_all {
                 peak = peak_mb(child.id());
             }
         }

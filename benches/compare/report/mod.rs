@@ -43,20 +43,22 @@ struct Headline {
     part: &'static str,
     measure: &'static str,
     more_is_better: bool,
+    /// The ratio that tidemark aims for.
+    target: u8,
 }
 
 #[rustfmt::skip]
 const HEADLINES: [Headline; 5] = [
     Headline { key: "signed", title: "Signed terminals, 1% forged", unit: "events a CPU-second",
-        part: "signed", measure: "events_per_cpu_second", more_is_better: true },
+        part: "signed", measure: "events_per_cpu_second", more_is_better: true, target: 5 },
     Headline { key: "unsigned", title: "Unsigned, ten frames a terminal", unit: "events a CPU-second",
-        part: "unsigned", measure: "events_per_cpu_second", more_is_better: true },
+        part: "unsigned", measure: "events_per_cpu_second", more_is_better: true, target: 3 },
     Headline { key: "p99", title: "Input to committed ledger event", unit: "p99, ms",
-        part: "latency", measure: "p99_ms", more_is_better: false },
+        part: "latency", measure: "p99_ms", more_is_better: false, target: 2 },
     Headline { key: "memory", title: "Peak memory, 1,000,000 members", unit: "MB",
-        part: "state", measure: "peak_mb", more_is_better: false },
+        part: "state", measure: "peak_mb", more_is_better: false, target: 2 },
     Headline { key: "takeover", title: "A new instance takes them over", unit: "seconds",
-        part: "state", measure: "takeover_seconds", more_is_better: false },
+        part: "state", measure: "takeover_seconds", more_is_better: false, target: 10 },
 ];
 
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -9,29 +9,41 @@ pub fn tables(report: &Report, parts: &[String]) -> String {
     let mut text = format!("\n{}. Medians, with the least and the most in brackets.\n", report.machine);
     let rows = HEADLINES.iter().filter_map(|headline| {
         let (ours, peer, ratio) = report.compare(headline)?;
-        Some(vec![format!("{} ({})", headline.title, headline.unit), cell(ours), cell(peer), format!("{ratio:.2}×")])
+        let met = if ratio >= headline.target.into() { "met" } else { "missed" };
+        let (title, target) =
+            (format!("{} ({})", headline.title, headline.unit), format!("{}×, {met}", headline.target));
+        Some(vec![title, cell(ours), cell(peer), format!("{ratio:.2}×"), target])
     });
-    text += &table(["workload", "tidemark", "Kafka Streams", "ratio"].map(String::from).into(), rows.collect());
+    text +=
+        &table(["workload", "tidemark", "Kafka Streams", "ratio", "target"].map(String::from).into(), rows.collect());
 
     for (part, figures) in report.parts.iter().filter(|(part, _)| parts.is_empty() || parts.contains(part)) {
         let scale = figures.values().flat_map(|measures| measures.values()).next().map_or(1.0, |figure| figure.scale);
         text += &if scale == 1.0 { format!("\n### {part}\n") } else { format!("\n### {part}, at scale {scale}\n") };
         text += &part_tables(figures);
-    }
-
-    if let Some(ours) = report.median("signed", "tidemark", "events_per_cpu_second") {
-        let limit = |subject| report.median("limits", subject, "events_per_cpu_second");
-        for verifier in ["verify: ed25519-zebra", "verify: tidemark"] {
-            if let (Some(verify), Some(copy)) = (limit(verifier), limit("copy: signed")) {
-                let both = (verify.recip() + copy.recip()).recip();
-                let (limit, share) = (number(both), 100.0 * ours / both);
-                text += &format!(
-                    "\nCopy and {verifier} together allow {limit} a CPU-second. Signed is {share:.0}% of that.\n"
-                );
-            }
+        if part == "limits" {
+            text += &shares_of_the_limits(report).unwrap_or_default();
         }
     }
     text
+}
+
+/// How near the signed workload comes to verifying alone, and to verifying and copying.
+fn shares_of_the_limits(report: &Report) -> Option<String> {
+    let rate = |part, subject| report.median(part, subject, "events_per_cpu_second");
+    let (ours, copy) = (rate("signed", "tidemark")?, rate("limits", "copy: signed")?);
+    let row = |verifier: &str, verify: f64| {
+        let share = |limit: f64| format!("{:.0}% of {}", 100.0 * ours / limit, number(limit));
+        vec![verifier.to_owned(), share(verify), share((verify.recip() + copy.recip()).recip())]
+    };
+    let rows = vec![
+        row("ed25519-zebra's batches", rate("limits", "verify: ed25519-zebra")?),
+        row("tidemark's verifier", rate("limits", "verify: tidemark")?),
+    ];
+    Some(table(
+        ["the whole signed job, against", "verifying alone", "verifying and copying"].map(String::from).into(),
+        rows,
+    ))
 }
 
 /// Subjects that share no measure get separate tables.
