@@ -33,7 +33,7 @@ pub(super) struct Args {
     /// The threads that tasks run on [default: one a core, up to 8]
     #[arg(long, env = "TIDEMARK_THREADS", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
     threads: Option<u16>,
-    /// The pause between transactions; a longer one trades latency for less work
+    /// The least pause between transactions; a longer one trades latency for less work
     #[arg(long, env = "TIDEMARK_COMMIT_INTERVAL", default_value = "5ms", value_name = "PERIOD")]
     commit_interval: Period,
     /// The longest that stopping takes
@@ -90,7 +90,7 @@ pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
         max_tasks: args.max_tasks.unwrap_or(u64::MAX),
         commit_interval: duration(args.commit_interval),
         cache_bytes: usize::from(args.cache_mb) << 20,
-        batch_bytes: 256 << 10,
+        batch_bytes: 224 << 10,
         script_changes: 4_000,
         // The broker looks for timed-out transactions every 10 s by default.
         revocation_patience: kafka.transaction_timeout() * 2 + Duration::from_secs(10),

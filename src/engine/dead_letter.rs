@@ -49,7 +49,7 @@ impl Engine {
         if cut.is_some() {
             letter.push_header("tidemark.cut", "true");
         }
-        out.write(&self.plan.dead_letter, letter);
+        out.write(&self.plan.dead_letter, &letter);
     }
 }
 

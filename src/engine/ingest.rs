@@ -58,6 +58,9 @@ impl Engine {
             Judged { source, origin, record, event, verdict, rejected: false }
         };
         let mut judged: Vec<Judged> = records.map(read).collect();
+        if from.policy.mode == trust::Mode::None {
+            return judged;
+        }
         let sound = judged.iter().filter(|one| one.verdict.is_ok());
         let events: Vec<_> = sound.filter_map(|one| Some((one.event.as_ref()?, one.origin))).collect();
         let verdicts = trust::judge(self.plan.keys.as_deref(), &from.policy, &events);
@@ -120,7 +123,7 @@ impl Engine {
                 Target::Sink(_) if passing.verdict.is_err() => Ok(false),
                 Target::Sink(topic) => self.fits(topic, record.size()).map(|()| {
                     out.tally.outputs += 1;
-                    out.write(topic, record.to_static());
+                    out.write(topic, record);
                     true
                 }),
                 Target::Router(index) => {
@@ -184,7 +187,7 @@ impl Engine {
             origin: passing.origin,
             before_reset: passing.before_reset,
             trace: passing.trace.cloned(),
-            record: carried.then(|| record.to_static()),
+            record: carried.then(|| record.to_static().into()),
         };
         out.send(processor, partition_of(key, self.plan.partitions), &envelope);
         Ok(())

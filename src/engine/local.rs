@@ -7,6 +7,7 @@ use foldhash::HashMap;
 
 use super::{Engine, Halt, Judged, Out, Parcel, Plan, Site, Step, Tally, Written};
 use crate::api::{Flag, Query};
+use crate::event::platform::Kind;
 use crate::event::{Event, Origin, Record, Time};
 use crate::state::Scope;
 
@@ -135,11 +136,7 @@ impl Local {
     }
 
     fn moves_clock(&self, judged: &Judged) -> bool {
-        let counts = |event: &Event| match event.ty().strip_prefix("dev.rossoctl.agent.") {
-            Some("response.v1") => event.attribute("final").is_some_and(|last| last.eq_ignore_ascii_case("true")),
-            Some("group.started.v1" | "group.completed.v1") => true,
-            _ => false,
-        };
+        let counts = |event: &Event| Kind::of(event).is_some_and(|kind| kind != Kind::Frame);
         judged.event.as_ref().is_some_and(counts) || self.plan().processors.iter().all(|node| node.kind != "groups")
     }
 
@@ -157,12 +154,16 @@ impl Local {
             for recall in std::mem::take(&mut out.recalls) {
                 engine.bury(record, recall.origin(), &recall.cause, &mut out);
             }
-            out.written.into_iter().for_each(&mut *emit);
+            out.written
+                .iter()
+                .for_each(|one| emit(Written { topic: one.topic.clone(), record: one.record.to_static() }));
             parcels.extend(out.parcels);
             self.tally.add(&Tally { events: 0, ..out.tally });
             let Some(parcel) = parcels.pop_front() else { return Ok(()) };
             out = Out::default();
-            for envelope in Parcel::open(&parcel.bytes)? {
+            let mut envelopes = Vec::new();
+            Parcel::open(&parcel.bytes, |envelope| envelopes.push(envelope))?;
+            for envelope in envelopes {
                 let topic = &engine.input_topics[parcel.processor];
                 let origin = Origin { topic, partition: parcel.partition, offset: -1 };
                 self.step(parcel.processor, &Step::Fact(envelope, origin), now, &mut out)?;

@@ -5,6 +5,7 @@ mod erased;
 mod ingest;
 mod local;
 mod out;
+mod packed;
 mod parcel;
 mod plan;
 mod step;
@@ -18,6 +19,9 @@ pub(crate) use erased::{AnyProcessor, AnyRouter};
 pub(crate) use ingest::Judged;
 pub(crate) use local::{Input, Local};
 pub(crate) use out::{Out, Recall, Written};
+#[cfg(test)]
+pub(crate) use packed::Outgoing;
+pub(crate) use packed::Packed;
 pub(crate) use parcel::{Envelope, Parcel, partition_of};
 pub(crate) use plan::{Node, Outlet, Plan, Source, Start, Target, TopicSettings};
 pub(crate) use step::{Halt, Step, view};

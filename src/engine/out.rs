@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Envelope, Parcel, Tally};
+use super::{Envelope, Packed, Parcel, Tally};
 use crate::api::Unfit;
 use crate::event::{Origin, Record};
 
@@ -33,7 +33,7 @@ impl Recall {
 /// One batch's output, in the order written.
 #[derive(Debug, Default)]
 pub(crate) struct Out {
-    pub written: Vec<Written>,
+    pub written: Packed,
     pub parcels: Vec<Parcel>,
     pub recalls: Vec<Recall>,
     pub tally: Tally,
@@ -41,13 +41,24 @@ pub(crate) struct Out {
     pub bytes: usize,
     /// For each processor and partition, its newest parcel.
     filling: HashMap<(usize, i32), usize>,
-    idempotent: HashSet<Vec<u8>>,
+    idempotent: HashSet<Box<[u8]>>,
+    /// Room to spell a member of `idempotent` in.
+    name: Vec<u8>,
 }
 
 impl Out {
-    pub(super) fn write(&mut self, topic: &Arc<str>, record: Record<'static>) {
+    /// Ends the batch and begins the next. Its parcels must have been taken.
+    pub fn finish(&mut self) -> (Packed, Tally) {
+        assert!(self.parcels.is_empty() && self.recalls.is_empty(), "a batch ends whole");
+        self.bytes = 0;
+        self.filling.clear();
+        self.idempotent.clear();
+        (std::mem::take(&mut self.written), std::mem::take(&mut self.tally))
+    }
+
+    pub(super) fn write(&mut self, topic: &Arc<str>, record: &Record) {
         self.bytes += record.size();
-        self.written.push(Written { topic: topic.clone(), record });
+        self.written.push(topic, None, record);
     }
 
     pub(super) fn send(&mut self, processor: usize, partition: i32, envelope: &Envelope) {
@@ -62,9 +73,12 @@ impl Out {
         self.bytes += parcel.bytes.len() - before;
     }
 
-    /// True the first time that this batch is given an idempotent fact.
+    /// True the first time that this batch is given an idempotent fact. The key is within its limit.
     pub(super) fn is_news(&mut self, processor: usize, key: &str, fact: &[u8], verified: bool) -> bool {
-        let name = [&processor.to_le_bytes(), &key.len().to_le_bytes(), key.as_bytes(), fact, &[verified.into()]];
-        self.idempotent.insert(name.concat())
+        self.name.clear();
+        self.name.extend_from_slice(&(processor << 16 | key.len() << 1 | usize::from(verified)).to_le_bytes());
+        self.name.extend_from_slice(key.as_bytes());
+        self.name.extend_from_slice(fact);
+        !self.idempotent.contains(&*self.name) && self.idempotent.insert(self.name.as_slice().into())
     }
 }

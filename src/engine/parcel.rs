@@ -9,10 +9,6 @@ use crate::trust::Verdict;
 const MAGIC: [u8; 2] = [0xff, b't'];
 const FORMAT: u8 = 1;
 
-/// A task commits whole parcels, so these bound what one record can set off.
-const MAX_FACTS: usize = 64;
-const FULL_BYTES: usize = 128 << 10;
-
 /// A fact, with all that a processor may ask about the event behind it.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Envelope<'a> {
@@ -26,7 +22,7 @@ pub(crate) struct Envelope<'a> {
     pub origin: Origin<'a>,
     pub before_reset: bool,
     pub trace: Option<Trace>,
-    pub record: Option<Record<'static>>,
+    pub record: Option<Box<Record<'static>>>,
 }
 
 fn as_bytes<S: serde::Serializer>(bytes: &&[u8], serializer: S) -> Result<S::Ok, S::Error> {
@@ -43,12 +39,18 @@ pub(crate) struct Parcel {
 }
 
 impl Parcel {
+    /// A task commits whole parcels, so these bound what one record can set off.
+    pub const MAX_FACTS: usize = 64;
+    const FULL_BYTES: usize = 128 << 10;
+
     pub(super) fn new(processor: usize, partition: i32) -> Self {
-        Self { processor, partition, bytes: vec![MAGIC[0], MAGIC[1], FORMAT], facts: 0 }
+        let mut bytes = Vec::with_capacity(1_024);
+        bytes.extend([MAGIC[0], MAGIC[1], FORMAT]);
+        Self { processor, partition, bytes, facts: 0 }
     }
 
     pub(super) fn is_full(&self) -> bool {
-        self.facts >= MAX_FACTS || self.bytes.len() >= FULL_BYTES
+        self.facts >= Self::MAX_FACTS || self.bytes.len() >= Self::FULL_BYTES
     }
 
     pub(super) fn push(&mut self, envelope: &Envelope) {
@@ -61,21 +63,20 @@ impl Parcel {
         bytes.starts_with(&MAGIC)
     }
 
-    /// The envelopes in a parcel.
-    pub fn open(bytes: &[u8]) -> Result<Vec<Envelope<'_>>, String> {
+    /// Hands over the envelopes in a parcel.
+    pub fn open<'a>(bytes: &'a [u8], mut take: impl FnMut(Envelope<'a>)) -> Result<(), String> {
         let mut rest = match bytes.strip_prefix(&MAGIC).and_then(<[u8]>::split_first) {
             Some((&FORMAT, rest)) => rest,
             Some((found, _)) => return Err(format!("it has format {found}, and this build reads format {FORMAT}")),
             None => return Err("it is no parcel".into()),
         };
-        let mut envelopes = Vec::new();
         while !rest.is_empty() {
             let (envelope, after) =
                 postcard::take_from_bytes(rest).map_err(|why| format!("it holds no facts: {why}"))?;
-            envelopes.push(envelope);
+            take(envelope);
             rest = after;
         }
-        Ok(envelopes)
+        Ok(())
     }
 }
 
@@ -101,7 +102,7 @@ mod tests {
 
     #[test]
     fn a_parcel_of_another_format_is_refused() {
-        assert!(Parcel::open(b"\xfft\x02").unwrap_err().contains("format 2"));
-        assert!(Parcel::open(b"\xfft\x01junk").is_err());
+        assert!(Parcel::open(b"\xfft\x02", drop).unwrap_err().contains("format 2"));
+        assert!(Parcel::open(b"\xfft\x01junk", drop).is_err());
     }
 }

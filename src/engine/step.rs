@@ -1,7 +1,5 @@
 //! The stateful half: runs a processor for one fact, timer or start, and publishes what it did.
 
-use std::borrow::Cow;
-
 use sha2::{Digest, Sha256};
 
 use super::ingest::{MAX_VALUE, Passing};
@@ -16,7 +14,6 @@ const OUTPUT_HEADERS: usize = 1_600;
 
 /// One call of a processor.
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "nearly every step is a fact, and a box would cost each an allocation")]
 pub(crate) enum Step<'a> {
     /// A fact, and where on the processor's input topic it was read.
     Fact(Envelope<'a>, Origin<'a>),
@@ -150,7 +147,7 @@ impl Engine {
                     let Origin { topic, partition, offset } = *origin;
                     out.recalls.push(Recall { topic: topic.to_owned(), partition, offset, cause });
                 }
-                Some(Envelope { record, origin, .. }) => self.bury(record.as_ref(), *origin, &cause, out),
+                Some(Envelope { record, origin, .. }) => self.bury(record.as_deref(), *origin, &cause, out),
                 None => self.bury(
                     Some(&Record { key: Some(key.as_bytes().into()), ..Record::default() }),
                     here,
@@ -161,11 +158,11 @@ impl Engine {
         }
         for emitted in effects.events.drain(..) {
             let port = self.port(processor, emitted.port)?;
-            let verdict = emitted.verdict.clone();
-            let record = self.output(processor, key, step.time(now), emitted, trace);
+            let stamp = Stamp::new(key, step.time(now), &emitted);
+            let record = self.output(processor, key, &stamp, &emitted, trace);
             let passing = |event| Passing {
                 event,
-                verdict: Ok(&verdict),
+                verdict: Ok(&emitted.verdict),
                 origin: here,
                 before_reset: envelope.is_some_and(|envelope| envelope.before_reset),
                 trace,
@@ -175,7 +172,7 @@ impl Engine {
                 [] => {}
                 [Target::Sink(topic)] => {
                     out.tally.outputs += 1;
-                    out.write(topic, record);
+                    out.write(topic, &record);
                 }
                 _ => match Event::decode(&record) {
                     Ok(event) => _ = self.pass(port, &passing(&event), &mut span, out),
@@ -239,38 +236,44 @@ impl Engine {
         })
     }
 
-    fn output(
-        &self,
+    fn output<'a>(
+        &'a self,
         processor: usize,
-        key: &str,
-        time: Time,
-        emitted: Emitted,
+        key: &'a str,
+        stamp: &'a Stamp,
+        emitted: &'a Emitted,
         trace: Option<&Trace>,
-    ) -> Record<'static> {
-        let Emitted { ty, serial, data, .. } = emitted;
-        let mut hash = Sha256::new();
-        for number in [serial, time.millis() as u64, key.len() as u64, ty.len() as u64] {
-            hash.update(number.to_le_bytes());
-        }
-        for part in [key.as_bytes(), ty.as_bytes(), &data] {
-            hash.update(part);
-        }
-        let mut id = vec![0; 32];
-        hex::encode_to_slice(&hash.finalize()[..16], &mut id).expect("16 bytes are 32 digits");
-        let header = |name: &'static str, value: Cow<'static, [u8]>| (name.as_bytes().into(), Some(value));
+    ) -> Record<'a> {
+        let header = |name: &'static str, value: &'a [u8]| (name.as_bytes().into(), Some(value.into()));
         let headers = vec![
-            header("ce_specversion", b"1.0".into()),
-            header("ce_id", id.into()),
-            header("ce_source", self.sources[processor].as_bytes().to_vec().into()),
-            header("ce_type", ty.as_bytes().into()),
-            header("ce_time", time.to_string().into_bytes().into()),
-            header("content-type", b"application/json".into()),
+            header("ce_specversion", b"1.0"),
+            header("ce_id", &stamp.id),
+            header("ce_source", self.sources[processor].as_bytes()),
+            header("ce_type", emitted.ty.as_bytes()),
+            header("ce_time", &stamp.time),
+            header("content-type", b"application/json"),
         ];
-        let mut record =
-            Record { key: Some(key.as_bytes().to_vec().into()), value: Some(data.into()), headers, timestamp: None };
+        let (key, value) = (Some(key.as_bytes().into()), Some(emitted.data.as_slice().into()));
+        let mut record = Record { key, value, headers, timestamp: None };
         if let Some(trace) = trace {
             trace.write(&mut record);
         }
         record
+    }
+}
+
+/// An output's `id` and `time`.
+struct Stamp {
+    id: [u8; 32],
+    time: [u8; 24],
+}
+
+impl Stamp {
+    fn new(key: &str, time: Time, Emitted { ty, serial, data, .. }: &Emitted) -> Self {
+        let numbers = [*serial, time.millis() as u64, key.len() as u64, ty.len() as u64].map(u64::to_le_bytes);
+        let hash = Sha256::new().chain_update(numbers.as_flattened()).chain_update(key).chain_update(ty);
+        let mut id = [0; 32];
+        hex::encode_to_slice(&hash.chain_update(data).finalize()[..16], &mut id).expect("16 bytes are 32 digits");
+        Self { id, time: time.rfc3339() }
     }
 }

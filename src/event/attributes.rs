@@ -2,20 +2,39 @@
 
 use std::borrow::Cow;
 
-/// Declares the signed attributes once, both as a list and as a `match` that folds away for a constant name.
+use super::Header;
+
+/// Declares the signed attributes once, both as a list and as a search that folds away for a constant name.
 macro_rules! signed {
     ($($slot:literal $name:literal)*) => {
         /// The attributes that a signature covers, in the order in which it covers them.
         pub(crate) const SIGNED: [&str; 20] = [$($name),*];
 
-        #[inline]
-        fn slot(name: &str) -> Option<usize> {
-            match name {
-                $($name => Some($slot),)*
-                _ => None,
-            }
+        #[inline(always)]
+        fn slot(name: &[u8]) -> Option<usize> {
+            let name = words(name)?;
+            $(if name == const { words($name.as_bytes()).expect("it has 2 to 16 bytes") } {
+                return Some($slot);
+            })*
+            None
         }
     };
+}
+
+/// A name of 2 to 16 bytes as its start, its end and its length, which are quicker to compare than its bytes.
+#[inline(always)]
+const fn words(name: &[u8]) -> Option<(u64, u64, usize)> {
+    macro_rules! ends {
+        ($($word:ty)*) => {$(
+            if let (Some(start), Some(end)) = (name.first_chunk(), name.last_chunk()) {
+                return Some((<$word>::from_le_bytes(*start) as u64, <$word>::from_le_bytes(*end) as u64, name.len()));
+            }
+        )*};
+    }
+    if name.len() <= 16 {
+        ends!(u64 u32 u16);
+    }
+    None
 }
 
 signed! {
@@ -24,34 +43,66 @@ signed! {
     16 "submitteriss" 17 "time" 18 "type" 19 "userkey"
 }
 
+/// What comes before an attribute's name in binary mode.
+const PREFIX: &[u8] = b"ce_";
+
+/// A name and its value.
+pub(super) type Pair<'a> = (Cow<'a, str>, Cow<'a, str>);
+
 /// Attributes in their string form. Of a repeated name the last counts, and an empty value is none.
 #[derive(Debug)]
 pub(super) struct Attributes<'a> {
-    all: Vec<(Cow<'a, str>, Cow<'a, str>)>,
+    all: All<'a>,
     /// For each signed attribute its index in `all`, or one past any.
     signed: [u16; SIGNED.len()],
 }
 
+#[derive(Debug)]
+enum All<'a> {
+    /// The value of each that is an attribute is UTF-8.
+    Headers(&'a [Header<'a>]),
+    Pairs(Vec<Pair<'a>>),
+}
+
+// The callers keep the number of headers or pairs within `MAX_HEADERS`.
 impl<'a> Attributes<'a> {
-    pub fn with_capacity(capacity: usize) -> Self {
-        Self { all: Vec::with_capacity(capacity), signed: [u16::MAX; SIGNED.len()] }
-    }
-
-    /// Adds one. The caller keeps their number within `MAX_HEADERS`.
-    #[inline]
-    pub fn push(&mut self, name: Cow<'a, str>, value: Cow<'a, str>) {
-        if let Some(slot) = slot(&name) {
-            self.signed[slot] = self.all.len() as u16;
+    pub fn of_pairs(pairs: Vec<Pair<'a>>) -> Self {
+        let mut signed = [u16::MAX; SIGNED.len()];
+        for (index, (name, _)) in (0..).zip(&pairs) {
+            slot(name.as_bytes()).into_iter().for_each(|slot| signed[slot] = index);
         }
-        self.all.push((name, value));
+        Self { all: All::Pairs(pairs), signed }
     }
 
-    #[inline]
+    /// Those of a record in binary mode, or the name of one that is not UTF-8. The header at `content_type` stands
+    /// in for a missing `datacontenttype`.
+    pub fn of_headers(headers: &'a [Header<'a>], content_type: Option<usize>) -> Result<Self, &'a str> {
+        let is_text = |index: usize| is_utf8(headers[index].1.as_deref().unwrap_or_default());
+        let mut attributes = Self { all: All::Headers(headers), signed: [u16::MAX; SIGNED.len()] };
+        for (index, (name, _)) in headers.iter().enumerate() {
+            let Some(name) = name.strip_prefix(PREFIX) else { continue };
+            if !is_text(index)
+                && let Ok(name) = str::from_utf8(name)
+            {
+                return Err(name);
+            }
+            slot(name).into_iter().for_each(|slot| attributes.signed[slot] = index as u16);
+        }
+        const NAME: &str = "datacontenttype";
+        if let Some((slot, index)) = slot(NAME.as_bytes()).zip(content_type)
+            && attributes.get(NAME).is_none()
+        {
+            attributes.signed[slot] = if is_text(index) { index as u16 } else { return Err(NAME) };
+        }
+        Ok(attributes)
+    }
+
+    #[inline(always)]
     pub fn get(&self, name: &str) -> Option<&str> {
-        match slot(name) {
-            Some(slot) => self.at(self.signed[slot].into()),
-            None => self.at(self.all.iter().rposition(|(n, _)| n == name)?),
-        }
+        self.at(match slot(name.as_bytes()) {
+            Some(slot) => self.signed[slot].into(),
+            None => self.find(name)?,
+        })
     }
 
     pub fn signed(&self) -> impl Iterator<Item = (&'static str, &str)> {
@@ -59,7 +110,65 @@ impl<'a> Attributes<'a> {
     }
 
     #[inline]
+    fn find(&self, name: &str) -> Option<usize> {
+        match &self.all {
+            All::Headers(headers) => headers.iter().rposition(|(own, _)| {
+                own.len() == PREFIX.len() + name.len() && own.strip_prefix(PREFIX) == Some(name.as_bytes())
+            }),
+            All::Pairs(pairs) => pairs.iter().rposition(|(own, _)| own == name),
+        }
+    }
+
+    /// The value at an index that `signed` or `find` gave.
+    #[inline]
     fn at(&self, index: usize) -> Option<&str> {
-        self.all.get(index).map(|(_, value)| &**value).filter(|value| !value.is_empty())
+        let value = match &self.all {
+            // SAFETY: such a header is an attribute, whose name is UTF-8, so `of_headers` has checked its value.
+            All::Headers(headers) => unsafe { str::from_utf8_unchecked(headers.get(index)?.1.as_deref()?) },
+            All::Pairs(pairs) => &pairs.get(index)?.1,
+        };
+        Some(value).filter(|value| !value.is_empty())
+    }
+}
+
+/// The standard library's check is slow on the dozen short ASCII texts of each event.
+#[inline(always)]
+fn is_utf8(bytes: &[u8]) -> bool {
+    let all = match bytes.last_chunk() {
+        Some(last) => {
+            bytes.as_chunks().0.iter().fold(u64::from_ne_bytes(*last), |all, word| all | u64::from_ne_bytes(*word))
+        }
+        None => bytes.iter().fold(0, |all, byte| all | u64::from(*byte)),
+    };
+    all & 0x8080_8080_8080_8080 == 0 || str::from_utf8(bytes).is_ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_signed_name_has_its_slot() {
+        for (index, name) in SIGNED.into_iter().enumerate() {
+            assert_eq!(slot(name.as_bytes()), Some(index));
+            assert_eq!(slot(name.repeat(2).as_bytes()), None);
+            for at in 0..name.len() {
+                let mut other = name.as_bytes().to_vec();
+                other[at] = b'X';
+                assert_eq!(slot(&other), None, "{name} at {at}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_stray_byte_is_found_wherever_it_is() {
+        for len in 1..40 {
+            assert!(is_utf8(&vec![b'a'; len]) && is_utf8("é".repeat(len).as_bytes()));
+            for at in 0..len {
+                let mut bytes = vec![b'a'; len];
+                bytes[at] = 0x80;
+                assert!(!is_utf8(&bytes), "{at} of {len}");
+            }
+        }
     }
 }

@@ -52,7 +52,9 @@ impl<'a> Event<'a> {
                 ));
             }
         }
-        if let Some(name) = ["id", "source", "type"].into_iter().find(|name| attributes.get(name).is_none()) {
+        let required =
+            [("id", attributes.get("id")), ("source", attributes.get("source")), ("type", attributes.get("type"))];
+        if let Some(name) = required.into_iter().find_map(|(name, value)| value.is_none().then_some(name)) {
             return Err(Unfit::malformed(format!("attribute {name} is missing")));
         }
         let time = match attributes.get("time") {
@@ -78,7 +80,7 @@ impl<'a> Event<'a> {
     }
 
     /// An attribute in its string form, or `None` if it is absent or empty.
-    #[inline]
+    #[inline(always)]
     pub fn attribute(&self, name: &str) -> Option<&str> {
         self.attributes.get(name)
     }
@@ -94,6 +96,7 @@ impl<'a> Event<'a> {
     }
 
     /// The attribute `type`.
+    #[inline]
     pub fn ty(&self) -> &str {
         self.attribute("type").unwrap_or_default()
     }
@@ -130,49 +133,42 @@ pub(crate) fn unfit(what: &str, fault: Fault) -> Unfit {
     Unfit::new(reason, format!("{what} is {fault}"))
 }
 
-fn content_type<'a>(record: &'a Record) -> Option<&'a [u8]> {
-    record.headers.iter().rfind(|(name, _)| name.eq_ignore_ascii_case(b"content-type"))?.1.as_deref()
+/// Which header gives the content type.
+fn content_type(record: &Record) -> Option<usize> {
+    record.headers.iter().rposition(|(name, _)| name.eq_ignore_ascii_case(b"content-type"))
 }
 
 fn is_structured(record: &Record) -> bool {
     const PREFIX: &[u8] = b"application/cloudevents";
-    content_type(record).and_then(|ty| ty.get(..PREFIX.len())).is_some_and(|ty| ty.eq_ignore_ascii_case(PREFIX))
+    let start = content_type(record).and_then(|index| record.headers[index].1.as_deref()?.get(..PREFIX.len()));
+    start.is_some_and(|ty| ty.eq_ignore_ascii_case(PREFIX))
 }
 
 fn binary<'a>(record: &'a Record<'a>) -> Result<(Attributes<'a>, Cow<'a, [u8]>), Unfit> {
-    let mut attributes = Attributes::with_capacity(record.headers.len());
-    for (name, value) in &record.headers {
-        if let Some(name) = name.strip_prefix(b"ce_").and_then(as_str) {
-            attributes.push(name.into(), utf8(name, value.as_deref().unwrap_or_default().into())?);
-        }
-    }
-    if attributes.get("datacontenttype").is_none()
-        && let Some(ty) = content_type(record)
-    {
-        attributes.push("datacontenttype".into(), utf8("datacontenttype", ty.into())?);
-    }
+    let attributes = Attributes::of_headers(&record.headers, content_type(record)).map_err(not_utf8)?;
     Ok((attributes, record.value.as_deref().unwrap_or_default().into()))
 }
 
 fn structured<'a>(record: &'a Record<'a>) -> Result<(Attributes<'a>, Cow<'a, [u8]>), Unfit> {
-    let mut attributes = Attributes::with_capacity(16);
+    let mut pairs = Vec::with_capacity(16);
     let (mut data, mut data_base64) = (None, None);
     for (name, value) in members(record)? {
         let name = utf8("name", name)?;
         match &*name {
             "data" => data = Some(value).filter(|value| !value.is_null()),
             "data_base64" => data_base64 = Some(value).filter(|value| !value.is_null()),
-            _ if value.is_null() => attributes.push(name, "".into()),
+            _ if value.is_null() => pairs.push((name, "".into())),
             _ if value.is_container() => {
                 let name = clip(&name, 64);
                 return Err(Unfit::malformed(format!("attribute {name} is not a string, a number or a boolean")));
             }
             _ => {
                 let value = utf8(&name, value.text())?;
-                attributes.push(name, value);
+                pairs.push((name, value));
             }
         }
     }
+    let attributes = Attributes::of_pairs(pairs);
     let data = match (data, data_base64) {
         (None, None) => Cow::default(),
         (Some(data), None) if attributes.get("datacontenttype").is_none_or(is_json) => data.raw().into(),
@@ -218,21 +214,14 @@ fn is_json(content_type: &str) -> bool {
     media.rsplit(['/', '+']).next().is_some_and(|last| last.eq_ignore_ascii_case("json"))
 }
 
-#[inline(always)]
 fn utf8<'a>(name: &str, bytes: Cow<'a, [u8]>) -> Result<Cow<'a, str>, Unfit> {
     let text = match bytes {
-        Cow::Borrowed(bytes) => as_str(bytes).map(Cow::Borrowed),
+        Cow::Borrowed(bytes) => str::from_utf8(bytes).ok().map(Cow::Borrowed),
         Cow::Owned(bytes) => String::from_utf8(bytes).ok().map(Cow::Owned),
     };
-    text.ok_or_else(|| Unfit::malformed(format!("attribute {} is not UTF-8", clip(name, 64))))
+    text.ok_or_else(|| not_utf8(name))
 }
 
-/// `str::from_utf8`, which is slow on the two dozen short ASCII texts of each event.
-#[inline]
-fn as_str(bytes: &[u8]) -> Option<&str> {
-    if !bytes.is_ascii() {
-        return str::from_utf8(bytes).ok();
-    }
-    // SAFETY: ASCII is UTF-8.
-    Some(unsafe { str::from_utf8_unchecked(bytes) })
+fn not_utf8(name: &str) -> Unfit {
+    Unfit::malformed(format!("attribute {} is not UTF-8", clip(name, 64)))
 }

@@ -27,6 +27,7 @@ pub(crate) struct Origin<'a> {
 
 impl<'a> Record<'a> {
     /// The value of the last header of this name.
+    #[inline]
     pub fn header(&self, name: &str) -> Option<&[u8]> {
         let (_, value) = self.headers.iter().rfind(|(n, _)| **n == *name.as_bytes())?;
         value.as_deref()

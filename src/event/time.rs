@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::ops::Add;
+use std::ops::{Add, Range};
 use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize};
@@ -10,6 +10,10 @@ use serde::{Deserialize, Deserializer, Serialize};
 /// An instant, to the millisecond. It parses and prints as RFC 3339.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Time(i64);
+
+/// The usual spelling, and where its numbers are.
+const SHAPE: &[u8; 24] = b"0000-00-00T00:00:00.000Z";
+const NUMBERS: [Range<usize>; 7] = [0..4, 5..7, 8..10, 11..13, 14..16, 17..19, 20..23];
 
 impl Time {
     /// From the year 0 to the end of 9999, less the day that time zones take.
@@ -25,6 +29,34 @@ impl Time {
         self.0
     }
 
+    /// As it prints: in UTC, to the millisecond.
+    pub(crate) fn rfc3339(self) -> [u8; 24] {
+        let instant = jiff::Timestamp::from_millisecond(Self::from_millis(self.0).0).unwrap_or_default();
+        let (civil, mut text) = (jiff::tz::Offset::UTC.to_datetime(instant), *SHAPE);
+        let small = [civil.month(), civil.day(), civil.hour(), civil.minute(), civil.second()].map(i16::from);
+        let numbers = [civil.year(), small[0], small[1], small[2], small[3], small[4], civil.millisecond()];
+        for (mut number, digits) in numbers.into_iter().zip(NUMBERS) {
+            for digit in text[digits].iter_mut().rev() {
+                (*digit, number) = (b'0' + (number % 10) as u8, number / 10);
+            }
+        }
+        text
+    }
+
+    /// Reads what `rfc3339` writes, as nearly every event spells its time.
+    fn from_rfc3339(text: &[u8; 24]) -> Option<Self> {
+        let fits = |(byte, shape): (&u8, &u8)| if *shape == b'0' { byte.is_ascii_digit() } else { byte == shape };
+        if !text.iter().zip(SHAPE).fold(true, |all, pair| all & fits(pair)) {
+            return None;
+        }
+        let number =
+            |at: usize| text[NUMBERS[at].clone()].iter().fold(0, |sum, byte| sum * 10 + i16::from(byte - b'0'));
+        let date = jiff::civil::Date::new(number(0), number(1) as i8, number(2) as i8).ok()?;
+        let time = jiff::civil::Time::new(number(3) as i8, number(4) as i8, number(5) as i8, 0).ok()?;
+        let second = jiff::tz::Offset::UTC.to_timestamp(date.to_datetime(time)).ok()?.as_second();
+        Some(Self::from_millis(second * 1_000 + i64::from(number(6))))
+    }
+
     /// The system's clock. Processors use `Context::now` instead.
     pub(crate) fn now() -> Self {
         Self::from_millis(jiff::Timestamp::now().as_millisecond())
@@ -35,6 +67,9 @@ impl FromStr for Time {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        if let Some(time) = text.as_bytes().try_into().ok().and_then(Self::from_rfc3339) {
+            return Ok(time);
+        }
         match text.trim().parse::<jiff::Timestamp>() {
             Ok(time) => Ok(Self::from_millis(time.as_millisecond())),
             Err(_) => Err("not an RFC 3339 time with a zone, such as 2026-12-01T09:00:00Z".into()),
@@ -44,7 +79,7 @@ impl FromStr for Time {
 
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{:.3}", jiff::Timestamp::from_millisecond(self.0).unwrap_or_default())
+        f.write_str(&String::from_utf8_lossy(&self.rfc3339()))
     }
 }
 
@@ -130,6 +165,18 @@ mod tests {
             assert_eq!(text.parse::<Time>().unwrap().to_string(), "2026-12-01T09:00:00.000Z");
         }
         assert!("01/12/2026".parse::<Time>().is_err());
+    }
+
+    #[test]
+    fn the_usual_spelling_is_written_and_read_as_jiff_does() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let random = std::iter::repeat_with(|| rng.i64(Time::RANGE.0..Time::RANGE.1)).take(2_000);
+        for millis in random.chain([Time::RANGE.0, Time::RANGE.1, -1, 0]) {
+            let text = format!("{:.3}", jiff::Timestamp::from_millisecond(millis).unwrap());
+            assert_eq!((Time(millis).to_string(), text.parse()), (text, Ok(Time(millis))));
+        }
+        assert!("2026-02-30T09:00:00.000Z".parse::<Time>().is_err());
+        assert_eq!("2016-12-31T23:59:60.000Z".parse::<Time>().unwrap().to_string(), "2016-12-31T23:59:59.000Z");
     }
 
     #[test]

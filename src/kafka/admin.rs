@@ -1,6 +1,6 @@
 //! Questions and orders to the cluster. Each blocks for at most a few seconds.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ptr;
 use std::time::Duration;
 
@@ -24,6 +24,9 @@ pub(crate) struct TopicInfo {
     pub id: String,
     pub partitions: i32,
 }
+
+/// A topic's settings.
+pub(super) type Config = BTreeMap<String, String>;
 
 type Options = *mut rd::rd_kafka_AdminOptions_t;
 type Queue = *mut rd::rd_kafka_queue_t;
@@ -127,32 +130,38 @@ impl Client {
         }
     }
 
-    /// A topic's configuration, defaults included.
-    pub fn config(&self, topic: &str) -> Result<BTreeMap<String, String>, Error> {
-        let name = c_string(topic)?;
+    /// Each topic's configuration, defaults included.
+    pub fn configs(&self, topics: &[String]) -> Result<BTreeMap<String, Config>, Error> {
+        let names = topics.iter().collect::<BTreeSet<_>>().into_iter().map(|topic| c_string(topic));
+        let names = names.collect::<Result<Vec<_>, _>>()?;
         // SAFETY: see above.
         unsafe {
-            let resource =
-                rd::rd_kafka_ConfigResource_new(rd::rd_kafka_ResourceType_t::RD_KAFKA_RESOURCE_TOPIC, name.as_ptr());
-            let resource = Owned::new(resource, rd::rd_kafka_ConfigResource_destroy)?;
+            let resources = names.iter().map(|name| {
+                let kind = rd::rd_kafka_ResourceType_t::RD_KAFKA_RESOURCE_TOPIC;
+                Owned::new(rd::rd_kafka_ConfigResource_new(kind, name.as_ptr()), rd::rd_kafka_ConfigResource_destroy)
+            });
+            let resources = resources.collect::<Result<Vec<_>, _>>()?;
+            let mut pointers: Vec<_> = resources.iter().map(Owned::get).collect();
             let answer = self.ask(Op::RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS, ASK_TIMEOUT, |options, queue| {
-                rd::rd_kafka_DescribeConfigs(self.native(), &mut resource.get(), 1, options, queue);
+                rd::rd_kafka_DescribeConfigs(self.native(), pointers.as_mut_ptr(), pointers.len(), options, queue);
                 Ok(())
             })?;
-            let mut config = BTreeMap::new();
+            let mut configs = BTreeMap::new();
             for &found in array(|count| rd::rd_kafka_DescribeConfigs_result_resources(answer.get(), count)) {
+                let topic = string(rd::rd_kafka_ConfigResource_name(found));
                 check(rd::rd_kafka_ConfigResource_error(found), || {
                     string(rd::rd_kafka_ConfigResource_error_string(found))
                 })
                 .map_err(|error| error.during(format_args!("the configuration of topic {topic}")))?;
-                for &entry in array(|count| rd::rd_kafka_ConfigResource_configs(found, count)) {
-                    config.insert(
-                        string(rd::rd_kafka_ConfigEntry_name(entry)),
-                        string(rd::rd_kafka_ConfigEntry_value(entry)),
-                    );
-                }
+                let entries = array(|count| rd::rd_kafka_ConfigResource_configs(found, count)).iter().map(|&entry| {
+                    (string(rd::rd_kafka_ConfigEntry_name(entry)), string(rd::rd_kafka_ConfigEntry_value(entry)))
+                });
+                configs.insert(topic, entries.collect());
             }
-            Ok(config)
+            match topics.iter().find(|topic| !configs.contains_key(*topic)) {
+                Some(topic) => Err(Error::new(RDKafkaErrorCode::Partial, format!("no configuration of topic {topic}"))),
+                None => Ok(configs),
+            }
         }
     }
 

@@ -8,42 +8,68 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use rdkafka::types::RDKafkaErrorCode;
 
+use super::pool::Pool;
 use super::reader::PartitionReader;
 use super::transactions::Transactions;
-use super::{Client, Error, Tools};
+use super::{Client, Error, Settings, Tools};
+use crate::engine::Plan;
 use crate::event::Record;
-use crate::runtime::{Committed, Edge, Fault, Log, Producer, Reader, TaskId, lock};
+use crate::runtime::{Committed, Edge, Fault, Half, Log, Producer, Reader, TaskId, lock};
 
 /// Offsets further apart than this are recalled by separate readings.
 const RECALL_STRIDE: i64 = 5_000;
 
 pub(crate) struct KafkaLog {
     tools: Tools,
-    group: String,
-    /// The application and the instance.
-    base_id: String,
-    transactional_id: Mutex<String>,
+    plan: Arc<Plan>,
+    /// The clients that read. A broker answers a connection's requests in turn, so no question should wait behind a
+    /// fetch. And one waiting record keeps a whole answer in memory, so parcels do not share theirs with sources.
+    sources: Client,
+    internal: Client,
+    instance: String,
+    /// What each half has added to its transactional id, after it was fenced.
+    suffixes: Mutex<BTreeMap<Half, String>>,
     smallest_limit: usize,
-    /// A client for the group's offsets alone, so that it can be replaced without stopping any reader.
-    coordinator: Arc<Mutex<Option<Client>>>,
-    /// A client, made when first needed, for partitions that the first is reading.
+    starts: Arc<Pool<i64>>,
+    ends: Arc<Pool<i64>>,
+    stable_ends: Arc<Pool<i64>>,
+    committed: Arc<Pool<Committed>>,
+    stable_committed: Arc<Pool<Committed>>,
+    /// A client, made when first needed, for partitions that another is reading.
     recaller: Arc<Mutex<Option<Tools>>>,
 }
 
 impl KafkaLog {
     /// `smallest_limit` is the least `max.message.bytes` of the topics that are written.
-    pub fn new(tools: Tools, application: &str, instance: &str, smallest_limit: usize) -> Self {
-        let base_id = format!("{application}-{instance}");
-        let transactional_id = Mutex::new(base_id.clone());
-        Self {
+    pub fn new(tools: Tools, plan: Arc<Plan>, instance: &str, smallest_limit: usize) -> Result<Self, Error> {
+        let offsets = |edge| {
+            let client = tools.client.clone();
+            Pool::new(|_| true, move |partitions| client.offsets(partitions, edge))
+        };
+        let group = Arc::new(Group {
+            name: plan.application.clone(),
+            settings: tools.settings.clone(),
+            client: Mutex::default(),
+        });
+        let committed = |stable| {
+            let group = group.clone();
+            Pool::new(|found| *found != Committed::Pending, move |partitions| group.committed(partitions, stable))
+        };
+        Ok(Self {
+            sources: Client::of_sources(&tools.settings)?,
+            internal: Client::new(&tools.settings)?,
+            plan,
+            starts: offsets(Edge::Start),
+            ends: offsets(Edge::End),
+            stable_ends: offsets(Edge::Stable),
+            committed: committed(false),
+            stable_committed: committed(true),
             tools,
-            group: application.to_owned(),
-            base_id,
-            transactional_id,
+            instance: instance.to_owned(),
+            suffixes: Mutex::default(),
             smallest_limit,
-            coordinator: Arc::default(),
             recaller: Arc::default(),
-        }
+        })
     }
 
     async fn ask<T: Send + 'static>(
@@ -51,8 +77,29 @@ impl KafkaLog {
         ask: impl FnOnce(&Tools) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Fault> {
         let tools = self.tools.clone();
-        let answer = tokio::task::spawn_blocking(move || ask(&tools)).await;
-        Ok(answer.map_err(|why| Fault::Away(format!("a call to Kafka did not finish: {why}")))??)
+        Ok(tokio::task::spawn_blocking(move || ask(&tools)).await.map_err(Error::from)??)
+    }
+}
+
+/// The consumer group, as a keeper of offsets.
+struct Group {
+    name: String,
+    settings: Settings,
+    /// A client for this alone, so that it can be replaced without stopping any reader.
+    client: Mutex<Option<Client>>,
+}
+
+impl Group {
+    fn committed(&self, partitions: &[TaskId], stable: bool) -> Result<Vec<Committed>, Error> {
+        let client = match &mut *lock(&self.client) {
+            Some(client) if !client.lost_all().load(Ordering::Relaxed) => client.clone(),
+            slot => slot.insert(Client::of_group(&self.settings, &self.name)?).clone(),
+        };
+        // A broker's leaving, or the coordinator's moving, can spoil the cache too.
+        client.committed(&self.name, partitions, stable).inspect_err(|error| {
+            let spoilt = matches!(error.code, RDKafkaErrorCode::OperationTimedOut | RDKafkaErrorCode::NotCoordinator);
+            client.lost_all().fetch_or(spoilt, Ordering::Relaxed);
+        })
     }
 }
 
@@ -65,30 +112,22 @@ impl Log for KafkaLog {
     }
 
     async fn offsets(&self, partitions: &[TaskId], edge: Edge) -> Result<Vec<i64>, Fault> {
-        let partitions = partitions.to_vec();
-        self.ask(move |tools| tools.client.offsets(&partitions, edge)).await
+        let pool = match edge {
+            Edge::Start => &self.starts,
+            Edge::End => &self.ends,
+            Edge::Stable => &self.stable_ends,
+        };
+        Ok(pool.ask(partitions).await?)
     }
 
     async fn committed(&self, partitions: &[TaskId], stable: bool) -> Result<Vec<Committed>, Fault> {
-        let (group, partitions, coordinator) = (self.group.clone(), partitions.to_vec(), self.coordinator.clone());
-        self.ask(move |tools| {
-            let client = match &mut *lock(&coordinator) {
-                Some(client) if !client.lost_all().load(Ordering::Relaxed) => client.clone(),
-                slot => slot.insert(Client::of_group(&tools.settings, &group)?).clone(),
-            };
-            // A broker's leaving, or the coordinator's moving, can spoil the cache too.
-            client.committed(&group, &partitions, stable).inspect_err(|error| {
-                let spoilt =
-                    matches!(error.code, RDKafkaErrorCode::OperationTimedOut | RDKafkaErrorCode::NotCoordinator);
-                client.lost_all().fetch_or(spoilt, Ordering::Relaxed);
-            })
-        })
-        .await
+        Ok(if stable { &self.stable_committed } else { &self.committed }.ask(partitions).await?)
     }
 
     async fn open(&self, partition: &TaskId, from: i64) -> Result<Box<dyn Reader>, Fault> {
-        let turn = self.tools.client.turn(partition).lock_owned().await;
-        Ok(Box::new(PartitionReader::start(&self.tools.client, partition, from, turn)?))
+        let client = if self.plan.source_of(&partition.topic).is_some() { &self.sources } else { &self.internal };
+        let turn = client.turn(partition).lock_owned().await;
+        Ok(Box::new(PartitionReader::start(client, partition, from, turn)?))
     }
 
     async fn recall(&self, partition: &TaskId, offsets: &[i64]) -> Result<Vec<Option<Record<'static>>>, Fault> {
@@ -118,14 +157,18 @@ impl Log for KafkaLog {
         .await
     }
 
-    async fn producer(&self, new_id: bool) -> Result<Box<dyn Producer>, Fault> {
+    async fn producer(&self, half: Half, new_id: bool) -> Result<Box<dyn Producer>, Fault> {
         if new_id {
             let suffix = getrandom::u32().unwrap_or_else(|_| std::process::id());
-            *lock(&self.transactional_id) = format!("{}-{suffix:08x}", self.base_id);
+            lock(&self.suffixes).insert(half, format!("-{suffix:08x}"));
         }
-        let (id, limit) = (lock(&self.transactional_id).clone(), self.smallest_limit);
+        // No instance's name has a slash.
+        let name = if half == Half::Ingest { "ingest" } else { "stateful" };
+        let suffix = lock(&self.suffixes).get(&half).cloned().unwrap_or_default();
+        let id = format!("{}-{}/{name}{suffix}", self.plan.application, self.instance);
+        let (limit, topic) = (self.smallest_limit, self.plan.claims_topic());
         let start = move |tools: &Tools| {
-            Transactions::start(&tools.settings, &id, limit).map_err(|error| tools.client.explain(error))
+            Transactions::start(&tools.settings, &id, limit, &topic).map_err(|error| tools.client.explain(error))
         };
         let started = tokio::time::timeout(self.tools.transaction_timeout() * 2, self.ask(start)).await;
         Ok(Box::new(started.map_err(|_| Fault::Away("Kafka did not give a producer in time".into()))??))

@@ -6,9 +6,11 @@
 mod admin;
 mod client;
 mod ffi;
+mod headers;
 mod log;
 mod manifest;
 mod member;
+mod pool;
 mod reader;
 mod sender;
 mod settings;
@@ -57,6 +59,12 @@ impl Error {
 impl From<rdkafka::error::KafkaError> for Error {
     fn from(error: rdkafka::error::KafkaError) -> Self {
         Self::new(error.rdkafka_error_code().unwrap_or(RDKafkaErrorCode::Fail), error.to_string())
+    }
+}
+
+impl From<tokio::task::JoinError> for Error {
+    fn from(why: tokio::task::JoinError) -> Self {
+        Self::new(RDKafkaErrorCode::Fail, format!("a call did not finish: {why}"))
     }
 }
 

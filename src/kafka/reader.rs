@@ -3,7 +3,7 @@
 //! librdkafka stops fetching a partition whose queue is full, so a task that stops reading pauses its
 //! partition and no other.
 
-use std::ffi::{CStr, CString, c_void};
+use std::ffi::{CString, c_void};
 use std::ptr;
 use std::task::{Context, Poll};
 
@@ -13,9 +13,9 @@ use rdkafka::types::RDKafkaRespErr::{RD_KAFKA_RESP_ERR__PARTITION_EOF, RD_KAFKA_
 use tokio::sync::OwnedMutexGuard;
 
 use super::ffi::{self, Owned};
-use super::{Client, Error};
+use super::{Client, Error, headers};
 use crate::event::Record;
-use crate::runtime::{Chunk, Fault, Reader, TaskId};
+use crate::runtime::{Chunk, Fault, Reader, Records, TaskId};
 
 type Message = Owned<rd::rd_kafka_message_t>;
 
@@ -127,8 +127,11 @@ impl Drop for PartitionReader {
 }
 
 impl Chunk for Fetched {
-    fn records(&self) -> Vec<(i64, Record<'_>)> {
-        self.messages.iter().map(record).collect()
+    fn records(&self) -> Records<'_> {
+        Box::new(self.messages.iter().enumerate().map(|(index, message)| {
+            self.messages.get(index + 2).into_iter().for_each(prefetch);
+            record(message)
+        }))
     }
 
     fn position(&self) -> i64 {
@@ -140,23 +143,17 @@ impl Chunk for Fetched {
     }
 }
 
+/// Starts loading a message's headers, which follow its value. Another thread wrote them, so they are in no near cache.
+fn prefetch(message: &Message) {
+    // SAFETY: the message is live.
+    let raw = unsafe { &*message.get() };
+    (0..7).for_each(|line| crate::prefetch::line(raw.payload.cast::<u8>().wrapping_add(raw.len + 64 * line)));
+}
+
 fn record(message: &Message) -> (i64, Record<'_>) {
-    // SAFETY: the key, the value and the parsed headers all live as long as the message.
+    // SAFETY: it is a fetched record, whose key, value and headers live as long as it does.
     unsafe {
-        let mut headers = Vec::new();
-        let mut parsed = ptr::null_mut();
-        if rd::rd_kafka_message_headers(message.get(), &mut parsed) == RD_KAFKA_RESP_ERR_NO_ERROR {
-            headers.reserve_exact(rd::rd_kafka_header_cnt(parsed));
-            let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
-            while rd::rd_kafka_header_get_all(parsed, headers.len(), &mut name, &mut value, &mut size)
-                == RD_KAFKA_RESP_ERR_NO_ERROR
-            {
-                headers.push((
-                    CStr::from_ptr(name).to_bytes().into(),
-                    ffi::slice(value.cast::<u8>(), size).map(Into::into),
-                ));
-            }
-        }
+        let headers = headers::of(message.get());
         let timestamp =
             Some(rd::rd_kafka_message_timestamp(message.get(), ptr::null_mut())).filter(|millis| *millis >= 0);
         let raw = &*message.get();

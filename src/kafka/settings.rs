@@ -35,6 +35,8 @@ const COMMON: &Pairs = &[
     ("socket.nagle.disable", "true"),
     ("socket.keepalive.enable", "true"),
     ("retry.backoff.ms", "10"),
+    // Half of it is the least time between a new client's connections, of which it needs two or three in turn.
+    ("reconnect.backoff.ms", "20"),
     ("reconnect.backoff.max.ms", "1000"),
     ("enable.metrics.push", "false"),
 ];
@@ -47,15 +49,18 @@ const READER: &Pairs = &[
     ("auto.commit.enable", "false"),
     ("enable.auto.offset.store", "false"),
     ("enable.partition.eof", "true"),
-    ("queued.min.messages", "500"),
-    ("queued.max.messages.kbytes", "256"),
+    ("queued.min.messages", "200"),
+    ("queued.max.messages.kbytes", "96"),
     ("max.partition.fetch.bytes", "262144"),
-    ("fetch.max.bytes", "2097152"),
+    ("fetch.max.bytes", "1048576"),
     // A partition that is opened or resumed waits for the fetch under way.
-    ("fetch.wait.max.ms", "25"),
+    ("fetch.wait.max.ms", "10"),
     ("fetch.queue.backoff.ms", "5"),
     ("fetch.error.backoff.ms", "100"),
 ];
+
+/// Records reach a source one by one. Were each fetch answered at once, a busy one would take a thousand a second.
+const SOURCE_READER: &Pairs = &[("fetch.min.bytes", "131072")];
 
 const MEMBER: &Pairs = &[
     ("partition.assignment.strategy", "cooperative-sticky"),
@@ -71,7 +76,6 @@ const WRITER: &Pairs = &[
     ("enable.idempotence", "true"),
     // As Java clients partition.
     ("partitioner", "murmur2_random"),
-    ("linger.ms", "5"),
     // Each topic's own limit is the one that counts.
     ("message.max.bytes", "67108864"),
     ("batch.size", "524288"),
@@ -124,6 +128,10 @@ impl Settings {
         self.config(READER)
     }
 
+    pub(super) fn source_reader(&self) -> ClientConfig {
+        self.config(&[READER, SOURCE_READER].concat())
+    }
+
     pub(super) fn member(&self, group: &str) -> ClientConfig {
         let mut config = self.config(MEMBER);
         config.set("group.id", group).set("max.poll.interval.ms", self.rebalance_timeout().as_millis().to_string());
@@ -138,6 +146,20 @@ impl Settings {
         config
     }
 
+    /// As `writer`, for transactions under this id.
+    pub(super) fn transactional(&self, id: &str, smallest_limit: usize) -> ClientConfig {
+        let (mut config, timeout) = (self.writer(smallest_limit), self.transaction_timeout());
+        config.set("transactional.id", id).set("transaction.timeout.ms", timeout.as_millis().to_string());
+        // Starting over from the bootstrap servers would leave `send_offsets_to_transaction` waiting for ever, on a
+        // broker handle that is gone. A producer that loses every broker is replaced instead.
+        config.set("metadata.recovery.strategy", "none");
+        if !["linger.ms", "queue.buffering.max.ms"].iter().any(|key| self.own.contains_key(*key)) {
+            // A transaction ends with a flush, so lingering delays nothing, and each partition takes one request.
+            config.set("linger.ms", (timeout / 100).as_millis().to_string());
+        }
+        config
+    }
+
     fn config(&self, defaults: &Pairs) -> ClientConfig {
         let mut config = ClientConfig::new();
         config.set("bootstrap.servers", &self.brokers);
@@ -148,6 +170,10 @@ impl Settings {
         });
         for (key, value) in COMMON.iter().chain(defaults) {
             config.set(*key, *value);
+        }
+        // librdkafka refuses a `fetch.max.bytes` below this, and raises its own default to match.
+        if self.own.contains_key("message.max.bytes") {
+            config.remove("fetch.max.bytes");
         }
         for (key, value) in &self.own {
             config.set(key, value);
@@ -163,6 +189,14 @@ mod tests {
     #[test]
     fn a_setting_that_would_break_a_guarantee_is_refused() {
         assert!(Settings::default().set("isolation.level", "read_uncommitted").unwrap_err().contains("guarantees"));
+    }
+
+    #[test]
+    fn the_users_message_limit_lifts_the_limit_on_a_fetch() {
+        let mut settings = Settings::default();
+        settings.set("message.max.bytes", "20000000").unwrap();
+        assert_eq!(settings.source_reader().get("fetch.max.bytes"), None);
+        assert!(Settings::default().source_reader().get("fetch.max.bytes").is_some());
     }
 
     #[test]

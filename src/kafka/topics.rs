@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::admin::Config;
 use super::manifest::{Entry, Known, Manifest};
 use super::{Error, Tools, TopicInfo};
 use crate::engine::{DEFAULT_MESSAGE_LIMIT, Plan, Site, Start, TopicSettings};
@@ -75,9 +76,9 @@ impl Internal {
         TopicSettings { replication, config }
     }
 
-    /// The topic's configuration, if it is fit for its purpose.
-    fn check(&self, tools: &Tools) -> Result<BTreeMap<String, String>, Obstacle> {
-        let (name, config) = (&self.name, tools.client.config(&self.name)?);
+    /// Refuses a configuration that is unfit for the topic's purpose.
+    fn check(&self, config: &Config) -> Result<(), Obstacle> {
+        let name = &self.name;
         for (key, wanted) in self.fixed {
             if let Some(found) = config.get(*key).filter(|found| found != wanted) {
                 return Err(Obstacle::Refusal(format!(
@@ -85,7 +86,7 @@ impl Internal {
                 )));
             }
         }
-        Ok(config)
+        Ok(())
     }
 }
 
@@ -103,36 +104,40 @@ impl Topics {
     pub fn prepare(tools: &Tools, plan: &Plan) -> Result<Self, Obstacle> {
         let own = Internal::manifest(plan);
         own.ensure(tools, plan)?;
-        own.check(tools)?;
         let mut manifest = Manifest::default();
         manifest.refresh(tools, plan)?;
         let site = Site { generation: manifest.generation, reset_at: manifest.reset_at.clone(), ..Site::default() };
         let mut topics = Self { manifest, site, ground: Ground::default(), smallest_limit: DEFAULT_MESSAGE_LIMIT };
         // A topic that the manifest knows must not be made again, empty, as if nothing had happened.
-        topics.compare(tools, plan)?;
+        let found = topics.compare(tools, plan)?;
 
         let internal = Internal::of_generation(plan);
-        for topic in &internal {
+        for topic in internal.iter().filter(|topic| !found.contains_key(&topic.name)) {
             topic.ensure(tools, plan)?;
         }
-        for topic in plan.output_topics() {
-            tools.ensure_topic(plan, &topic)?;
+        let outputs: Vec<String> = plan.output_topics().into_iter().map(|topic| topic.to_string()).collect();
+        let found = tools.client.topics(&outputs)?;
+        for topic in outputs.iter().filter(|topic| !found.contains_key(*topic)) {
+            tools.ensure_topic(plan, topic)?;
         }
+        let names = internal.iter().chain([&own]).map(|topic| &topic.name).chain(&outputs);
+        let configs = tools.client.configs(&names.cloned().collect::<Vec<_>>())?;
+        own.check(&configs[&own.name])?;
         topics.enrol(tools, plan, true)?;
 
-        let number =
-            |config: &BTreeMap<String, String>, key: &str| config.get(key).and_then(|value| value.parse::<u64>().ok());
+        let number = |config: &Config, key: &str| config.get(key).and_then(|value| value.parse::<u64>().ok());
         let limit =
             |config: &_| number(config, "max.message.bytes").map_or(DEFAULT_MESSAGE_LIMIT, |limit| limit as usize);
-        for topic in plan.output_topics() {
-            let limit = limit(&tools.client.config(&topic)?);
+        for topic in outputs {
+            let limit = limit(&configs[&topic]);
             topics.smallest_limit = topics.smallest_limit.min(limit);
-            topics.site.message_limits.insert(topic.to_string(), limit);
+            topics.site.message_limits.insert(topic, limit);
         }
         for topic in &internal {
-            let config = topic.check(tools)?;
+            let config = &configs[&topic.name];
+            topic.check(config)?;
             if topic.name != plan.claims_topic() {
-                let (name, limit) = (&topic.name, limit(&config));
+                let (name, limit) = (&topic.name, limit(config));
                 if limit < INTERNAL_LIMIT / 2 {
                     return Err(Obstacle::Refusal(format!(
                         "internal topic {name} has max.message.bytes={limit}; set it to {INTERNAL_LIMIT}"
@@ -145,9 +150,7 @@ impl Topics {
                 topics.ground.changelogs.push(Changelog {
                     topic: topic.name.as_str().into(),
                     lineage: Lineage { generation: topics.site.generation, topic_id },
-                    tombstones_last: Duration::from_millis(
-                        number(&config, "delete.retention.ms").unwrap_or(86_400_000),
-                    ),
+                    tombstones_last: Duration::from_millis(number(config, "delete.retention.ms").unwrap_or(86_400_000)),
                 });
             }
         }

@@ -32,14 +32,14 @@ pub(super) struct Transactions {
 
 impl Transactions {
     /// Takes a transactional id, ending whatever it left open. It blocks.
-    pub fn start(settings: &Settings, id: &str, smallest_limit: usize) -> Result<Self, Error> {
+    pub fn start(settings: &Settings, id: &str, smallest_limit: usize, any_topic: &str) -> Result<Self, Error> {
         let timeout = settings.transaction_timeout();
-        let mut config = settings.writer(smallest_limit);
-        config.set("transactional.id", id).set("transaction.timeout.ms", timeout.as_millis().to_string());
-        // Starting over from the bootstrap servers would leave `send_offsets_to_transaction` waiting for ever, on a
-        // broker handle that is gone. A producer that loses every broker is replaced instead.
-        config.set("metadata.recovery.strategy", "none");
+        let config = settings.transactional(id, smallest_limit);
         let mut sender = Sender::new(&config, settings)?;
+        // Without a broker that is up, taking the id pauses for 500 ms. The first answer names the brokers and drops the
+        // bootstrap server, and the second comes from one of them. Any failure here shows again below.
+        let ask = || sender.producer.client().fetch_metadata(Some(any_topic), timeout / 10);
+        let _ = ask().and_then(|_| ask());
         sender.producer.init_transactions(timeout)?;
         // It has looked up no group coordinator yet, so what it lost before now has done no harm.
         let lost_all = sender.producer.context().hooks.lost_all.clone();

@@ -53,15 +53,15 @@ pub(super) enum Logged {
     Checkpoint(String, Checkpoint),
 }
 
-pub(super) fn record(change: &Change) -> Record<'static> {
+/// `key` is room for the record's key.
+pub(super) fn record<'a>(change: &'a Change, key: &'a mut Vec<u8>) -> Record<'a> {
     let slot = if change.slot == Slot::Field { FIELD } else { TIMER };
     let length = u16::try_from(change.key.len()).expect("the engine limits keys to 1,024 bytes");
-    let key = [&[FORMAT, slot], &length.to_be_bytes(), change.key.as_bytes(), change.name.as_bytes()].concat();
-    Record {
-        key: Some(key.into()),
-        value: change.value.as_ref().map(|value| value.to_vec().into()),
-        ..Record::default()
-    }
+    key.clear();
+    key.extend_from_slice(&[FORMAT, slot, length.to_be_bytes()[0], length.to_be_bytes()[1]]);
+    key.extend_from_slice(change.key.as_bytes());
+    key.extend_from_slice(change.name.as_bytes());
+    Record { key: Some(key.as_slice().into()), value: change.value.as_deref().map(Into::into), ..Record::default() }
 }
 
 pub(super) fn read(record: &Record) -> Result<Logged, String> {
@@ -91,8 +91,8 @@ mod tests {
     #[test]
     fn format_1_keeps_its_bytes() {
         let change = Change { slot: Slot::Field, key: "g\0é".into(), name: "m".into(), value: Some([1, 2].into()) };
-        assert_eq!(record(&change).key.as_deref(), Some(&b"1f\x00\x04g\0\xc3\xa9m"[..]));
-        assert_eq!(read(&record(&change)), Ok(Logged::Change(change)));
+        assert_eq!(record(&change, &mut Vec::new()).key.as_deref(), Some(&b"1f\x00\x04g\0\xc3\xa9m"[..]));
+        assert_eq!(read(&record(&change, &mut Vec::new())), Ok(Logged::Change(change.clone())));
 
         let checkpoint = Checkpoint { offset: 7, epoch: Some(Epoch(3)), claim: false };
         assert_eq!(checkpoint.metadata(), r#"tidemark/1 {"offset":7,"epoch":3,"claim":false}"#);

@@ -1,18 +1,19 @@
-//! The one actor that writes to Kafka: it commits all tasks' finished batches together.
+//! The actor that writes to Kafka for one half of the tasks: it commits their finished batches together.
 //!
 //! The broker checks a commit's member and generation, not which partitions it owns. So ownership is
 //! checked here, by leases, and the group's news comes through the same mailbox as the batches.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use actix::{Actor, ActorFutureExt, AsyncContext, AtomicResponse, Context, Handler, Message, WrapFuture};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use super::{BatchReport, Env, Epoch, Lack, Membership, Outcome, Producer, Share, TaskId, Uncommitted};
+use super::pace::Pace;
+use super::{BatchReport, Env, Epoch, Half, Lack, Membership, Outcome, Producer, Share, TaskId, Uncommitted};
 use crate::engine::Tally;
 
 /// The pause after a transaction or a new producer has failed. A new assignment ends it early.
@@ -35,6 +36,10 @@ pub(super) struct Batch {
     pub tally: Tally,
     pub opened: Instant,
     pub sealed: Instant,
+    /// Its task cannot go on, or not for long, until it is committed.
+    pub presses: bool,
+    /// Its task has a backlog.
+    pub behind: bool,
     pub committed: oneshot::Sender<i64>,
 }
 
@@ -51,7 +56,7 @@ pub(super) struct Assign {
 #[rtype("()")]
 pub(super) struct Revoke {
     pub tasks: Vec<TaskId>,
-    pub done: Box<dyn Send>,
+    pub done: Arc<Mutex<Box<dyn Send>>>,
 }
 
 /// Asks for a new lease on an assigned task. Once this is answered, no batch of an older one will commit.
@@ -65,6 +70,7 @@ struct Commit;
 
 pub(super) struct Committer {
     env: Arc<Env>,
+    half: Half,
     producer: Option<Rc<dyn Producer>>,
     fenced: bool,
     /// `None` between a revocation and the assignment that follows it.
@@ -76,13 +82,17 @@ pub(super) struct Committer {
     /// When the next transaction may begin, and when a `Commit` is on its way for.
     not_before: Instant,
     scheduled: Option<Instant>,
+    /// When tasks are asked for their batches, and how long they then have.
+    boarding: Instant,
+    gather: Duration,
     aborts: u32,
 }
 
 impl Committer {
-    pub fn new(env: Arc<Env>) -> Self {
+    pub fn new(env: Arc<Env>, half: Half) -> Self {
         Self {
             env,
+            half,
             producer: None,
             fenced: false,
             membership: None,
@@ -92,6 +102,8 @@ impl Committer {
             queue: Vec::new(),
             not_before: Instant::now(),
             scheduled: None,
+            boarding: Instant::now(),
+            gather: Pace::IDLE.gather,
             aborts: 0,
         }
     }
@@ -100,7 +112,7 @@ impl Committer {
         self.queue.retain(|batch| self.owned.get(&batch.share.task) == Some(&Some(batch.lease)));
     }
 
-    /// Makes every task recover from Kafka.
+    /// Makes each of its tasks recover from Kafka.
     fn end_all_leases(&mut self) {
         self.owned.values_mut().for_each(|lease| *lease = None);
         self.drop_unleased_batches();
@@ -110,8 +122,19 @@ impl Committer {
         self.producer.is_none() || (self.membership.is_some() && !self.queue.is_empty())
     }
 
+    /// When the next transaction begins, if there is work for one.
+    fn departure(&self) -> Instant {
+        let first = self.queue.first().map(|batch| batch.sealed.max(self.boarding) + self.gather);
+        first.filter(|_| self.producer.is_some()).map_or(self.not_before, |at| at.max(self.not_before))
+    }
+
     fn schedule(&mut self, ctx: &mut Context<Self>) {
-        let at = self.not_before;
+        if self.queue.iter().any(|batch| batch.presses) {
+            self.boarding = self.boarding.min(self.not_before.max(Instant::now()));
+        }
+        let boarding = Some(self.boarding);
+        self.env.boarding[self.half as usize].send_if_modified(|told| std::mem::replace(told, boarding) != boarding);
+        let at = self.departure();
         if !self.has_work() || self.scheduled.is_some_and(|scheduled| scheduled <= at) {
             return;
         }
@@ -148,13 +171,16 @@ impl Committer {
         match result {
             Ok(offsets) => {
                 self.report(Outcome::Committed, began);
+                let behind = self.queue.iter().any(|batch| batch.behind);
                 for (batch, offset) in self.queue.drain(..).zip(offsets) {
                     // A task that has stopped meanwhile finds this in Kafka.
                     let _ = batch.committed.send(offset);
                 }
                 self.not_before = Instant::now() + self.env.tuning.commit_interval;
+                let Pace { rest, gather } = Pace::after(began.elapsed(), self.half, behind);
+                (self.boarding, self.gather) = (self.not_before.max(Instant::now() + rest), gather);
                 self.aborts = 0;
-                board.set_lack(Lack::Commits, None);
+                board.set_lack(Lack::Commits(self.half), None);
             }
             // The batches stay queued, so the tasks that stay lose nothing.
             Err(Uncommitted::Aborted(why)) => {
@@ -162,12 +188,12 @@ impl Committer {
                 tracing::debug!("a transaction was aborted and will be tried again: {why}");
                 self.aborts += 1;
                 if self.aborts == ABORTS_OF_NOTE {
-                    board.set_lack(Lack::Commits, Some(format!("transactions keep being aborted: {why}")));
+                    board.set_lack(Lack::Commits(self.half), Some(format!("transactions keep being aborted: {why}")));
                 }
             }
             Err(Uncommitted::Unknown(ref why) | Uncommitted::Fenced(ref why)) => {
                 self.report(Outcome::Unknown, began);
-                tracing::warn!("a transaction's outcome is unknown, so every task recovers from Kafka: {why}");
+                tracing::warn!("a transaction's outcome is unknown, so its producer's tasks recover from Kafka: {why}");
                 self.fenced |= matches!(result, Err(Uncommitted::Fenced(_)));
                 self.producer = None;
                 self.not_before = Instant::now();
@@ -177,11 +203,11 @@ impl Committer {
     }
 
     fn replace_producer(&mut self) -> AtomicResponse<Self, ()> {
-        let (env, new_id) = (self.env.clone(), std::mem::take(&mut self.fenced));
-        let made = async move { env.world.log.producer(new_id).await };
+        let (env, half, new_id) = (self.env.clone(), self.half, std::mem::take(&mut self.fenced));
+        let made = async move { env.world.log.producer(half, new_id).await };
         AtomicResponse::new(Box::pin(made.into_actor(self).map(|made, this, ctx| {
             let lack = made.as_ref().err().map(|why| format!("cannot start transactions: {why}"));
-            this.env.world.board.set_lack(Lack::Commits, lack);
+            this.env.world.board.set_lack(Lack::Commits(this.half), lack);
             match made {
                 Ok(producer) => this.producer = Some(producer.into()),
                 Err(_) => this.not_before = Instant::now() + RETRY_PAUSE,
@@ -207,11 +233,12 @@ impl Handler<Commit> for Committer {
     fn handle(&mut self, _: Commit, ctx: &mut Context<Self>) -> Self::Result {
         let began = Instant::now();
         self.scheduled = self.scheduled.filter(|scheduled| *scheduled > began);
-        let ready = self.has_work() && began >= self.not_before;
+        let ready = self.has_work() && began >= self.departure();
         self.producer.take_if(|producer| !producer.is_sound());
         match (self.producer.clone(), self.membership.clone()) {
             (None, _) if ready => self.replace_producer(),
             (Some(producer), Some(membership)) if ready => {
+                self.env.boarding[self.half as usize].send_replace(None);
                 let shares: Vec<_> = self.queue.iter().map(|batch| batch.share.clone()).collect();
                 let transaction = async move { producer.commit(&shares, &membership).await };
                 AtomicResponse::new(Box::pin(transaction.into_actor(self).map(move |result, this, ctx| {

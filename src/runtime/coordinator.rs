@@ -1,7 +1,7 @@
 //! Starts and ends task actors as the consumer group says, and rebuilds any that end unasked.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use actix::{Actor, Addr, ArbiterHandle, AsyncContext, Context, Handler, Message, ResponseFuture};
@@ -9,7 +9,7 @@ use tokio::sync::watch;
 
 use super::committer::{Assign, Committer, Revoke};
 use super::task::{Abandon, Stop, Task};
-use super::{Env, Membership, TaskId, TaskState};
+use super::{Env, Half, Membership, TaskId, TaskState};
 
 /// The pause before a panicked task is rebuilt, so that one that always panics does not spin.
 const REBUILD_PAUSE: Duration = Duration::from_secs(1);
@@ -44,7 +44,7 @@ pub(super) struct Ended {
 
 pub(crate) struct Coordinator {
     env: Arc<Env>,
-    committer: Addr<Committer>,
+    committers: BTreeMap<Half, Addr<Committer>>,
     /// The threads that tasks run on.
     arbiters: Vec<ArbiterHandle>,
     tasks: BTreeMap<TaskId, Running>,
@@ -60,11 +60,12 @@ struct Running {
 }
 
 impl Coordinator {
-    /// Starts the coordinator and the committer on this thread.
+    /// Starts the coordinator and the committers on this thread.
     pub fn launch(env: Arc<Env>, arbiters: Vec<ArbiterHandle>) -> Addr<Self> {
         assert!(!arbiters.is_empty(), "tasks need a thread");
-        let committer = Committer::new(env.clone()).start();
-        Self { env, committer, arbiters, tasks: BTreeMap::new(), incarnations: 0, stop: watch::Sender::new(false) }
+        let halves = [Half::Ingest].into_iter().chain(env.plan().processors.first().map(|_| Half::Stateful));
+        let committers = halves.map(|half| (half, Committer::new(env.clone(), half).start())).collect();
+        Self { env, committers, arbiters, tasks: BTreeMap::new(), incarnations: 0, stop: watch::Sender::new(false) }
             .start()
     }
 
@@ -83,7 +84,7 @@ impl Coordinator {
             env: self.env.clone(),
             id: id.clone(),
             incarnation: self.incarnations,
-            committer: self.committer.clone(),
+            committer: self.committers[&self.env.half(&id)].clone(),
             coordinator: ctx.address(),
             stop: Stop(self.stop.subscribe()),
         };
@@ -104,7 +105,9 @@ impl Handler<Assigned> for Coordinator {
     type Result = ();
 
     fn handle(&mut self, Assigned { tasks, membership }: Assigned, ctx: &mut Context<Self>) {
-        self.committer.do_send(Assign { tasks: tasks.clone(), membership });
+        for committer in self.committers.values() {
+            committer.do_send(Assign { tasks: tasks.clone(), membership: membership.clone() });
+        }
         for task in tasks {
             if !self.tasks.contains_key(&task) {
                 self.env.world.board.add(&task, self.env.stage(&task));
@@ -125,8 +128,11 @@ impl Handler<Revoked> for Coordinator {
             }
             self.env.world.board.remove(task);
         }
+        let done = Arc::new(Mutex::new(done));
         // `do_send`, unlike `send`, cannot be overtaken by a later message when the mailbox is full.
-        self.committer.do_send(Revoke { tasks, done });
+        for committer in self.committers.values() {
+            committer.do_send(Revoke { tasks: tasks.clone(), done: done.clone() });
+        }
     }
 }
 

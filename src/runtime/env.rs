@@ -5,8 +5,11 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use tokio::sync::watch;
+use tokio::time::Instant;
+
 use super::changelog::Checkpoint;
-use super::{Board, Lineage, Log, Meta, Shard, Store, TaskId, Watch};
+use super::{Board, Half, Lineage, Log, Meta, Shard, Store, TaskId, Watch};
 use crate::engine::{Engine, Plan};
 use crate::event::Time;
 
@@ -15,11 +18,11 @@ use crate::event::Time;
 pub(crate) struct Tuning {
     /// The most tasks that this instance runs.
     pub max_tasks: u64,
-    /// The pause between one transaction and the next.
+    /// The least pause between one transaction and the next.
     pub commit_interval: Duration,
     /// The bytes of state that each stateful task caches.
     pub cache_bytes: usize,
-    /// A task stops reading when its open batch has this many bytes.
+    /// A stateful task stops reading when its open batch has this many bytes, and an ingest task at half.
     pub batch_bytes: usize,
     /// The most changes in one script, during which Redis does nothing else.
     pub script_changes: usize,
@@ -92,6 +95,8 @@ pub(crate) struct Env {
     pub(super) load: Mutex<u64>,
     /// For each processor, the latest time that its earlier stages are known to have passed.
     pub(super) barriers: Vec<tokio::sync::Mutex<Option<Time>>>,
+    /// For each half, when its tasks should seal their batches for the next transaction; `None` during one.
+    pub(super) boarding: [watch::Sender<Option<Instant>>; 2],
     pub(super) claims_read: tokio::sync::Mutex<ClaimsRead>,
     pub(super) claims_reads_begun: AtomicU64,
 }
@@ -107,6 +112,7 @@ impl Env {
             barriers: input_topics.iter().map(|_| tokio::sync::Mutex::default()).collect(),
             input_topics,
             load: Mutex::default(),
+            boarding: [(); 2].map(|()| watch::Sender::new(Some(Instant::now()))),
             claims_read: tokio::sync::Mutex::default(),
             claims_reads_begun: AtomicU64::new(0),
             engine,
@@ -132,6 +138,10 @@ impl Env {
     pub(super) fn role(&self, task: &TaskId) -> Option<Role> {
         let stateful = || self.input_topics.iter().position(|topic| *topic == task.topic).map(Role::Stateful);
         self.plan().source_of(&task.topic).map(Role::Ingest).or_else(stateful)
+    }
+
+    pub(super) fn half(&self, task: &TaskId) -> Half {
+        if let Some(Role::Stateful(_)) = self.role(task) { Half::Stateful } else { Half::Ingest }
     }
 
     /// The name of a task's source or processor.

@@ -4,12 +4,15 @@ use tokio::time::Instant;
 
 use super::outbox::Outbox;
 use super::task::{Stop, TICK, show_lag};
-use super::{Env, Fault, Reader, TaskId, next_chunk};
+use super::{Chunk, Env, Fault, Reader, TaskId, next_chunk};
+
+/// The most records that a task takes before the others on its thread get their turn.
+const CHUNK: usize = 384;
 
 /// The most records whose signatures are checked together. With many more, they outgrow the processor's cache.
-const CHUNK: usize = 192;
+const TOGETHER: usize = 64;
 
-/// With more records than this still to fetch, a batch waits for them rather than commit early.
+/// With more records than this still to fetch, the task is behind.
 const BACKLOG: i64 = 2_000;
 
 /// Works until it is asked to stop and all that it did is committed.
@@ -21,16 +24,16 @@ pub(super) async fn run(
     mut reader: Box<dyn Reader>,
     stop: &mut Stop,
 ) -> Result<(), Fault> {
-    let (mut next_tick, mut caught_up) = (Instant::now(), true);
+    let mut next_tick = Instant::now();
     loop {
         let stopping = stop.is_asked();
         if stopping && outbox.is_settled() {
             return Ok(());
         }
         let taking = !stopping && !outbox.is_full(0);
-        let seal_at = outbox.seal_at(!taking || caught_up);
+        let seal_at = outbox.seal_at(!taking);
         if seal_at.is_some_and(|at| at <= Instant::now()) {
-            outbox.seal(&[]);
+            outbox.seal(&[], !taking);
             continue;
         }
         if next_tick <= Instant::now() {
@@ -39,22 +42,31 @@ pub(super) async fn run(
         }
         tokio::select! {
             biased;
-            landed = outbox.landed() => landed.map(drop)?,
+            news = outbox.news() => news.map(drop)?,
             () = stop.asked(), if !stopping => {}
             () = tokio::time::sleep_until(seal_at.map_or(next_tick, |at| at.min(next_tick))) => {}
             chunk = next_chunk(&mut *reader, CHUNK), if taking => {
                 let chunk = chunk?;
-                let records = chunk.records();
-                for judged in env.engine.judge(source, records.iter().map(|(offset, record)| (task.origin(*offset), record))) {
-                    env.engine.forward(&judged, &mut outbox.out);
-                }
-                outbox.advance(chunk.position(), !records.is_empty());
-                caught_up = chunk.drained() && reader.end().is_none_or(|end| end - chunk.position() < BACKLOG);
-                drop(records);
+                take(env, task, source, &*chunk, &mut outbox);
+                outbox.behind = reader.end().is_some_and(|end| end - chunk.position() >= BACKLOG);
                 drop(chunk);
-                // The other tasks on this thread get their turn.
                 tokio::task::yield_now().await;
             }
         }
+    }
+}
+
+fn take(env: &Env, task: &TaskId, source: usize, chunk: &dyn Chunk, outbox: &mut Outbox) {
+    let (mut records, mut some, mut worked) = (chunk.records(), Vec::with_capacity(TOGETHER), false);
+    loop {
+        some.clear();
+        some.extend(records.by_ref().take(TOGETHER));
+        if some.is_empty() {
+            return outbox.advance(chunk.position(), worked);
+        }
+        for judged in &env.engine.judge(source, some.iter().map(|(offset, record)| (task.origin(*offset), record))) {
+            env.engine.forward(judged, &mut outbox.out);
+        }
+        worked = true;
     }
 }

@@ -18,6 +18,10 @@ const FLAG_FORMAT: u8 = 1;
 /// How deep a chain of dependent reads is followed for a whole batch. A deeper one is followed step by step.
 const REHEARSALS: usize = 6;
 
+/// Steps of one key build on each other, so rehearsing them on its old state soon shows nothing new. From the second
+/// round on, a key's further steps are left alone after this many in a row have shown nothing.
+const FRUITLESS: u8 = 8;
+
 /// One stateful task's state.
 pub(super) struct Keeper {
     env: Arc<Env>,
@@ -72,16 +76,24 @@ impl Keeper {
         let mut misses = 0;
         for round in 0..REHEARSALS {
             let mut wants: BTreeMap<&str, Want> = BTreeMap::new();
+            let mut fruitless: BTreeMap<&str, u8> = BTreeMap::new();
             suspects.retain(|step| {
                 let scope = self.cache.scope(step.key());
                 // A key that is not cached at all is often new, and then one read settles all its steps.
                 if scope.is_complete() || (round == 0 && scope.is_empty() && wants.contains_key(step.key())) {
                     return !scope.is_complete();
                 }
+                let fruitless = fruitless.entry(step.key()).or_default();
+                if *fruitless == FRUITLESS {
+                    return false;
+                }
+                *fruitless += u8::from(round > 0);
                 let Err(Halt::Missing(want)) = self.env.engine.attempt(self.processor, step, now, scope, true) else {
                     return false;
                 };
-                wants.entry(step.key()).or_default().add(want);
+                if wants.entry(step.key()).or_default().add(want) {
+                    *fruitless = 0;
+                }
                 true
             });
             if wants.is_empty() {

@@ -1,4 +1,4 @@
-//! Runs a plan on a log and a store: one actor a task, one committer, and fenced hand-offs.
+//! Runs a plan on a log and a store: one actor a task, a committer for each half of them, and fenced hand-offs.
 
 mod admission;
 mod barrier;
@@ -11,7 +11,7 @@ mod ingest;
 mod keeper;
 mod mirror;
 mod outbox;
-mod packed;
+mod pace;
 mod ports;
 mod restore;
 #[cfg(test)]
@@ -27,7 +27,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub(crate) use coordinator::{Assigned, Coordinator, Drain, Revoked};
 pub(crate) use env::{Changelog, Env, Ground, Tuning, World};
-pub(crate) use packed::Packed;
 pub(crate) use ports::*;
 pub(crate) use status::{Board, Flagged, InstanceStatus, Lack, Progress, TaskState, TaskStatus};
 pub(crate) use watch::{BatchReport, Outcome, Watch};

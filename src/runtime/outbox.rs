@@ -4,18 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actix::Addr;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use tokio::time::Instant;
 
 use super::changelog::{self, Checkpoint};
 use super::committer::{Batch, Committer, Lease, Take};
-use super::{Env, Epoch, Fault, Packed, Share, TaskId};
+use super::{Env, Epoch, Fault, Half, Share, TaskId};
 use crate::engine::Out;
 use crate::event::Record;
 use crate::state::Change;
-
-/// How long a batch may stay open while more input is waiting.
-const MAX_AGE: Duration = Duration::from_millis(100);
 
 /// How long a position that has only passed markers waits for company. Barriers wait for it.
 const MARKER_DELAY: Duration = Duration::from_millis(150);
@@ -31,14 +28,16 @@ pub(super) struct Outbox {
     home: TaskId,
     epoch: Option<Epoch>,
     pub out: Out,
-    /// What has been taken from `out` so far.
-    records: Packed,
+    /// The task has a backlog.
+    pub behind: bool,
+    boarding: watch::Receiver<Option<Instant>>,
     /// The next offset to process.
     position: i64,
     /// When the open batch began, and whether it holds more than a position.
     opened: Option<(Instant, bool)>,
     last_sealed: Instant,
     max_idle: Duration,
+    max_bytes: usize,
     /// The offset that the batch at the committer commits.
     flight: Option<(i64, oneshot::Receiver<i64>)>,
 }
@@ -48,6 +47,7 @@ impl Outbox {
     pub async fn lease(env: &Arc<Env>, committer: &Addr<Committer>, task: &TaskId) -> Result<Self, Fault> {
         let lease = committer.send(Take(task.clone())).await.ok().flatten().ok_or(Fault::Lease)?;
         let tombstones = env.ground.changelogs.iter().map(|changelog| changelog.tombstones_last / 8);
+        let half = env.half(task);
         Ok(Self {
             env: env.clone(),
             committer: committer.clone(),
@@ -56,11 +56,13 @@ impl Outbox {
             home: env.home(task),
             epoch: None,
             out: Out::default(),
-            records: Packed::default(),
+            behind: false,
+            boarding: env.boarding[half as usize].subscribe(),
             position: 0,
             opened: None,
             last_sealed: Instant::now(),
             max_idle: tombstones.fold(MAX_IDLE, Duration::min).max(Duration::from_secs(1)),
+            max_bytes: env.tuning.batch_bytes.div_ceil(if half == Half::Ingest { 2 } else { 1 }),
             flight: None,
         })
     }
@@ -68,7 +70,7 @@ impl Outbox {
     /// Commits a claim that carries the task's offset. The claim's own offset is the new epoch.
     pub async fn claim(&mut self, offset: i64, last_epoch: Option<Epoch>) -> Result<Epoch, Fault> {
         self.position = offset;
-        self.submit(Checkpoint { offset, epoch: last_epoch, claim: true });
+        self.submit(Checkpoint { offset, epoch: last_epoch, claim: true }, true);
         let epoch = Epoch(self.landed().await?);
         self.epoch = Some(epoch);
         Ok(epoch)
@@ -86,12 +88,11 @@ impl Outbox {
             *has_work |= worked;
         }
         self.position = position;
-        self.pack();
     }
 
     /// True if the open batch takes no more, given the bytes of its changes of state.
     pub fn is_full(&self, changed_bytes: usize) -> bool {
-        self.out.bytes + changed_bytes >= self.env.tuning.batch_bytes
+        self.out.bytes + changed_bytes >= self.max_bytes
     }
 
     /// True if all the work done has been committed.
@@ -99,29 +100,41 @@ impl Outbox {
         self.flight.is_none() && !matches!(self.opened, Some((_, true)))
     }
 
-    /// When to seal the open batch; `None` while the last is uncommitted. `hurry` says that waiting gains nothing.
-    pub fn seal_at(&self, hurry: bool) -> Option<Instant> {
-        self.flight.is_none().then(|| match self.opened {
-            Some((opened, true)) if hurry => opened,
-            Some((opened, true)) => opened + MAX_AGE,
-            Some((opened, false)) => opened + MARKER_DELAY,
-            None => self.last_sealed + self.max_idle,
-        })
+    /// When to seal the open batch; `None` until there is `news`. `presses` says that the task cannot go on.
+    ///
+    /// It stays open until the committer asks, since what comes after it must wait for a later transaction.
+    pub fn seal_at(&self, presses: bool) -> Option<Instant> {
+        let boarding = *self.boarding.borrow();
+        match self.opened {
+            _ if self.flight.is_some() => None,
+            Some((opened, true)) if presses => Some(opened),
+            Some((_, true)) => boarding,
+            Some((opened, false)) => boarding.map(|at| at.max(opened + MARKER_DELAY)),
+            None => Some(self.last_sealed + self.max_idle),
+        }
     }
 
     /// Hands the open batch to the committer, with its changes of state.
-    pub fn seal(&mut self, changes: &[Change]) {
-        self.pack();
+    pub fn seal(&mut self, changes: &[Change], presses: bool) {
         for parcel in self.out.parcels.drain(..) {
             let record = Record { value: Some(parcel.bytes.into()), ..Record::default() };
-            self.records.push(&self.env.input_topics[parcel.processor], Some(parcel.partition), &record);
+            self.out.written.push(&self.env.input_topics[parcel.processor], Some(parcel.partition), &record);
         }
-        changes.iter().for_each(|change| self.send_home(&changelog::record(change)));
-        self.submit(Checkpoint { offset: self.position, epoch: self.epoch, claim: false });
+        let mut key = Vec::new();
+        changes.iter().for_each(|change| self.send_home(&changelog::record(change, &mut key)));
+        self.submit(Checkpoint { offset: self.position, epoch: self.epoch, claim: false }, presses);
+    }
+
+    /// Waits until `seal_at` may have changed. If the sealed batch has committed, it gives its checkpoint's offset.
+    pub async fn news(&mut self) -> Result<Option<i64>, Fault> {
+        if self.flight.is_none() && self.opened.is_some() {
+            return self.boarding.changed().await.map(|()| None).map_err(|_| Fault::Lease);
+        }
+        self.landed().await.map(Some)
     }
 
     /// Waits for the sealed batch to commit, and gives its checkpoint's offset. It waits for ever if there is none.
-    pub async fn landed(&mut self) -> Result<i64, Fault> {
+    async fn landed(&mut self) -> Result<i64, Fault> {
         let Some((offset, committed)) = &mut self.flight else { return std::future::pending().await };
         let (checkpoint, offset) = (committed.await.map_err(|_| Fault::Lease)?, *offset);
         self.flight = None;
@@ -129,23 +142,16 @@ impl Outbox {
         Ok(checkpoint)
     }
 
-    fn pack(&mut self) {
-        self.out.written.drain(..).for_each(|one| self.records.push(&one.topic, None, &one.record));
-    }
-
     fn send_home(&mut self, record: &Record) {
-        self.records.push(&self.home.topic, Some(self.home.partition), record);
+        self.out.written.push(&self.home.topic, Some(self.home.partition), record);
     }
 
-    fn submit(&mut self, checkpoint: Checkpoint) {
-        assert!(self.flight.is_none() && self.out.recalls.is_empty(), "a batch is sealed whole, and in turn");
+    fn submit(&mut self, checkpoint: Checkpoint, presses: bool) {
+        assert!(self.flight.is_none(), "batches are sealed in turn");
         self.send_home(&checkpoint.record(&self.task));
-        let share = Share {
-            task: self.task.clone(),
-            records: std::mem::take(&mut self.records),
-            offset: checkpoint.offset,
-            metadata: checkpoint.metadata(),
-        };
+        let (records, tally) = self.out.finish();
+        let share =
+            Share { task: self.task.clone(), records, offset: checkpoint.offset, metadata: checkpoint.metadata() };
         let (committed, landed) = oneshot::channel();
         self.last_sealed = Instant::now();
         self.flight = Some((checkpoint.offset, landed));
@@ -153,9 +159,11 @@ impl Outbox {
             lease: self.lease,
             share: Arc::new(share),
             epoch: self.epoch,
-            tally: std::mem::take(&mut self.out).tally,
+            tally,
             opened: self.opened.take().map_or(self.last_sealed, |(opened, _)| opened),
             sealed: self.last_sealed,
+            presses,
+            behind: self.behind,
             committed,
         });
     }

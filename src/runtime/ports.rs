@@ -9,8 +9,8 @@ use std::task::{Context, Poll};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use super::{Packed, TaskId};
-use crate::engine::Plan;
+use super::TaskId;
+use crate::engine::{Packed, Plan};
 use crate::event::{Record, Time};
 use crate::state::{Change, Found, Want};
 
@@ -89,6 +89,16 @@ pub(crate) enum Uncommitted {
     Fenced(String),
 }
 
+/// The tasks that commit together, through a producer of their own.
+///
+/// A broker takes one connection's writes a partition at a time, so an event that had to wait for the other half's
+/// partitions too, in both of its transactions, would take twice as long.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Half {
+    Ingest,
+    Stateful,
+}
+
 /// A transactional producer.
 #[async_trait(?Send)]
 pub(crate) trait Producer {
@@ -99,9 +109,12 @@ pub(crate) trait Producer {
     async fn commit(&self, shares: &[Arc<Share>], membership: &Membership) -> Result<Vec<i64>, Uncommitted>;
 }
 
+/// Records with their offsets, each read when it is asked for.
+pub(crate) type Records<'a> = Box<dyn Iterator<Item = (i64, Record<'a>)> + 'a>;
+
 /// Committed records of one partition, in order.
 pub(crate) trait Chunk {
-    fn records(&self) -> Vec<(i64, Record<'_>)>;
+    fn records(&self) -> Records<'_>;
 
     /// The offset to read next. It passes transaction markers too.
     fn position(&self) -> i64;
@@ -136,7 +149,7 @@ pub(crate) trait Log: Send + Sync {
     async fn recall(&self, partition: &TaskId, offsets: &[i64]) -> Result<Vec<Option<Record<'static>>>, Fault>;
 
     /// A producer that has ended whatever its transactional id left open. `new_id` takes an unused id from now on.
-    async fn producer(&self, new_id: bool) -> Result<Box<dyn Producer>, Fault>;
+    async fn producer(&self, half: Half, new_id: bool) -> Result<Box<dyn Producer>, Fault>;
 }
 
 /// One partition of one processor's state.

@@ -38,9 +38,9 @@ pub(super) async fn restore(
     let (mut changes, mut restored) = (Vec::new(), 0);
     loop {
         let chunk = next_chunk(&mut *reader, CHUNK).await?;
-        for (offset, record) in chunk.records().iter().filter(|(offset, _)| *offset < claim.0) {
+        for (offset, record) in chunk.records().filter(|(offset, _)| *offset < claim.0) {
             let logged =
-                changelog::read(record).map_err(|why| Fault::Failed(format!("offset {offset} of {home}: {why}")))?;
+                changelog::read(&record).map_err(|why| Fault::Failed(format!("offset {offset} of {home}: {why}")))?;
             if let Logged::Change(change) = logged {
                 changes.push(change);
             }

@@ -1,6 +1,7 @@
 //! The life of a running stateful task: read, process, commit, then apply to Redis, each beside the others.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,8 +17,11 @@ use crate::engine::{Parcel, Step};
 use crate::event::{Record, Time};
 use crate::state::Change;
 
-/// The most parcels, timers or flagged keys whose state is fetched together.
+/// The most parcels that are read at once.
 const PARCELS: usize = 32;
+
+/// The most facts, timers or flagged keys whose state is fetched together. A parcel is never split for it.
+const FACTS: usize = 448;
 const KEYS: usize = 256;
 
 /// What a change of state is taken to add to a batch.
@@ -34,9 +38,8 @@ pub(super) struct Stateful {
     outbox: Outbox,
     reader: Box<dyn Reader>,
     /// Parcels that are read and not yet processed, and the position after them.
-    parcels: VecDeque<(i64, Record<'static>)>,
+    parcels: Vec<(i64, Record<'static>)>,
     read_to: i64,
-    drained: bool,
     /// Flagged keys that have not been revisited yet. They come before any input.
     unstarted: Vec<String>,
     /// The changes of the batch at the committer.
@@ -66,8 +69,7 @@ impl Stateful {
             keeper,
             outbox,
             reader,
-            parcels: VecDeque::new(),
-            drained: true,
+            parcels: Vec::new(),
             sealed: Vec::new(),
             unapplied: VecDeque::new(),
             applying: None,
@@ -98,10 +100,10 @@ impl Stateful {
                 _ => {}
             }
 
-            let seal_at = self.outbox.seal_at(!taking || self.drained).filter(|_| self.unapplied.len() < MAX_UNAPPLIED);
+            let seal_at = self.outbox.seal_at(!taking).filter(|_| self.unapplied.len() < MAX_UNAPPLIED);
             if seal_at.is_some_and(|at| at <= Instant::now()) {
                 self.sealed = self.keeper.cache.seal();
-                self.outbox.seal(&self.sealed);
+                self.outbox.seal(&self.sealed, !taking);
                 continue;
             }
             if self.applying.is_none() {
@@ -112,16 +114,18 @@ impl Stateful {
             let wake_at = seal_at.into_iter().chain(timer_at).fold(next_tick, Instant::min);
             tokio::select! {
                 biased;
-                checkpoint = self.outbox.landed() => self.unapplied.push_back((std::mem::take(&mut self.sealed), checkpoint? + 1)),
+                news = self.outbox.news() => if let Some(checkpoint) = news? {
+                    self.unapplied.push_back((std::mem::take(&mut self.sealed), checkpoint + 1));
+                },
                 mirror = finished(&mut self.applying) => {
                     self.keeper.mirror = mirror?;
                     self.keeper.cache.applied();
-                    self.trim();
+                    self.keeper.cache.trim();
                 }
                 () = stop.asked(), if !stopping => {}
                 () = self.keeper.timers.barrier() => {}
                 () = tokio::time::sleep_until(wake_at) => {}
-                chunk = next_chunk(&mut *self.reader, PARCELS), if taking => self.take(&*chunk?).await?,
+                chunk = next_chunk(&mut *self.reader, PARCELS), if taking => self.take(&*chunk?),
             }
             if next_tick <= Instant::now() {
                 self.tick().await?;
@@ -134,18 +138,12 @@ impl Stateful {
         self.outbox.is_full(self.keeper.cache.changed() * CHANGE_BYTES)
     }
 
-    /// Queues a chunk's parcels, and fetches the state that they need.
-    async fn take(&mut self, chunk: &dyn Chunk) -> Result<(), Fault> {
-        (self.read_to, self.drained) = (chunk.position(), chunk.drained());
-        self.parcels.extend(chunk.records().iter().map(|(offset, record)| (*offset, record.to_static())));
+    fn take(&mut self, chunk: &dyn Chunk) {
+        (self.read_to, self.outbox.behind) = (chunk.position(), !chunk.drained());
+        self.parcels.extend(chunk.records().map(|(offset, record)| (offset, record.to_static())));
         if self.parcels.is_empty() {
             self.outbox.advance(self.read_to, false);
         }
-        let mut steps = Vec::new();
-        for (offset, record) in &self.parcels {
-            steps.extend(open(&self.task, *offset, record)?.unwrap_or_default());
-        }
-        self.keeper.prefetch(&steps, self.env.now(), &mut self.outbox.out).await
     }
 
     /// Revisits flagged keys or processes queued parcels, until the open batch is full.
@@ -156,18 +154,33 @@ impl Stateful {
             let steps: Vec<_> = keys.iter().map(|key| Step::Start { key }).collect();
             return self.run_apart_from_input(&steps, now).await;
         }
-        while !self.is_full() {
-            let Some((offset, record)) = self.parcels.pop_front() else { break };
-            let steps = open(&self.task, offset, &record)?;
-            if steps.is_none() {
-                self.env.engine.bury_stray(&record, self.task.origin(offset), &mut self.outbox.out);
+        let parcels = std::mem::take(&mut self.parcels);
+        let (mut steps, mut places) = (Vec::with_capacity(FACTS + Parcel::MAX_FACTS), Vec::new());
+        let task = self.task.clone();
+        for (offset, record) in &parcels {
+            if steps.len() >= FACTS {
+                break;
             }
-            for step in steps.iter().flatten() {
+            places.push(open(&task, *offset, record, &mut steps)?);
+        }
+        self.keeper.prefetch(&steps, now, &mut self.outbox.out).await?;
+        let mut done = 0;
+        for ((offset, record), place) in parcels.iter().zip(places) {
+            if self.is_full() {
+                break;
+            }
+            if place.is_none() {
+                self.env.engine.bury_stray(record, task.origin(*offset), &mut self.outbox.out);
+            }
+            for step in &steps[place.unwrap_or_default()] {
                 self.keeper.run(step, now, &mut self.outbox.out).await?;
             }
-            self.outbox.advance(if self.parcels.is_empty() { self.read_to } else { offset + 1 }, true);
+            done += 1;
+            self.outbox.advance(if done == parcels.len() { self.read_to } else { offset + 1 }, true);
         }
-        self.trim();
+        drop(steps);
+        self.parcels = parcels.into_iter().skip(done).collect();
+        self.keeper.cache.trim();
         self.keeper.bury(&mut self.outbox.out).await
     }
 
@@ -190,15 +203,8 @@ impl Stateful {
         }
         let worked = self.keeper.cache.changed() > 0 || self.outbox.out.bytes > 0;
         self.outbox.advance(self.outbox.position(), worked);
-        self.trim();
+        self.keeper.cache.trim();
         Ok(())
-    }
-
-    /// What was fetched for queued parcels stays until they are processed.
-    fn trim(&mut self) {
-        if self.parcels.is_empty() {
-            self.keeper.cache.trim();
-        }
     }
 
     fn apply(&self, changes: Vec<Change>, position: i64) -> JoinHandle<Result<Mirror, Fault>> {
@@ -223,12 +229,18 @@ impl Stateful {
     }
 }
 
-/// The steps in a record of the input topic, or `None` if it is no parcel.
-fn open<'a>(task: &'a TaskId, offset: i64, record: &'a Record) -> Result<Option<Vec<Step<'a>>>, Fault> {
+/// Adds the steps in a record of the input topic, and says where they are; `None` if it is no parcel.
+fn open<'a>(
+    task: &'a TaskId,
+    offset: i64,
+    record: &'a Record,
+    steps: &mut Vec<Step<'a>>,
+) -> Result<Option<Range<usize>>, Fault> {
     let Some(parcel) = record.value.as_deref().filter(|value| Parcel::is_one(value)) else { return Ok(None) };
-    let envelopes = Parcel::open(parcel)
+    let first = steps.len();
+    Parcel::open(parcel, |envelope| steps.push(Step::Fact(envelope, task.origin(offset))))
         .map_err(|why| Fault::Failed(format!("offset {offset} of {task} cannot be read: {why}")))?;
-    Ok(Some(envelopes.into_iter().map(|envelope| Step::Fact(envelope, task.origin(offset))).collect()))
+    Ok(Some(first..steps.len()))
 }
 
 /// Waits for the write in a slot and empties it, or for ever if there is none.

@@ -94,7 +94,7 @@ pub(crate) enum Lack {
     Kafka,
     Redis,
     /// Transactions that go through.
-    Commits,
+    Commits(super::Half),
     /// A place in the consumer group, which refuses it.
     Group,
     /// A source topic. The other sources are read meanwhile, so the instance is ready.
@@ -164,7 +164,7 @@ impl Board {
             None if inner.lacks.remove(&lack).is_some() => match lack {
                 Lack::Kafka => tracing::info!("Kafka answers"),
                 Lack::Redis => tracing::info!("Redis answers"),
-                Lack::Commits => tracing::info!("transactions go through again"),
+                Lack::Commits(_) => tracing::info!("transactions go through again"),
                 Lack::Group => tracing::info!("joined the consumer group"),
                 Lack::Topic(topic) => tracing::info!("source topic {topic} exists now"),
             },

@@ -103,12 +103,15 @@ impl Service {
         probes::check_shards(plan, &self.redis, &topics.ground, board).await?;
 
         let world = World {
-            log: Arc::new(KafkaLog::new(self.kafka.clone(), &plan.application, &self.instance, topics.smallest_limit)),
+            log: Arc::new(KafkaLog::new(self.kafka.clone(), plan.clone(), &self.instance, topics.smallest_limit)?),
             store: Arc::new(self.redis.clone()),
             board: board.clone(),
             watch: telemetry.watch(),
             clock: Arc::new(Time::now),
         };
+        // The client that reads the group's offsets finds its coordinator while the group is joined.
+        let (log, any) = (world.log.clone(), TaskId::all(&plan.claims_topic(), 1));
+        actix::spawn(async move { log.committed(&any, false).await });
         let engine = Engine::new(plan.clone(), topics.site.clone(), telemetry.tracer());
         let env = Env::new(engine, world, self.tuning.clone(), topics.ground.clone());
         let coordinator =

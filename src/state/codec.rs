@@ -3,9 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 pub(crate) fn encode<T: Serialize + ?Sized>(format: u8, value: &T) -> Result<Vec<u8>, String> {
-    let mut bytes = Vec::with_capacity(64);
-    bytes.push(format);
-    postcard::to_extend(value, bytes).map_err(|why| format!("cannot be stored: {why}"))
+    // Most values are small, and then take one allocation of the right size.
+    let mut small = [format; 256];
+    if let Ok(len) = postcard::to_slice(value, &mut small[1..]).map(|bytes| bytes.len()) {
+        return Ok(small[..=len].to_vec());
+    }
+    postcard::to_stdvec(&(format, value)).map_err(|why| format!("cannot be stored: {why}"))
 }
 
 pub(crate) fn decode<'a, T: Deserialize<'a>>(format: u8, bytes: &'a [u8]) -> Result<T, String> {

@@ -22,9 +22,12 @@ impl Want {
         !self.all && self.fields.is_empty()
     }
 
-    pub fn add(&mut self, other: Self) {
+    /// True if that made it want more.
+    pub fn add(&mut self, other: Self) -> bool {
+        let before = (self.all, self.fields.len());
         self.all |= other.all;
         self.fields.extend(other.fields);
+        before != (self.all, self.fields.len())
     }
 }
 

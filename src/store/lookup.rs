@@ -74,7 +74,7 @@ impl Lookup {
         for _ in 0..MAX_ROUNDS {
             match engine::view(plan, processor, key, query, Time::now(), &scope) {
                 Ok(view) => return Ok(view),
-                Err(Halt::Missing(more)) => want.add(more),
+                Err(Halt::Missing(more)) => _ = want.add(more),
                 // Nothing has been read yet, so only the question can be at fault.
                 Err(Halt::Failed(why)) if want.is_empty() => return Err(LookupError::Query(why)),
                 Err(Halt::Failed(why)) => return Err(LookupError::Failed(why)),

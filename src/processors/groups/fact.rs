@@ -85,16 +85,15 @@ impl Fact {
 /// The fact of an event that was not rejected, if groups have a use for it.
 pub(super) fn of(event: &Event) -> Result<Option<Keyed<Fact>>, Unfit> {
     let Some(kind) = Kind::of(event) else { return Ok(None) };
-    let required = |name| id(event, name)?.ok_or_else(|| Unfit::malformed(format!("attribute {name} is missing")));
     if matches!(kind, Kind::Frame | Kind::Terminal) && event.attribute("groupid").is_none() {
         return Ok(None);
     }
-    let group = required("groupid")?;
+    let group = required(event, "groupid")?;
     let keyed = |fact| Keyed::new(group, fact);
     Ok(match kind {
-        Kind::Frame => Some(keyed(Fact::Frame { member: required("correlationid")?.into() }).idempotent()),
+        Kind::Frame => Some(keyed(Fact::Frame { member: required(event, "correlationid")?.into() }).idempotent()),
         Kind::Terminal => {
-            Some(keyed(Fact::Terminal { member: required("correlationid")?.into(), failed: failed(event) }))
+            Some(keyed(Fact::Terminal { member: required(event, "correlationid")?.into(), failed: failed(event) }))
         }
         Kind::Started => Some(keyed(Fact::Started(terms(event)?))),
         Kind::Completed => completed(event)?.map(keyed),
@@ -119,7 +118,12 @@ fn failed(event: &Event) -> bool {
     event.attribute("phase") == Some("error")
 }
 
-#[inline]
+#[inline(always)]
+fn required<'e>(event: &'e Event, name: &str) -> Result<&'e str, Unfit> {
+    id(event, name)?.ok_or_else(|| Unfit::malformed(format!("attribute {name} is missing")))
+}
+
+#[inline(always)]
 fn id<'e>(event: &'e Event, name: &str) -> Result<Option<&'e str>, Unfit> {
     match event.attribute(name) {
         Some(id) if id.len() > MAX_ID => {

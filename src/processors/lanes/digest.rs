@@ -83,6 +83,11 @@ impl Lane<'_, '_> {
         let (mut fresh, mut listed) = (Vec::new(), 0);
         // All are read before any error is passed up, so that those not in the cache are fetched together.
         let entries: Vec<_> = seqs.iter().map(|seq| self.entry(*seq)).collect();
+        if let Some(last) = seqs.last().filter(|_| entries.iter().any(Result::is_err)) {
+            // Acks move the page on, so the same fetch brings the next.
+            let next = last.0 + 1..=self.head.observed.0.min(last.0 + seqs.len() as u64);
+            self.ctx.need(next.map(|seq| entry_field(Seq(seq))))?;
+        }
         for (seq, entry) in seqs.iter().zip(entries) {
             let entry = entry?;
             if json.len() + entry.row.len() > max_bytes {

@@ -138,7 +138,12 @@ impl Lane<'_, '_> {
             self.head.mark.0 = seq;
         }
 
-        self.ctx.need(pairs.iter().copied().map(hashes::field))?;
+        if let Err(missing) = self.ctx.need(pairs.iter().copied().map(hashes::field)) {
+            // The same fetch brings what the next acks will want.
+            let next = (self.head.mark.0.0 + 1..=start.0 + listed).map(|seq| self.entry(Seq(seq)));
+            self.ctx.need(next.flatten().map(|entry| hashes::field(entry.pair)))?;
+            return Err(missing);
+        }
         pairs.into_iter().try_for_each(|pair| hashes::leave(self.ctx, pair))?;
         hashes::record(self.ctx, &passage.consumed, self.rules.options.hash_retention)?;
         READY.remove(self.ctx, &passage.consumed.iter().map(|row| row.seq).collect::<Vec<_>>())?;

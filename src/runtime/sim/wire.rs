@@ -10,15 +10,16 @@ use futures_util::future::LocalBoxFuture;
 use super::broker::Fate;
 use super::group::Proof;
 use super::link::{Link, Model, Server};
+use crate::engine::Outgoing;
 use crate::event::Record;
-use crate::runtime::packed::Outgoing;
 use crate::runtime::{
-    Chunk, Committed, Edge, Fault, Log, Membership, Producer, Reader, Share, TaskId, Uncommitted, lock,
+    Chunk, Committed, Edge, Fault, Half, Log, Membership, Producer, Reader, Records, Share, TaskId, Uncommitted, lock,
 };
 
 pub struct Wire {
     pub link: Link,
-    pub transactional_id: Mutex<String>,
+    /// For each half, what it has added to its transactional id.
+    pub suffixes: Mutex<[u32; 2]>,
 }
 
 #[async_trait(?Send)]
@@ -52,11 +53,11 @@ impl Log for Wire {
             .await
     }
 
-    async fn producer(&self, new_id: bool) -> Result<Box<dyn Producer>, Fault> {
+    async fn producer(&self, half: Half, new_id: bool) -> Result<Box<dyn Producer>, Fault> {
         if new_id {
-            *lock(&self.transactional_id) = format!("{}-{}", self.link.name, self.link.model().random.u32(..));
+            lock(&self.suffixes)[half as usize] = self.link.model().random.u32(1..);
         }
-        let id = lock(&self.transactional_id).clone();
+        let id = format!("{}/{half:?}-{}", self.link.name, lock(&self.suffixes)[half as usize]);
         let epoch = self.link.call(Server::Kafka, |model| Ok(model.broker.init(&id))).await?;
         Ok(Box::new(Writer { link: self.link.clone(), id, epoch }))
     }
@@ -69,8 +70,8 @@ struct Fetched {
 }
 
 impl Chunk for Fetched {
-    fn records(&self) -> Vec<(i64, Record<'_>)> {
-        self.records.clone()
+    fn records(&self) -> Records<'_> {
+        Box::new(self.records.iter().map(|(offset, record)| (*offset, record.to_static())))
     }
 
     fn position(&self) -> i64 {

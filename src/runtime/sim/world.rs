@@ -87,7 +87,7 @@ impl Run {
         link.model().tell(format_args!("{name} starts"));
         let (began, board) = (link.model().began, Arc::new(Board::default()));
         let world = World {
-            log: Arc::new(Wire { link: link.clone(), transactional_id: Mutex::new(name) }),
+            log: Arc::new(Wire { link: link.clone(), suffixes: Mutex::default() }),
             store: Arc::new(link.clone()),
             board: board.clone(),
             watch: Arc::new(link.clone()),

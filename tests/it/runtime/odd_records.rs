@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use rdkafka::admin::{AdminOptions, NewTopic, TopicReplication};
+use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::json;
 
@@ -61,6 +62,32 @@ fn a_stray_record_on_an_internal_topic_is_a_dead_letter() {
     assert_eq!((letter.header("tidemark.topic"), letter.payload.as_deref()), (Some(&*topic), Some(&b"hello"[..])));
     send_groups(&app, 0..8);
     assert_exactly_once(&app, 8);
+}
+
+#[test]
+fn headers_are_read_whole_under_every_compression_with_or_without_a_value() {
+    let app = App::new("prefer");
+    let _instance = app.run(&[]);
+    let long = "x".repeat(20_000);
+    let letters = app.kafka.reader(&app.topic("dead-letters"));
+    for codec in ["none", "gzip", "snappy", "lz4", "zstd"] {
+        let producer: BaseProducer = app.kafka.config().set("compression.codec", codec).create().unwrap();
+        let pairs = [("empty", ""), ("long", &*long), ("codec", codec), ("empty", "")];
+        for value in [Some("junk"), Some(""), None] {
+            let add = |all: OwnedHeaders, (key, value)| all.insert(Header { key, value: Some(value) });
+            let topic = app.topic("responses");
+            let mut record =
+                BaseRecord::<(), str>::to(&topic).headers(pairs.into_iter().fold(OwnedHeaders::new(), add));
+            record.payload = value;
+            producer.send(record).unwrap();
+            producer.flush(Duration::from_secs(60)).unwrap();
+            let letter = letters.find(codec, |letter| {
+                letter.header("codec") == Some(codec) && letter.payload.as_deref() == value.map(str::as_bytes)
+            });
+            let came = letter.headers.iter().map(|(name, value)| (&**name, &**value));
+            assert!(came.take(pairs.len()).eq(pairs), "{codec}, {value:?}");
+        }
+    }
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Records to produce, laid end to end in one buffer.
+//! Records to produce, laid end to end in a few buffers.
 //!
 //! A batch lives until its commit and is freed on another thread. As separate records, that would be a
 //! dozen cold allocations an event.
@@ -10,6 +10,9 @@ use crate::event::Record;
 
 /// The length of a null key or value.
 const NONE: u32 = u32::MAX;
+
+/// Buffers are all of this size, but for a larger record's. They never grow, so the allocator can use each again.
+const BUFFER: usize = 16 << 10;
 
 /// A record to produce.
 #[derive(Debug, PartialEq)]
@@ -26,7 +29,8 @@ pub(crate) struct Packed {
     /// For each record: its topic, its partition, its timestamp, and its number of headers.
     heads: Vec<(u32, Option<i32>, Option<i64>, u32)>,
     /// For each record: its key, its value, and each header's name and value, each after its length.
-    bytes: Vec<u8>,
+    /// No record lies in two buffers.
+    buffers: Vec<Vec<u8>>,
 }
 
 impl Packed {
@@ -36,18 +40,26 @@ impl Packed {
             self.topics.len() - 1
         });
         self.heads.push((index as u32, partition, record.timestamp, record.headers.len() as u32));
-        self.put(record.key.as_deref());
-        self.put(record.value.as_deref());
+        let size = record.size();
+        let buffer = match self.buffers.last_mut() {
+            Some(last) if last.capacity() - last.len() >= size => last,
+            _ => self.buffers.push_mut(Vec::with_capacity(size.max(BUFFER))),
+        };
+        put(buffer, record.key.as_deref());
+        put(buffer, record.value.as_deref());
         for (name, value) in &record.headers {
-            self.put(Some(name));
-            self.put(value.as_deref());
+            put(buffer, Some(name));
+            put(buffer, value.as_deref());
         }
     }
 
     /// The records, in the order pushed.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Outgoing<'_>> {
-        let mut rest = &self.bytes[..];
+        let (mut buffers, mut rest) = (self.buffers.iter(), &[][..]);
         self.heads.iter().map(move |&(topic, partition, timestamp, headers)| {
+            if rest.is_empty() {
+                rest = buffers.next().expect("each record is in a buffer");
+            }
             let (key, value) = (take(&mut rest), take(&mut rest));
             let headers = (0..headers).map(|_| (take(&mut rest).unwrap_or_default(), take(&mut rest))).collect();
             Outgoing {
@@ -57,13 +69,15 @@ impl Packed {
             }
         })
     }
-
-    fn put(&mut self, part: Option<&[u8]>) {
-        self.bytes.extend_from_slice(&part.map_or(NONE, |part| part.len() as u32).to_ne_bytes());
-        self.bytes.extend_from_slice(part.unwrap_or_default());
-    }
 }
 
+#[inline]
+fn put(buffer: &mut Vec<u8>, part: Option<&[u8]>) {
+    buffer.extend_from_slice(&part.map_or(NONE, |part| part.len() as u32).to_ne_bytes());
+    buffer.extend_from_slice(part.unwrap_or_default());
+}
+
+#[inline]
 fn take<'a>(rest: &mut &'a [u8]) -> Option<Cow<'a, [u8]>> {
     let (length, after) = rest.split_first_chunk()?;
     let length = Some(u32::from_ne_bytes(*length)).filter(|length| *length != NONE);
@@ -75,6 +89,15 @@ fn take<'a>(rest: &mut &'a [u8]) -> Option<Cow<'a, [u8]>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn records_of_any_size_come_back_in_order() {
+        let sizes = [0, BUFFER / 2, BUFFER / 2, 3 * BUFFER, 1, BUFFER - 32, 0];
+        let records = sizes.map(|size| Record { value: Some(vec![size as u8; size].into()), ..Record::default() });
+        let (topic, mut packed) = ("a".into(), Packed::default());
+        records.iter().for_each(|record| packed.push(&topic, None, record));
+        assert!(packed.iter().map(|one| one.record).eq(records));
+    }
 
     #[test]
     fn null_and_empty_parts_stay_apart() {

@@ -1,0 +1,51 @@
+//! When the next transaction begins.
+//!
+//! Each costs the broker a request for every partition that it writes, however little it holds. So an idle instance
+//! commits at once, a busy one rests in proportion to how slow the broker is, and one with a backlog waits until a
+//! batch is full.
+
+use std::time::Duration;
+
+use super::Half;
+
+const LONGEST_REST: Duration = Duration::from_millis(30);
+const BEHIND_PERIOD: Duration = Duration::from_millis(200);
+const SHORTEST_GATHER: Duration = Duration::from_millis(1);
+const LONGEST_GATHER: Duration = Duration::from_millis(8);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Pace {
+    /// From the end of a transaction until tasks are asked for their batches, unless one presses.
+    pub rest: Duration,
+    /// From the first of those batches until the transaction begins.
+    pub gather: Duration,
+}
+
+impl Pace {
+    pub const IDLE: Self = Self { rest: Duration::ZERO, gather: SHORTEST_GATHER };
+
+    /// What follows a transaction that took this long. `behind` says that one of its tasks has a backlog.
+    pub fn after(took: Duration, half: Half, behind: bool) -> Self {
+        match half {
+            _ if behind => Self { rest: BEHIND_PERIOD.saturating_sub(took), gather: LONGEST_GATHER },
+            Half::Ingest => Self { rest: (took * 2).min(LONGEST_REST), gather: SHORTEST_GATHER },
+            // Their input comes in bursts, one for each ingest transaction. They stay ready for the next, and take it whole.
+            Half::Stateful => {
+                Self { rest: (took / 4).min(LONGEST_REST), gather: (took / 4).clamp(SHORTEST_GATHER, LONGEST_GATHER) }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stalled_transaction_does_not_delay_the_next_for_long() {
+        for (half, behind) in [(Half::Ingest, false), (Half::Stateful, false), (Half::Ingest, true)] {
+            let Pace { rest, gather } = Pace::after(Duration::from_secs(5), half, behind);
+            assert!(rest + gather < Duration::from_millis(40), "{half:?}");
+        }
+    }
+}
