@@ -40,6 +40,8 @@ pub(super) struct Stateful {
     /// Parcels that are read and not yet processed, and the position after them.
     parcels: Vec<(i64, Record<'static>)>,
     read_to: i64,
+    /// How many of them have had their state fetched.
+    prefetched: usize,
     /// Flagged keys that have not been revisited yet. They come before any input.
     unstarted: Vec<String>,
     /// The changes of the batch at the committer.
@@ -70,6 +72,7 @@ impl Stateful {
             outbox,
             reader,
             parcels: Vec::new(),
+            prefetched: 0,
             sealed: Vec::new(),
             unapplied: VecDeque::new(),
             applying: None,
@@ -120,7 +123,7 @@ impl Stateful {
                 mirror = finished(&mut self.applying) => {
                     self.keeper.mirror = mirror?;
                     self.keeper.cache.applied();
-                    self.keeper.cache.trim();
+                    self.trim();
                 }
                 () = stop.asked(), if !stopping => {}
                 () = self.keeper.timers.barrier() => {}
@@ -154,16 +157,24 @@ impl Stateful {
             let steps: Vec<_> = keys.iter().map(|key| Step::Start { key }).collect();
             return self.run_apart_from_input(&steps, now).await;
         }
-        let parcels = std::mem::take(&mut self.parcels);
+        self.process_parcels(now).await?;
+        self.trim();
+        self.keeper.bury(&mut self.outbox.out).await
+    }
+
+    async fn process_parcels(&mut self, now: Time) -> Result<(), Fault> {
+        let (parcels, task) = (std::mem::take(&mut self.parcels), self.task.clone());
         let (mut steps, mut places) = (Vec::with_capacity(FACTS + Parcel::MAX_FACTS), Vec::new());
-        let task = self.task.clone();
         for (offset, record) in &parcels {
-            if steps.len() >= FACTS {
+            places.push(open(&task, *offset, record, &mut steps)?);
+            if steps.len() >= FACTS || places.len() == self.prefetched {
                 break;
             }
-            places.push(open(&task, *offset, record, &mut steps)?);
         }
-        self.keeper.prefetch(&steps, now, &mut self.outbox.out).await?;
+        if self.prefetched == 0 {
+            self.keeper.prefetch(&steps, now, &mut self.outbox.out).await?;
+            self.prefetched = places.len();
+        }
         let mut done = 0;
         for ((offset, record), place) in parcels.iter().zip(places) {
             if self.is_full() {
@@ -179,9 +190,8 @@ impl Stateful {
             self.outbox.advance(if done == parcels.len() { self.read_to } else { offset + 1 }, true);
         }
         drop(steps);
-        self.parcels = parcels.into_iter().skip(done).collect();
-        self.keeper.cache.trim();
-        self.keeper.bury(&mut self.outbox.out).await
+        (self.parcels, self.prefetched) = (parcels.into_iter().skip(done).collect(), self.prefetched - done);
+        Ok(())
     }
 
     async fn fire(&mut self, time: Time) -> Result<(), Fault> {
@@ -203,8 +213,15 @@ impl Stateful {
         }
         let worked = self.keeper.cache.changed() > 0 || self.outbox.out.bytes > 0;
         self.outbox.advance(self.outbox.position(), worked);
-        self.keeper.cache.trim();
+        self.trim();
         Ok(())
+    }
+
+    /// What was fetched for queued parcels stays until they are processed.
+    fn trim(&mut self) {
+        if self.prefetched == 0 {
+            self.keeper.cache.trim();
+        }
     }
 
     fn apply(&self, changes: Vec<Change>, position: i64) -> JoinHandle<Result<Mirror, Fault>> {
