@@ -124,7 +124,9 @@ impl Committer {
 
     /// When the next transaction begins, if there is work for one.
     fn departure(&self) -> Instant {
-        let first = self.queue.first().map(|batch| batch.sealed.max(self.boarding) + self.gather);
+        let all_aboard = self.queue.len() >= self.owned.values().flatten().count();
+        let gather = if all_aboard { Duration::ZERO } else { self.gather };
+        let first = self.queue.first().map(|batch| batch.sealed.max(self.boarding) + gather);
         first.filter(|_| self.producer.is_some()).map_or(self.not_before, |at| at.max(self.not_before))
     }
 

@@ -8,16 +8,16 @@ use std::time::Duration;
 
 use super::Half;
 
-const LONGEST_REST: Duration = Duration::from_millis(30);
+const LONGEST_REST: Duration = Duration::from_millis(25);
 const BEHIND_PERIOD: Duration = Duration::from_millis(200);
 const SHORTEST_GATHER: Duration = Duration::from_millis(1);
-const LONGEST_GATHER: Duration = Duration::from_millis(8);
+const LONGEST_GATHER: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Pace {
     /// From the end of a transaction until tasks are asked for their batches, unless one presses.
     pub rest: Duration,
-    /// From the first of those batches until the transaction begins.
+    /// From the first of those batches until the transaction begins, unless every task has sent one sooner.
     pub gather: Duration,
 }
 
@@ -26,13 +26,12 @@ impl Pace {
 
     /// What follows a transaction that took this long. `behind` says that one of its tasks has a backlog.
     pub fn after(took: Duration, half: Half, behind: bool) -> Self {
+        let gather = |part: u32| (took / part).clamp(SHORTEST_GATHER, LONGEST_GATHER);
         match half {
             _ if behind => Self { rest: BEHIND_PERIOD.saturating_sub(took), gather: LONGEST_GATHER },
-            Half::Ingest => Self { rest: (took * 2).min(LONGEST_REST), gather: SHORTEST_GATHER },
-            // Their input comes in bursts, one for each ingest transaction. They stay ready for the next, and take it whole.
-            Half::Stateful => {
-                Self { rest: (took / 4).min(LONGEST_REST), gather: (took / 4).clamp(SHORTEST_GATHER, LONGEST_GATHER) }
-            }
+            Half::Ingest => Self { rest: (took * 2).min(LONGEST_REST), gather: gather(2) },
+            // Their input comes in bursts, one for each ingest transaction. They stay ready for the next.
+            Half::Stateful => Self { rest: Duration::ZERO, gather: gather(3) },
         }
     }
 }
