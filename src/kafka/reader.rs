@@ -35,7 +35,6 @@ pub(super) struct PartitionReader {
 pub(super) struct Fetched {
     messages: Vec<Message>,
     position: i64,
-    drained: bool,
     _client: Client,
 }
 
@@ -72,7 +71,6 @@ impl PartitionReader {
         if messages.is_empty() {
             return Poll::Pending;
         }
-        let drained = messages.len() < max;
         let mut records = Vec::with_capacity(messages.len());
         for message in messages {
             // SAFETY: the message is live.
@@ -91,7 +89,7 @@ impl PartitionReader {
                     .map_err(|error| error.during(format_args!("reading {}", self.id)))?,
             }
         }
-        Poll::Ready(Ok(Fetched { messages: records, position: self.position, drained, _client: self.client.clone() }))
+        Poll::Ready(Ok(Fetched { messages: records, position: self.position, _client: self.client.clone() }))
     }
 }
 
@@ -136,10 +134,6 @@ impl Chunk for Fetched {
 
     fn position(&self) -> i64 {
         self.position
-    }
-
-    fn drained(&self) -> bool {
-        self.drained
     }
 }
 

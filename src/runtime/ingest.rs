@@ -49,6 +49,7 @@ pub(super) async fn run(
                 let chunk = chunk?;
                 take(env, task, source, &*chunk, &mut outbox);
                 outbox.behind = reader.end().is_some_and(|end| end - chunk.position() >= BACKLOG);
+                // The chunk keeps the broker's whole answer in memory.
                 drop(chunk);
                 tokio::task::yield_now().await;
             }

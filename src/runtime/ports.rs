@@ -118,9 +118,6 @@ pub(crate) trait Chunk {
 
     /// The offset to read next. It passes transaction markers too.
     fn position(&self) -> i64;
-
-    /// True if no more was waiting.
-    fn drained(&self) -> bool;
 }
 
 /// A `read_committed` reader of one partition. Fetching pauses while it is not polled.

@@ -20,6 +20,9 @@ use crate::state::Change;
 /// The most parcels that are read at once.
 const PARCELS: usize = 32;
 
+/// With more parcels than this still to fetch, the task is behind.
+const BACKLOG: i64 = 128;
+
 /// The most facts, timers or flagged keys whose state is fetched together. A parcel is never split for it.
 const FACTS: usize = 448;
 const KEYS: usize = 256;
@@ -142,7 +145,8 @@ impl Stateful {
     }
 
     fn take(&mut self, chunk: &dyn Chunk) {
-        (self.read_to, self.outbox.behind) = (chunk.position(), !chunk.drained());
+        self.read_to = chunk.position();
+        self.outbox.behind = self.reader.end().is_some_and(|end| end - self.read_to >= BACKLOG);
         self.parcels.extend(chunk.records().map(|(offset, record)| (offset, record.to_static())));
         if self.parcels.is_empty() {
             self.outbox.advance(self.read_to, false);

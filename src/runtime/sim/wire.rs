@@ -66,7 +66,6 @@ impl Log for Wire {
 struct Fetched {
     records: Vec<(i64, Record<'static>)>,
     position: i64,
-    drained: bool,
 }
 
 impl Chunk for Fetched {
@@ -76,10 +75,6 @@ impl Chunk for Fetched {
 
     fn position(&self) -> i64 {
         self.position
-    }
-
-    fn drained(&self) -> bool {
-        self.drained
     }
 }
 
@@ -107,7 +102,7 @@ async fn fetch(link: Link, of: TaskId, from: i64, max: usize) -> Result<Fetched,
         let stable = model.broker.offset(&of, Edge::Stable);
         let position = stable.min(from + model.random.i64(1..=max.min(40) as i64));
         let records = (from..position).filter_map(|offset| Some((offset, model.broker.read(&of, offset)?.clone())));
-        Ok(Fetched { records: records.collect(), position, drained: position == stable })
+        Ok(Fetched { records: records.collect(), position })
     })
     .await
 }

@@ -136,11 +136,11 @@ impl Tight {
 
     pub fn inverse(&self) -> Self {
         // p - 2 is 8 (p - 5) / 8 + 3.
-        &self.to_the_p58().squared(3) * &(&self.squared(1) * self)
+        &self.power_p58().squared(3) * &(&self.squared(1) * self)
     }
 
     /// The power (p - 5) / 8, which is 2^252 - 3.
-    pub fn to_the_p58(&self) -> Self {
+    pub fn power_p58(&self) -> Self {
         // `ones` is the power 2^count - 1, and `count` takes on the bits of 250 one by one.
         let (mut ones, mut count) = (*self, 1);
         for bit in (0..7).rev() {

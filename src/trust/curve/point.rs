@@ -76,8 +76,8 @@ impl Affine {
         let (one, two, y) = (Tight::small(1), Tight::small(2), Tight::from_bytes(encodings));
         let square = &(&y.squared(1) - &one) * &(&(&*D * &y.squared(1)) + &one).tight().inverse();
         // This is a root of the square or of its negative.
-        let x = &square.to_the_p58() * &square;
-        let root_of_minus_one = &two.to_the_p58().squared(1) * &two;
+        let x = &square.power_p58() * &square;
+        let root_of_minus_one = &two.power_p58().squared(1) * &two;
         let x = x.or(&(&x * &root_of_minus_one), from_fn(|lane| x.squared(1).bytes(lane) != square.bytes(lane)));
         assert!((0..LANES).all(|lane| x.squared(1).bytes(lane) == square.bytes(lane)), "only points are decoded");
         Self { x: x.negated_in(from_fn(|lane| x.bytes(lane)[0] & 1 != encodings[lane][31] >> 7)).tight(), y }
