@@ -86,7 +86,8 @@ impl Rig {
         let kafka = Kafka::start(KafkaOptions {
             advertised_port: Some(kafka_link.port),
             // The checker needs every claim, so nothing is compacted away.
-            properties: vec!["log.cleaner.backoff.ms=86400000".into()],
+            // And a restarted broker must load the offsets in one read, or it may serve old ones (docs/guarantees.md).
+            properties: vec!["log.cleaner.backoff.ms=86400000".into(), "offsets.load.buffer.size=67108864".into()],
             ..KafkaOptions::default()
         });
         kafka_link.forward_to(kafka.port);
