@@ -94,7 +94,7 @@ final class Judge {
             kid.getBytes(UTF_8),
             trust.runners().contains(kid),
             trust.bridges().contains(kid),
-            trust.library().verifier(key));
+            trust.ed25519().verifier(key));
     signers.put(header, signer);
     return signer;
   }

@@ -32,9 +32,9 @@ final class Race {
       signatures[i] = signer.sign();
     }
 
-    for (Ed25519 library : Ed25519.values()) {
+    for (Ed25519 candidate : Ed25519.values()) {
       try {
-        Ed25519.Verifier verifier = library.verifier(key);
+        Ed25519.Verifier verifier = candidate.verifier(key);
         if (verifier.verify(messages[0], signatures[1])) {
           throw new GeneralSecurityException("it accepts a wrong signature");
         }
@@ -43,9 +43,9 @@ final class Race {
         for (int lap = 0; lap < LAPS; lap++) {
           best = Math.max(best, lap(verifier, messages, signatures, seconds / LAPS));
         }
-        System.out.println("rate " + library + " " + Math.round(best));
+        System.out.println("rate " + candidate + " " + Math.round(best));
       } catch (GeneralSecurityException | LinkageError unusable) {
-        System.out.println("unusable " + library + " " + unusable);
+        System.out.println("unusable " + candidate + " " + unusable);
       }
     }
   }

@@ -8,7 +8,7 @@ import java.util.List;
 import java.util.Map;
 
 /** Whose signatures count, and what happens without one. */
-record Trust(Mode mode, Ed25519 library, Map<String, byte[]> keys, List<String> runners, List<String> bridges) {
+record Trust(Mode mode, Ed25519 ed25519, Map<String, byte[]> keys, List<String> runners, List<String> bridges) {
   enum Mode { none, prefer, require }
 
   static Map<String, byte[]> readKeys(Path file) throws IOException {
