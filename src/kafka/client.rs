@@ -25,9 +25,9 @@ const TROUBLE_LASTS: Duration = Duration::from_secs(30);
 pub(super) struct Hooks {
     tokens: Tokens,
     trouble: Mutex<Option<(Instant, Error)>>,
-    /// Set for good once the client has lost every broker.
+    /// Set for good once the client has lost every broker, or its user has found it spoilt in another way.
     ///
-    /// It then starts over from the bootstrap servers, but keeps the dead broker in its cache of group
+    /// With no broker it starts over from the bootstrap servers, but keeps the dead broker in its cache of group
     /// coordinators, and each request about a group's offsets times out. Such a client is replaced.
     pub lost_all: Arc<AtomicBool>,
     /// For a group's member: when the statistics first showed the present rebalance, and when they last did.

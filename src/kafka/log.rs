@@ -27,9 +27,6 @@ pub(crate) struct KafkaLog {
     /// fetch. And one waiting record keeps a whole answer in memory, so parcels do not share theirs with sources.
     sources: Client,
     internal: Client,
-    instance: String,
-    /// What each half has added to its transactional id, after it was fenced.
-    suffixes: Mutex<BTreeMap<Half, String>>,
     overruns: [Arc<Overruns>; 2],
     starts: Arc<Pool<i64>>,
     ends: Arc<Pool<i64>>,
@@ -44,7 +41,7 @@ pub(crate) struct KafkaLog {
 }
 
 impl KafkaLog {
-    pub fn new(tools: Tools, plan: Arc<Plan>, instance: &str) -> Result<Self, Error> {
+    pub fn new(tools: Tools, plan: Arc<Plan>) -> Result<Self, Error> {
         let offsets = |edge| {
             let client = tools.client.clone();
             Pool::new(|_| true, move |partitions| client.offsets(partitions, edge))
@@ -69,8 +66,6 @@ impl KafkaLog {
             committed: committed(false),
             stable_committed: committed(true),
             tools,
-            instance: instance.to_owned(),
-            suffixes: Mutex::default(),
             overruns: <_>::default(),
             recaller: Arc::default(),
             asides: <_>::default(),
@@ -86,6 +81,18 @@ impl KafkaLog {
     }
 }
 
+fn is_sound(client: &Client) -> bool {
+    !client.lost_all().load(Ordering::Relaxed)
+}
+
+/// The client in a slot, after replacing one that is missing or spoilt.
+fn sound_client(slot: &Mutex<Option<Client>>, make: impl FnOnce() -> Result<Client, Error>) -> Result<Client, Error> {
+    Ok(match &mut *lock(slot) {
+        Some(client) if is_sound(client) => client.clone(),
+        slot => slot.insert(make()?).clone(),
+    })
+}
+
 /// The consumer group, as a keeper of offsets.
 struct Group {
     name: String,
@@ -96,10 +103,7 @@ struct Group {
 
 impl Group {
     fn committed(&self, partitions: &[TaskId], stable: bool) -> Result<Vec<Committed>, Error> {
-        let client = match &mut *lock(&self.client) {
-            Some(client) if !client.lost_all().load(Ordering::Relaxed) => client.clone(),
-            slot => slot.insert(Client::of_group(&self.settings, &self.name)?).clone(),
-        };
+        let client = sound_client(&self.client, || Client::of_group(&self.settings, &self.name))?;
         // A broker's leaving, or the coordinator's moving, can spoil the cache too.
         client.committed(&self.name, partitions, stable).inspect_err(|error| {
             let spoilt = matches!(error.code, RDKafkaErrorCode::OperationTimedOut | RDKafkaErrorCode::NotCoordinator);
@@ -137,12 +141,8 @@ impl Log for KafkaLog {
 
     async fn open_aside(&self, partition: &TaskId, from: i64, isolation: Isolation) -> Result<Box<dyn Reader>, Fault> {
         let make = if isolation == Isolation::Committed { Client::new } else { Client::of_uncommitted };
-        let is_sound = |client: &Client| !client.lost_all().load(Ordering::Relaxed);
         loop {
-            let client = match &mut *lock(&self.asides[isolation as usize]) {
-                Some(client) if is_sound(client) => client.clone(),
-                slot => slot.insert(make(&self.tools.settings)?).clone(),
-            };
+            let client = sound_client(&self.asides[isolation as usize], || make(&self.tools.settings))?;
             let turn = client.turn(partition).lock_owned().await;
             if is_sound(&client) {
                 return Ok(Box::new(Aside(PartitionReader::start(&client, partition, from, turn)?)));
@@ -187,16 +187,8 @@ impl Log for KafkaLog {
         Ok(configs.into_iter().map(|(topic, config)| (topic, rules::of(&config))).collect())
     }
 
-    async fn producer(&self, half: Half, new_id: bool, smallest_limit: usize) -> Result<Box<dyn Producer>, Fault> {
-        if new_id {
-            let suffix = getrandom::u32().unwrap_or_else(|_| std::process::id());
-            lock(&self.suffixes).insert(half, format!("-{suffix:08x}"));
-        }
-        // No instance's name has a slash.
-        let name = if half == Half::Ingest { "ingest" } else { "stateful" };
-        let suffix = lock(&self.suffixes).get(&half).cloned().unwrap_or_default();
-        let id = format!("{}-{}/{name}{suffix}", self.plan.application, self.instance);
-        let (limit, topic) = (smallest_limit, self.plan.claims_topic());
+    async fn producer(&self, half: Half, id: &str, smallest_limit: usize) -> Result<Box<dyn Producer>, Fault> {
+        let (id, limit, topic) = (id.to_owned(), smallest_limit, self.plan.claims_topic());
         let overruns = self.overruns[half as usize].clone();
         let start = move |tools: &Tools| {
             Transactions::start(&tools.settings, &id, limit, &topic, overruns)

@@ -113,19 +113,32 @@ impl Internal {
 }
 
 /// The partitions for transactions in doubt. An application whose ACLs were granted without their topic runs all the same.
-fn in_doubt_partitions(tools: &Tools, plan: &Plan) -> Result<Vec<TaskId>, Error> {
+/// Its settings are added to `configs`.
+fn in_doubt_partitions(
+    tools: &Tools,
+    plan: &Plan,
+    configs: &mut BTreeMap<String, Config>,
+) -> Result<Vec<TaskId>, Error> {
     let topic = Internal::in_doubt(plan);
-    match topic.ensure(tools, plan) {
+    let found = match topic.ensure(tools, plan) {
         Err(error) if error.is_denial() || is_refusal(&error) => {
             tracing::warn!(
                 "without topic {}, only the instance that wrote a torn transaction can repair it; `tidemark describe` \
                 shows the topic and its ACLs: {error}",
                 topic.name
             );
-            Ok(Vec::new())
+            return Ok(Vec::new());
         }
-        found => Ok(TaskId::all(&topic.name, found?.partitions)),
+        found => found?,
+    };
+    let checked = tools.client.configs(std::slice::from_ref(&topic.name)).map_err(Obstacle::from).and_then(|own| {
+        configs.extend(own);
+        topic.check(&configs[&topic.name])
+    });
+    if let Err(why) = checked {
+        tracing::warn!("topic {} may not keep what a repair needs: {why}", topic.name);
     }
+    Ok(TaskId::all(&topic.name, found.partitions))
 }
 
 /// The application's topics, as they were found fit.
@@ -158,7 +171,7 @@ impl Topics {
             tools.create_logged(&topic).map_err(Obstacle::of_creation)?;
         }
         let names = internal.iter().chain([&own]).map(|topic| &topic.name).chain(&outputs);
-        let configs = tools.client.configs(&names.cloned().collect::<Vec<_>>())?;
+        let mut configs = tools.client.configs(&names.cloned().collect::<Vec<_>>())?;
         own.check(&configs[&own.name])?;
         topics.enrol(tools, plan, true)?;
 
@@ -187,7 +200,7 @@ impl Topics {
         topics.ground.starts =
             topics.manifest.topics.iter().map(|(name, known)| (name.clone(), known.starts.clone())).collect();
         topics.ground.claims_id = topics.manifest.id_of(&plan.claims_topic());
-        topics.ground.in_doubt = in_doubt_partitions(tools, plan)?;
+        topics.ground.in_doubt = in_doubt_partitions(tools, plan, &mut configs)?;
         durability::warn(&tools.settings, configs);
         Ok(topics)
     }

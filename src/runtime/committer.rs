@@ -15,8 +15,9 @@ use tokio::time::Instant;
 use super::doubts;
 use super::env::Boarding;
 use super::pace::{self, Pace};
+use super::producers::{self, Former};
 use super::{BatchReport, Env, Epoch, Half, Lack, Membership, Outcome, Producer, Share, Spent, TaskId, Uncommitted};
-use crate::engine::{DEFAULT_MESSAGE_LIMIT, Tally};
+use crate::engine::Tally;
 
 /// The pause after a transaction or a new producer has failed. A new assignment ends it early.
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
@@ -74,7 +75,9 @@ pub(super) struct Committer {
     env: Arc<Env>,
     half: Half,
     producer: Option<Rc<dyn Producer>>,
-    fenced: bool,
+    /// What the next producer replaces, and when it may be made.
+    former: Former,
+    replace_at: Instant,
     /// The engine's rules of the output topics are not known to be out of date.
     knows_rules: bool,
     /// `None` between a revocation and the assignment that follows it.
@@ -101,7 +104,8 @@ impl Committer {
             env,
             half,
             producer: None,
-            fenced: false,
+            former: Former::default(),
+            replace_at: Instant::now(),
             knows_rules: false,
             membership: None,
             member: String::new(),
@@ -143,12 +147,15 @@ impl Committer {
         self.producer.is_none() || (self.membership.is_some() && !self.queue.is_empty())
     }
 
-    /// When the next transaction begins, if there is work for one.
+    /// When the next producer is made, or the next transaction begins if there is work for one.
     fn departure(&self) -> Instant {
+        if self.producer.is_none() {
+            return self.replace_at;
+        }
         let all_aboard = self.queue.len() >= self.owned.values().flatten().count();
         let gather = if all_aboard { Duration::ZERO } else { self.gather };
         let first = self.queue.first().map(|batch| batch.sealed.max(self.boarding) + gather);
-        first.filter(|_| self.producer.is_some()).map_or(self.not_before, |at| at.max(self.not_before))
+        first.map_or(self.not_before, |at| at.max(self.not_before))
     }
 
     fn call_for_batches(&self, is_over: bool) {
@@ -200,6 +207,7 @@ impl Committer {
     fn conclude(&mut self, result: Result<Vec<i64>, Uncommitted>, began: Instant) {
         self.not_before = Instant::now() + RETRY_PAUSE;
         let fitting = pace::fitting(self.taken().len(), began.elapsed(), self.env.tuning.transaction_timeout);
+        self.producer.take_if(|_| result.is_err());
         let limit = if result.is_ok() { fitting } else { fitting.min(self.limit) };
         match result {
             Ok(offsets) => {
@@ -218,19 +226,18 @@ impl Committer {
             Err(Uncommitted::Aborted(why)) => self.keep_batches(&why, began),
             Err(Uncommitted::Refused(why)) => {
                 self.keep_batches(&why, began);
-                // A producer's batches are sized by the rules.
-                (self.knows_rules, self.producer) = (false, None);
+                self.knows_rules = false;
             }
             Err(Uncommitted::Abandoned(spent)) => {
                 tracing::warn!("a transaction was given up, and is tried again with a new producer: {}", spent.why);
                 self.keep_batches(&spent.why, began);
-                self.drop_producer(&spent);
+                self.give_up(&spent);
             }
             Err(Uncommitted::Unknown(spent)) => {
                 self.report(Outcome::Unknown, began);
                 let why = &spent.why;
                 tracing::warn!("a transaction's outcome is unknown, so its producer's tasks recover from Kafka: {why}");
-                self.drop_producer(&spent);
+                self.give_up(&spent);
                 self.end_all_leases();
             }
         }
@@ -247,27 +254,29 @@ impl Committer {
         }
     }
 
-    fn drop_producer(&mut self, spent: &Spent) {
-        self.fenced |= spent.fenced;
-        self.producer = None;
+    /// The fault lay with the producer, so the next one need not pause.
+    fn give_up(&mut self, spent: &Spent) {
+        if let (Former::Own(serial), true) = (self.former, spent.fenced) {
+            self.former = Former::Fenced(serial);
+        }
         self.not_before = Instant::now();
     }
 
     fn replace_producer(&mut self) -> AtomicResponse<Self, ()> {
-        let (env, half, knows_rules) = (self.env.clone(), self.half, self.knows_rules);
-        let new_id = std::mem::take(&mut self.fenced);
+        let (env, half, knows_rules, former) = (self.env.clone(), self.half, self.knows_rules, self.former);
         let made = async move {
             if !knows_rules {
                 env.read_rules().await?;
             }
-            let limits = env.plan().output_topics().into_iter().map(|topic| env.engine.rules(&topic).max_bytes);
-            env.world.log.producer(half, new_id, limits.fold(DEFAULT_MESSAGE_LIMIT, usize::min)).await
+            producers::replace(&env, half, former).await
         };
         AtomicResponse::new(Box::pin(made.into_actor(self).map(|made, this, ctx| {
             let board = this.env.world.board.clone();
             match made {
-                Ok(producer) => {
-                    (this.producer, this.knows_rules) = (Some(producer.into()), true);
+                Ok((producer, serial)) => {
+                    (this.producer, this.former, this.knows_rules) = (Some(producer.into()), Former::Own(serial), true);
+                    let (env, half) = (this.env.clone(), this.half);
+                    actix::spawn(async move { producers::note(&env, half, serial).await });
                     this.end_leases_of_unwritable_batches();
                     if this.failing_since.is_none_or(|since| since.elapsed() < FAILING_OF_NOTE) {
                         board.set_lack(Lack::Commits(this.half), None);
@@ -275,7 +284,7 @@ impl Committer {
                 }
                 Err(why) => {
                     board.set_lack(Lack::Commits(this.half), Some(format!("cannot start transactions: {why}")));
-                    this.not_before = Instant::now() + RETRY_PAUSE;
+                    this.replace_at = Instant::now() + RETRY_PAUSE;
                 }
             }
             this.schedule(ctx);
@@ -344,7 +353,7 @@ impl Handler<Assign> for Committer {
             self.owned.entry(task).or_default();
         }
         self.membership = membership;
-        self.not_before = Instant::now();
+        (self.not_before, self.replace_at) = (Instant::now(), Instant::now());
         self.schedule(ctx);
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! A coordinator that is killed at that moment, and is back before it has been replaced, can commit such a transaction
 //! in some partitions while its successor aborts it in the others. So the producer says where the records went, and
-//! the task's next owner [repairs](super::repair) it. A commit that is confirmed in time costs nothing.
+//! the task's next owner [repairs](super::repair) it. A commit that is confirmed in time writes nothing more.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -15,19 +15,18 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::changelog::Checkpoint;
+use super::producers::Note;
 use super::{
-    Edge, Env, Fault, Isolation, Membership, Producer, Run, Share, TaskId, Uncommitted, checkpoints, lock, next_chunk,
-    span,
+    Edge, Env, Fault, GONE_PATIENCE, Isolation, Membership, Producer, Run, Share, TaskId, Uncommitted, checkpoints,
+    lock, next_chunk, span,
 };
 use crate::event::Record;
 
 /// How long a commit may go unconfirmed before it is in doubt. A broker takes seconds to come back.
 const PATIENCE: Duration = Duration::from_millis(250);
 
-/// How long a partition may seem to be gone before it is believed. A broker that has just started knows no topic.
-pub(super) const GONE_PATIENCE: Duration = Duration::from_secs(10);
-
-const FORMAT: u64 = 1;
+/// Of every record in the doubts' topic.
+pub(super) const FORMAT: u64 = 1;
 const CHUNK: usize = 500;
 
 /// One task's share of a transaction in doubt.
@@ -196,7 +195,7 @@ pub(crate) async fn spare(env: &Env, mut offsets: Vec<(TaskId, i64)>) -> Result<
     Ok(offsets)
 }
 
-/// Reads the doubts that have been written since the last time.
+/// Reads the doubts, and the producers' notes, that have been written since the last time.
 pub(super) async fn refresh(env: &Env) -> Result<(), Fault> {
     let ends = ends(env).await?;
     let mut read_to = env.doubts.read_to.lock().await;
@@ -257,7 +256,7 @@ async fn read(env: &Env, partition: &TaskId, from: i64) -> Result<i64, Fault> {
             match Doubt::read(&record).map_err(newer)? {
                 Some(doubt) if doubt.lineage != env.ground.claims_id || env.role(&doubt.task).is_none() => {}
                 Some(doubt) => env.doubts.add(doubt),
-                None => strays += 1,
+                None => Note::read(&record).map_or_else(|| strays += 1, |note| note.heed(env)),
             }
         }
         position = chunk.position();

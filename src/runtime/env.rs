@@ -98,6 +98,7 @@ pub(super) struct Boarding {
 }
 
 pub(crate) struct Env {
+    pub(super) instance: String,
     pub(super) engine: Engine,
     pub(super) world: World,
     pub(super) tuning: Tuning,
@@ -112,11 +113,13 @@ pub(crate) struct Env {
     pub(super) boarding: [watch::Sender<Boarding>; 2],
     pub(super) claims: Claims,
     pub(super) doubts: Doubts,
+    /// For each half, the latest transactional id that a process of this name is known to have taken.
+    pub(super) noted_serials: Mutex<[u64; 2]>,
     pub(super) started: Instant,
 }
 
 impl Env {
-    pub fn new(engine: Engine, world: World, tuning: Tuning, ground: Ground) -> Arc<Self> {
+    pub fn new(instance: &str, engine: Engine, world: World, tuning: Tuning, ground: Ground) -> Arc<Self> {
         let plan = &engine.plan;
         let input_topics: Vec<Arc<str>> =
             (0..plan.processors.len()).map(|index| plan.input_topic(index).into()).collect();
@@ -129,7 +132,9 @@ impl Env {
             boarding: [(); 2].map(|()| watch::Sender::new(Boarding { at: Instant::now(), is_over: false })),
             claims: Claims::default(),
             doubts: Doubts::default(),
+            noted_serials: Mutex::default(),
             started: Instant::now(),
+            instance: instance.to_owned(),
             engine,
             world,
             tuning,

@@ -77,12 +77,12 @@ pub(crate) enum Isolation {
     Uncommitted,
 }
 
-/// Why a transaction did not commit.
+/// Why a transaction did not commit. Its producer is [not used again](super::producers).
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Uncommitted {
-    /// It is certainly aborted, and the producer can go on.
+    /// It is certainly aborted.
     Aborted(String),
-    /// It will never commit, because a topic refused a record for its size, its key or its timestamp. The producer is spent.
+    /// It will never commit, because a topic refused a record for its size, its key or its timestamp.
     Refused(String),
     /// It will never commit, since that was not asked for. The next producer, or the broker, aborts it.
     Abandoned(Spent),
@@ -175,9 +175,9 @@ pub(crate) trait Log: Send + Sync {
 
     async fn rules(&self, topics: &[String]) -> Result<BTreeMap<String, TopicRules>, Fault>;
 
-    /// A producer that has ended whatever its transactional id left open. `new_id` takes an unused id from now on.
+    /// A producer that has ended whatever its transactional id left open.
     /// Its batches fit a topic that takes `smallest_limit` bytes.
-    async fn producer(&self, half: Half, new_id: bool, smallest_limit: usize) -> Result<Box<dyn Producer>, Fault>;
+    async fn producer(&self, half: Half, id: &str, smallest_limit: usize) -> Result<Box<dyn Producer>, Fault>;
 }
 
 /// The offsets that a partition holds.

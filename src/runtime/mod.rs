@@ -17,6 +17,7 @@ mod log;
 mod mirror;
 mod outbox;
 mod pace;
+mod producers;
 mod repair;
 mod restore;
 #[cfg(test)]
@@ -45,6 +46,9 @@ use status::Activity;
 pub(crate) use status::{Board, Flagged, InstanceStatus, Lack, Progress, TaskState, TaskStatus};
 pub(crate) use store::*;
 pub(crate) use watch::{BatchReport, Outcome, Watch};
+
+/// How long an internal topic may seem to be gone before it is believed. A broker that has just started knows no topic.
+pub(crate) const GONE_PATIENCE: Duration = Duration::from_secs(10);
 
 /// One partition of one topic.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

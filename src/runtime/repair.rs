@@ -14,7 +14,7 @@ use super::changelog::Checkpoint;
 use super::checkpoints::Found;
 use super::doubts::{self, Doubt};
 use super::hint::Hint;
-use super::{Edge, Env, Fault, Isolation, Log, TaskId, next_chunk, span, within};
+use super::{Edge, Env, Fault, GONE_PATIENCE, Isolation, Log, TaskId, next_chunk, span, within};
 use crate::engine::Packed;
 use crate::event::Record;
 
@@ -102,11 +102,11 @@ fn has(fates: &Fates, is: impl Fn(&Fate) -> bool) -> bool {
 async fn final_fates(env: &Env, doubt: &Doubt, is_home: bool) -> Result<Option<Fates>, Fault> {
     let began = Instant::now();
     let may_change = |fate: &Fate| match fate {
-        Fate::Missing => began.elapsed() < doubts::GONE_PATIENCE,
+        Fate::Missing => began.elapsed() < GONE_PATIENCE,
         fate => matches!(fate, Fate::Open),
     };
     let ended = async || Ok(Some(fates(env, doubt, is_home).await?).filter(|fates| !has(fates, may_change)));
-    within(env.tuning.revocation_patience.max(doubts::GONE_PATIENCE * 2), ended).await
+    within(env.tuning.revocation_patience.max(GONE_PATIENCE * 2), ended).await
 }
 
 fn owed(env: &Env, fates: Fates) -> Result<Packed, Fault> {

@@ -106,7 +106,7 @@ impl Service {
         redis_probes::check_shards(plan, &self.redis, &topics.ground, board).await?;
 
         let world = World {
-            log: Arc::new(KafkaLog::new(self.kafka.clone(), plan.clone(), &self.instance)?),
+            log: Arc::new(KafkaLog::new(self.kafka.clone(), plan.clone())?),
             store: Arc::new(self.redis.clone()),
             board: board.clone(),
             watch: telemetry.watch(),
@@ -116,7 +116,7 @@ impl Service {
         let (log, any) = (world.log.clone(), TaskId::all(&plan.claims_topic(), 1));
         actix::spawn(async move { log.committed(&any, false).await });
         let engine = Engine::new(plan.clone(), topics.site.clone(), telemetry.tracer());
-        let env = Env::new(engine, world, self.tuning.clone(), topics.ground.clone());
+        let env = Env::new(&self.instance, engine, world, self.tuning.clone(), topics.ground.clone());
         let coordinator =
             Coordinator::launch(env.clone(), (0..self.threads).map(|_| Arbiter::new().handle()).collect());
 

@@ -10,14 +10,11 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::engine::Plan;
 use crate::kafka::{Obstacle, Tools, Topics};
-use crate::runtime::{Board, Env, Lack, TaskId, Watch, lock, spare};
+use crate::runtime::{Board, Env, GONE_PATIENCE, Lack, TaskId, Watch, lock, spare};
 
 const SECOND: Duration = Duration::from_secs(1);
 const INSPECT_EVERY: Duration = Duration::from_secs(2);
 const PURGE_EVERY: Duration = Duration::from_secs(10);
-
-/// How long an internal topic may seem to be gone before it is believed.
-const GONE_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Ends the instance, with a reason.
 #[derive(Clone)]

@@ -118,9 +118,8 @@ impl Acl {
     fn on_topic(topic: &Topic) -> Self {
         let operations = match topic.role {
             Role::Source => vec!["Read", "Describe"],
-            Role::InDoubt => vec!["Read", "Write", "Describe"],
             Role::Input => vec!["Read", "Write", "Delete", "Describe", "DescribeConfigs"],
-            Role::Sink | Role::DeadLetter | Role::Changelog | Role::Claims | Role::Manifest => {
+            Role::Sink | Role::DeadLetter | Role::Changelog | Role::Claims | Role::Manifest | Role::InDoubt => {
                 vec!["Read", "Write", "Describe", "DescribeConfigs"]
             }
         };

@@ -3,7 +3,7 @@
 {{- if and (hasKey $topology "keys") (not .Values.keys.existingSecret) (not .Values.extraVolumeMounts) -}}
   {{- fail "the topology has keys: put its key file in a Secret, and name that in keys.existingSecret" -}}
 {{- end -}}
-# A StatefulSet for its stable names: a restarted pod has its predecessor's transactional id, and so aborts
+# A StatefulSet for its stable names: a restarted pod finds its predecessor's transactional ids, and so aborts
 # what that one left open. No pod keeps anything on disk.
 apiVersion: apps/v1
 kind: StatefulSet

@@ -43,7 +43,7 @@ spec:
 {{- /* The same rights as `tidemark describe` prints. A test compares the two. */}}
 {{- $written := list "Read" "Write" "Describe" "DescribeConfigs" "Create" }}
 {{- $rights := dict (print $application "-claims") $written (print $application "-manifest") $written }}
-{{- $_ := set $rights (print $application "-in-doubt") (without $written "DescribeConfigs") }}
+{{- $_ := set $rights (print $application "-in-doubt") $written }}
 {{- range $topology.sources }}
   {{- $_ := set $rights (include "tidemark.known" .topic) (list "Read" "Describe") }}
 {{- end }}

@@ -1,7 +1,7 @@
 //! The runtime's `Log`, on the modelled broker.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -18,15 +18,13 @@ use crate::event::Record;
 use crate::runtime::doubts::Doubt;
 use crate::runtime::{
     Chunk, Committed, Edge, Fault, Half, Isolation, Log, Membership, Producer, Reader, Records, Run, Share, Spent,
-    TaskId, Uncommitted, lock,
+    TaskId, Uncommitted,
 };
 
 pub const IN_DOUBT: &str = "sim-in-doubt";
 
 pub struct Wire {
     pub link: Link,
-    /// For each half, what it has added to its transactional id.
-    pub suffixes: Mutex<[u32; 2]>,
 }
 
 #[async_trait(?Send)]
@@ -79,13 +77,9 @@ impl Log for Wire {
         self.link.call(Server::Kafka, |_| Ok(BTreeMap::new())).await
     }
 
-    async fn producer(&self, half: Half, new_id: bool, _: usize) -> Result<Box<dyn Producer>, Fault> {
-        if new_id {
-            lock(&self.suffixes)[half as usize] = self.link.model().random.u32(1..);
-        }
-        let id = format!("{}/{half:?}-{}", self.link.name, lock(&self.suffixes)[half as usize]);
-        let epoch = self.link.call(Server::Kafka, |model| Ok(model.broker.init(&id))).await?;
-        Ok(Box::new(Writer { link: self.link.clone(), id, epoch }))
+    async fn producer(&self, _: Half, id: &str, _: usize) -> Result<Box<dyn Producer>, Fault> {
+        let epoch = self.link.call(Server::Kafka, |model| Ok(model.broker.init(id))).await?;
+        Ok(Box::new(Writer { link: self.link.clone(), id: id.to_owned(), epoch }))
     }
 }
 

@@ -89,7 +89,7 @@ impl Run {
         link.model().tell(format_args!("{name} starts"));
         let (began, board) = (link.model().began, Arc::new(Board::default()));
         let world = World {
-            log: Arc::new(Wire { link: link.clone(), suffixes: Mutex::default() }),
+            log: Arc::new(Wire { link: link.clone() }),
             store: Arc::new(link.clone()),
             board: board.clone(),
             watch: Arc::new(link.clone()),
@@ -112,7 +112,7 @@ impl Run {
         };
         let in_doubt = TaskId::all(IN_DOUBT, 1);
         let ground = Ground { changelogs: vec![changelog(0), changelog(1)], in_doubt, ..Ground::default() };
-        let env = Env::new(Engine::new(self.plan.clone(), Site::default(), None), world, tuning, ground);
+        let env = Env::new(&name, Engine::new(self.plan.clone(), Site::default(), None), world, tuning, ground);
         let (coordinator, (leave, left)) = (Coordinator::launch(env, vec![Arbiter::current()]), oneshot::channel());
         actix::spawn(poll_loop(link.clone(), coordinator.clone(), left));
         self.instances.push(Instance { link, board, max_tasks, coordinator, leave });

@@ -66,8 +66,10 @@ impl Brokers {
             }
             Kind::KillGroupCoordinator => vec![cluster.group_coordinator(APP)],
             Kind::KillTransactionCoordinator => {
-                let half = rng.choice(["ingest", "stateful"]).unwrap();
-                vec![cluster.transaction_coordinator(&format!("{APP}-{instance}/{half}"))]
+                let producer = format!("{instance}/{}", rng.choice(["ingest", "stateful"]).unwrap());
+                // One that has only just started is ending what the id with no number left open.
+                let id = self.client.transactional_id(APP, &producer).unwrap_or(format!("{APP}-{producer}"));
+                vec![cluster.transaction_coordinator(&id)]
             }
             Kind::KillController => vec![cluster.controller()],
             Kind::RollBrokers => KafkaCluster::NODES.to_vec(),

@@ -67,7 +67,7 @@ fn describe_gives_each_topic_its_settings_and_the_least_rights() {
     let acl = |name: &str| description["acls"].as_array().unwrap().iter().find(|acl| acl["name"] == name).unwrap();
     assert_eq!((&acl("acks")["operations"], &acl("acks")["if_missing"]), (&json!(["Read", "Describe"]), &json!([])));
     assert_eq!(acl("ledger")["operations"], json!(["Read", "Write", "Describe", "DescribeConfigs"]));
-    assert_eq!(acl("try-in-doubt")["operations"], json!(["Read", "Write", "Describe"]));
+    assert_eq!(acl("try-in-doubt")["operations"], json!(["Read", "Write", "Describe", "DescribeConfigs"]));
     let deletes = |name| acl(name)["operations"].as_array().unwrap().contains(&json!("Delete"));
     assert!(deletes("try-lanes-input") && !deletes("try-lanes-changelog"));
     assert_eq!((&acl("try-")["pattern"], &description["redis_keys"]), (&json!("prefixed"), &json!("try:*")));

@@ -5,8 +5,8 @@ use std::thread;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
-use super::{TASKS, assert_exactly_once, send_groups, wait_running};
-use crate::support::{App, Event, Kafka, KafkaCluster, KafkaOptions, Proxy};
+use super::{TASKS, assert_exactly_once, behind_a_proxy, send_groups, wait_running};
+use crate::support::{App, Event, KafkaCluster};
 
 const JOIN_GROUP: u16 = 11;
 
@@ -37,9 +37,7 @@ fn commits_hand_offs_and_deadlines_go_on_while_the_groups_coordinator_stays_down
 
 #[test]
 fn an_instance_whose_rebalance_never_ends_joins_anew() {
-    let proxy = Proxy::start();
-    let kafka = Kafka::start(KafkaOptions { advertised_port: Some(proxy.port), ..KafkaOptions::default() });
-    proxy.forward_to(kafka.port);
+    let (proxy, kafka) = behind_a_proxy();
     let app = App::on(&kafka, "prefer");
     // librdkafka would otherwise leave the silent connection by itself.
     let stuck = app.run(&["--kafka", "socket.max.fails=0"]);

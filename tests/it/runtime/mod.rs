@@ -1,5 +1,6 @@
 //! Hand-offs, recovery and outages on real servers.
 
+mod aborts;
 mod failover;
 mod hand_off;
 mod odd_records;
@@ -14,10 +15,14 @@ mod unwritable;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::mpsc::Receiver;
 
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use serde_json::{Value, json};
 
-use crate::support::{App, Event, Instance, wait_for};
+use crate::support::{
+    App, Event, Held, Instance, Kafka, KafkaCluster, KafkaClusterOptions, KafkaOptions, PATIENCE, Proxy, wait_for,
+};
 
 /// The tasks of the scenario topologies: three sources and two processors, of four partitions each.
 const TASKS: usize = 20;
@@ -68,6 +73,45 @@ fn running(instance: &Instance) -> BTreeMap<String, i64> {
 #[track_caller]
 fn wait_running(instance: &Instance, tasks: usize) {
     wait_for(&format!("{tasks} tasks run"), || running(instance).len() == tasks && instance.tasks().len() == tasks);
+}
+
+fn behind_a_proxy() -> (Proxy, Kafka) {
+    let proxy = Proxy::start();
+    let kafka = Kafka::start(KafkaOptions { advertised_port: Some(proxy.port), ..KafkaOptions::default() });
+    proxy.forward_to(kafka.port);
+    (proxy, kafka)
+}
+
+fn cluster_behind_proxies(properties: Vec<String>) -> ([Proxy; 3], KafkaCluster) {
+    let links = [(); 3].map(|()| Proxy::start());
+    let advertised_ports = links.each_ref().map(|link| Some(link.port));
+    let cluster = KafkaCluster::start(KafkaClusterOptions { advertised_ports, properties, jvm: None });
+    links.iter().zip(KafkaCluster::NODES).for_each(|(link, node)| link.forward_to(cluster.port(node)));
+    (links, cluster)
+}
+
+/// Tells which partitions have records of a transaction that has not ended.
+struct OpenTransactions([BaseConsumer; 2]);
+
+impl OpenTransactions {
+    fn of(app: &App) -> Self {
+        let client = |level| app.kafka.config().set("isolation.level", level).create().unwrap();
+        Self(["read_committed", "read_uncommitted"].map(client))
+    }
+
+    fn any(&self, topic: &str, partitions: &[i32]) -> bool {
+        partitions.iter().any(|partition| {
+            let [stable, end] = self.0.each_ref().map(|one| one.fetch_watermarks(topic, *partition, PATIENCE).unwrap());
+            stable != end
+        })
+    }
+
+    /// Lets requests pass until one comes while a transaction is open in one of these partitions.
+    fn hold(&self, requests: &Receiver<Held>, topic: &str, partitions: &[i32]) -> Held {
+        let mut all =
+            std::iter::repeat_with(|| requests.recv_timeout(PATIENCE).expect("a transaction that writes there"));
+        all.find(|_| self.any(topic, partitions)).unwrap()
+    }
 }
 
 /// Waits for one of the admin client's calls.

@@ -9,30 +9,24 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use rdkafka::admin::AdminOptions;
-use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::{BaseProducer, Producer};
 use serde_json::json;
 
-use super::{TASKS, assert_exactly_once, finish, send_groups, wait_running};
-use crate::support::{
-    App, Event, Held, Instance, Kafka, KafkaCluster, KafkaClusterOptions, KafkaOptions, PATIENCE, Proxy, wait_for,
+use super::{
+    OpenTransactions, TASKS, assert_exactly_once, behind_a_proxy, cluster_behind_proxies, finish, send_groups,
+    wait_running,
 };
+use crate::support::{App, Event, Held, Instance, KafkaCluster, PATIENCE, Proxy, wait_for};
 
 const END_TXN: u16 = 26;
 const WRITE_TXN_MARKERS: u16 = 27;
 
 const REPAIRED: &str = "Kafka committed only a part of a transaction";
 
-fn behind_a_proxy() -> (Proxy, Kafka) {
-    let proxy = Proxy::start();
-    let kafka = Kafka::start(KafkaOptions { advertised_port: Some(proxy.port), ..KafkaOptions::default() });
-    proxy.forward_to(kafka.port);
-    (proxy, kafka)
-}
-
 /// A request to commit, which has not reached the broker.
 struct Commit {
-    id: String,
+    /// Where the transactional id is in it.
+    id: Range<usize>,
     held: Held,
 }
 
@@ -41,32 +35,22 @@ impl Commit {
     /// until it is in doubt.
     fn hold(app: &App, proxy: &Proxy, id: &str, groups: Range<usize>, topic: &str, partitions: &[i32]) -> Self {
         let id = format!("{}-{id}", app.name);
-        let clients = ["read_committed", "read_uncommitted"]
-            .map(|level| app.kafka.config().set("isolation.level", level).create::<BaseConsumer>().unwrap());
-        let is_open = |partition: &i32| {
-            let [stable, end] =
-                clients.each_ref().map(|one| one.fetch_watermarks(topic, *partition, PATIENCE).unwrap());
-            stable != end
-        };
-        let requests = proxy.hold_at(END_TXN, &id);
+        let (open, requests) = (OpenTransactions::of(app), proxy.hold_at(END_TXN, &id));
         send_groups(app, groups);
-        loop {
-            let held = requests.recv_timeout(PATIENCE).expect("a transaction that writes there");
-            if partitions.iter().any(is_open) {
-                let since = held.at.as_millisecond();
-                let doubts = app.kafka.reader(&format!("{}-in-doubt", app.name));
-                doubts.find("the doubt", |message| message.timestamp >= since);
-                return Self { id, held };
-            }
-            held.release();
-        }
+        let held = open.hold(&requests, topic, partitions);
+        let (since, doubts) = (held.at.as_millisecond(), app.kafka.reader(&format!("{}-in-doubt", app.name)));
+        doubts.find("the doubt", |message| message.timestamp >= since && message.json()["at"].is_i64());
+        // The id goes on with a number. The byte before it is one more than its length.
+        let start = held.request.windows(id.len()).position(|bytes| bytes == id.as_bytes()).unwrap();
+        let id = start..start + usize::from(held.request[start - 1]) - 1;
+        Self { id, held }
     }
 
     /// Commits it in some partitions with the request of a deposed coordinator, and aborts it in the others.
     fn tear(self, app: &App, topic: &str, partitions: &[i32]) {
         let request = &self.held.request;
-        let id = request.windows(self.id.len()).position(|bytes| bytes == self.id.as_bytes()).unwrap();
-        let producer_and_epoch = &request[id + self.id.len()..][..10];
+        let (id, producer_and_epoch) =
+            (str::from_utf8(&request[self.id.clone()]).unwrap(), &request[self.id.end..][..10]);
         // Version 1, with no client id. A length is one more than the count, and each structure ends with no tags.
         let mut markers = [&WRITE_TXN_MARKERS.to_be_bytes()[..], &[0, 1, 0, 0, 0, 0, 0, 0, 0]].concat();
         markers.extend([&[2], producer_and_epoch, &[1, 2, topic.len() as u8 + 1], topic.as_bytes()].concat());
@@ -77,7 +61,7 @@ impl Commit {
         broker.write_all(&[&(markers.len() as u32).to_be_bytes()[..], &markers].concat()).unwrap();
         broker.read_exact(&mut [0; 4]).unwrap();
 
-        let usurper: BaseProducer = app.kafka.config().set("transactional.id", &self.id).create().unwrap();
+        let usurper: BaseProducer = app.kafka.config().set("transactional.id", id).create().unwrap();
         usurper.init_transactions(PATIENCE).unwrap();
         self.held.release();
     }
@@ -150,7 +134,7 @@ fn a_commit_that_is_confirmed_late_withdraws_its_doubt() {
     wait_for("each task's last doubt to be withdrawn", || {
         let doubts = app.kafka.read(&format!("{}-in-doubt", app.name));
         let last: BTreeMap<_, _> = doubts.iter().map(|doubt| (&doubt.key, doubt.json())).collect();
-        last.values().all(|doubt| doubt["confirmed"] == true)
+        last.values().filter(|doubt| doubt["at"].is_i64()).all(|doubt| doubt["confirmed"] == true)
     });
 }
 
@@ -173,6 +157,7 @@ fn junk_among_the_doubts_and_the_loss_of_their_topic_stop_nothing() {
     deadline_passes("deleted");
     app.kafka.create_topics(&[&in_doubt], 1);
     let second = app.run(&[]);
+    second.wait_for_log(&format!("{in_doubt} has cleanup.policy=delete"));
     assert!(second.terminate().success());
     wait_running(&first, TASKS);
     deadline_passes("smaller");
@@ -181,20 +166,14 @@ fn junk_among_the_doubts_and_the_loss_of_their_topic_stop_nothing() {
 /// The broker's own fault, with no request of the test's.
 #[test]
 fn a_coordinator_that_is_killed_during_a_commit_and_returns_at_once_loses_nothing() {
-    let links = [(); 3].map(|()| Proxy::start());
-    let cluster = KafkaCluster::start(KafkaClusterOptions {
-        advertised_ports: links.each_ref().map(|link| Some(link.port)),
-        // Time for it to return on a busy machine.
-        properties: vec!["broker.session.timeout.ms=20000".into()],
-        ..KafkaClusterOptions::default()
-    });
-    links.iter().zip(KafkaCluster::NODES).for_each(|(link, node)| link.forward_to(cluster.port(node)));
+    // Time for it to return on a busy machine.
+    let (links, cluster) = cluster_behind_proxies(vec!["broker.session.timeout.ms=20000".into()]);
     let app = App::on(&cluster, "prefer");
     let torn = run(&app, "torn", &[]);
     wait_running(&torn, TASKS);
 
     // Its own partitions will abort. Either those or the others' must disagree with the checkpoints.
-    let coordinator = cluster.transaction_coordinator(&format!("{}-torn/ingest", app.name));
+    let coordinator = cluster.transaction_coordinator(&app.kafka.transactional_id(&app.name, "torn/ingest").unwrap());
     let (input, leads_claims) =
         (format!("{}-groups-input", app.name), cluster.leader(&format!("{}-claims", app.name), 0));
     let disagrees =

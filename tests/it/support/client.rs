@@ -84,7 +84,12 @@ impl Client {
 
     /// A `read_committed` reader from the start of `topic`. Waits for the topic to exist.
     pub fn reader(&self, topic: &str) -> Reader {
+        self.reader_with(topic, &[])
+    }
+
+    fn reader_with(&self, topic: &str, settings: &[(&str, &str)]) -> Reader {
         let mut config = self.config();
+        config.extend(settings.iter().map(|(name, value)| (name.to_string(), value.to_string())));
         config.set("group.id", "test-reader").set("enable.auto.commit", "false").set("auto.offset.reset", "earliest");
         config.set("isolation.level", "read_committed").set("enable.partition.eof", "true");
         config.set("fetch.wait.max.ms", "50").set("fetch.queue.backoff.ms", "10");
@@ -100,7 +105,12 @@ impl Client {
 
     /// Every committed record that `topic` has now, by partition and offset.
     pub fn read(&self, topic: &str) -> Vec<Message> {
-        let (reader, start) = (self.reader(topic), Instant::now());
+        self.read_with(topic, &[])
+    }
+
+    /// As `read`, with more settings of the consumer.
+    pub fn read_with(&self, topic: &str, settings: &[(&str, &str)]) -> Vec<Message> {
+        let (reader, start) = (self.reader_with(topic, settings), Instant::now());
         let (mut messages, mut ended) = (Vec::new(), HashSet::new());
         while ended.len() < reader.partitions as usize {
             assert!(start.elapsed() < PATIENCE, "did not reach the end of {topic}");
@@ -112,6 +122,14 @@ impl Client {
         }
         messages.sort_by_key(|message| (message.partition, message.offset));
         messages
+    }
+
+    /// The transactional id that a half of an instance, `INSTANCE/HALF`, last noted.
+    pub fn transactional_id(&self, application: &str, producer: &str) -> Option<String> {
+        let notes = self.read(&format!("{application}-in-doubt"));
+        let own = notes.iter().filter(|note| note.key == producer.as_bytes());
+        let serial = own.filter_map(|note| note.json()["serial"].as_u64()).max()?;
+        Some(format!("{application}-{producer}-{serial}"))
     }
 
     /// An idempotent producer that partitions by key as the Java client does.

@@ -1,0 +1,104 @@
+//! Gives each new producer a transactional id of its own, and ends what the one before it left open.
+//!
+//! A follower that copies two aborted transactions of one producer id in one fetch can index them so that readers later
+//! take the second for committed. A producer id lasts as long as its transactional id, so neither is used after an abort.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Env, Fault, Half, Producer, doubts, lock};
+use crate::engine::DEFAULT_MESSAGE_LIMIT;
+use crate::event::Record;
+
+/// How many ids each half of an instance goes round. Brokers remember an id for a week, so their number has a bound.
+const IDS: u64 = 1_024;
+
+/// How far a fenced producer's successor moves on, to be out of the way of another process of the same name.
+const LEAP: u64 = 16;
+
+/// Says which id a half of an instance has come to, for the next process of that name.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Note {
+    format: u64,
+    /// `INSTANCE/HALF`. No instance's name has a slash.
+    producer: String,
+    serial: u64,
+}
+
+impl Note {
+    fn record(&self) -> Record<'static> {
+        let json = serde_json::to_vec(self).expect("a name and numbers are JSON");
+        Record { key: Some(self.producer.clone().into_bytes().into()), value: Some(json.into()), ..Record::default() }
+    }
+
+    pub fn read(record: &Record) -> Option<Self> {
+        serde_json::from_slice(record.value.as_deref()?).ok()
+    }
+
+    /// Keeps its serial, if it is of this instance and the highest so far.
+    pub fn heed(&self, env: &Env) {
+        if let Some(half) = [Half::Ingest, Half::Stateful].into_iter().find(|half| self.producer == name(env, *half)) {
+            let noted = &mut lock(&env.noted_serials)[half as usize];
+            *noted = self.serial.max(*noted);
+        }
+    }
+}
+
+fn name(env: &Env, half: Half) -> String {
+    format!("{}/{}", env.instance, if half == Half::Ingest { "ingest" } else { "stateful" })
+}
+
+/// The producer that a new one replaces.
+#[derive(Clone, Copy, Default)]
+pub(super) enum Former {
+    /// That of the last process of this name, if there was one.
+    #[default]
+    Predecessor,
+    Own(u64),
+    /// Its transaction has been ended, and its id may be another process's now.
+    Fenced(u64),
+}
+
+/// A producer, and the serial of its id.
+pub(super) async fn replace(env: &Env, half: Half, former: Former) -> Result<(Box<dyn Producer>, u64), Fault> {
+    let (last, step) = match former {
+        Former::Predecessor => {
+            doubts::refresh(env).await?;
+            (lock(&env.noted_serials)[half as usize], 1)
+        }
+        Former::Own(serial) => (serial, 1),
+        Former::Fenced(serial) => (serial, LEAP),
+    };
+    let limits = env.plan().output_topics().into_iter().map(|topic| env.engine.rules(&topic).max_bytes);
+    let smallest_limit = limits.fold(DEFAULT_MESSAGE_LIMIT, usize::min);
+    let take = async |serial: u64| {
+        // The id with no number is the only one of a process that writes no notes.
+        let number = if serial.is_multiple_of(IDS) { String::new() } else { format!("-{}", serial % IDS) };
+        let id = format!("{}-{}{number}", env.plan().application, name(env, half));
+        env.world.log.producer(half, &id, smallest_limit).await
+    };
+    let end = async { if let Former::Fenced(_) = former { Ok(()) } else { take(last).await.map(drop) } };
+    let serial = last.wrapping_add(step);
+    let (ended, producer) = tokio::join!(end, take(serial));
+    ended?;
+    Ok((producer?, serial))
+}
+
+/// Writes a note. If it is lost, the next process of this name leaves an open transaction to time out.
+pub(super) async fn note(env: &Env, half: Half, serial: u64) {
+    let note = Note { format: doubts::FORMAT, producer: name(env, half), serial };
+    if let Err(why) = env.world.log.post(&env.ground.in_doubt, &[note.record()]).await {
+        tracing::warn!("cannot note the transactional id for a restart: {why}");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn format_1_keeps_its_bytes() {
+        let json = br#"{"format":1,"producer":"pod-0/ingest","serial":7}"#;
+        let written = Note::read(&Record { value: Some(json[..].into()), ..Record::default() }).unwrap().record();
+        assert_eq!((written.key.as_deref(), written.value.as_deref()), (Some(&b"pod-0/ingest"[..]), Some(&json[..])));
+    }
+}
