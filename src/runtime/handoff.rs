@@ -67,7 +67,8 @@ pub(super) async fn take_over(env: &Arc<Env>, committer: &Addr<Committer>, task:
     };
     request.revocation_complete = start.is_some();
     admit(&request)?;
-    let Start { checkpoint: own, owed } = start.unwrap_or_default();
+    let Start { checkpoint: own, owed, goes_back } = start.unwrap_or_default();
+    let hint = if goes_back { Hint::Nothing } else { hint };
 
     let holds = span(&*env.world.log, task).await?;
     let last = resume_from(env, task, role, own, hint, holds.start);

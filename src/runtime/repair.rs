@@ -41,13 +41,15 @@ pub(super) struct Start {
     pub checkpoint: Option<Checkpoint>,
     /// What it must commit with its claim for that checkpoint to be true.
     pub owed: Packed,
+    /// The group has a later checkpoint, of a torn transaction that cannot be completed.
+    pub goes_back: bool,
 }
 
 /// Where a task starts, given its last committed checkpoint. `None` if a transaction in doubt stays open somewhere.
 pub(super) async fn start(env: &Env, task: &TaskId, last: Option<Found>, hint: Hint) -> Result<Option<Start>, Fault> {
     doubts::refresh(env).await?;
     env.doubts.settle(task, last.map_or(0, |last| last.at));
-    let checkpoint = last.map(|last| last.checkpoint);
+    let (checkpoint, mut goes_back) = (last.map(|last| last.checkpoint), false);
     // The latest of which anything has committed includes what was owed for the earlier ones.
     for doubt in env.doubts.of(task) {
         let is_home = last.is_some_and(|last| last.at == doubt.at);
@@ -63,10 +65,11 @@ pub(super) async fn start(env: &Env, task: &TaskId, last: Option<Found>, hint: H
                 let count = owed.iter().len();
                 tracing::warn!(%task, "Kafka committed only a part of a transaction; {count} records are written again");
             }
-            return Ok(Some(Start { checkpoint: Some(doubt.checkpoint), owed }));
+            return Ok(Some(Start { checkpoint: Some(doubt.checkpoint), owed, goes_back }));
         }
+        goes_back |= in_group;
     }
-    Ok(Some(Start { checkpoint, ..Start::default() }))
+    Ok(Some(Start { checkpoint, goes_back, ..Start::default() }))
 }
 
 /// Logs each partition whose fate cannot be learnt, and is true if there is none. A tear that an ACL would mend waits for it.

@@ -10,6 +10,7 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use rdkafka::admin::AdminOptions;
 use rdkafka::producer::{BaseProducer, Producer};
+use rdkafka::{Offset, TopicPartitionList};
 use serde_json::json;
 
 use super::{
@@ -40,9 +41,9 @@ impl Commit {
         let held = open.hold(&requests, topic, partitions);
         let (since, doubts) = (held.at.as_millisecond(), app.kafka.reader(&format!("{}-in-doubt", app.name)));
         doubts.find("the doubt", |message| message.timestamp >= since && message.json()["at"].is_i64());
-        // The id goes on with a number. The byte before it is one more than its length.
+        // The id goes on with a number. The byte before it is its length.
         let start = held.request.windows(id.len()).position(|bytes| bytes == id.as_bytes()).unwrap();
-        let id = start..start + usize::from(held.request[start - 1]) - 1;
+        let id = start..start + usize::from(held.request[start - 1]);
         Self { id, held }
     }
 
@@ -102,6 +103,24 @@ fn whichever_part_has_committed_nothing_is_lost_or_repeated() {
         assert!(instance.terminate().success());
     }
     app.cli(&["verify"]).ok();
+}
+
+#[test]
+fn a_task_goes_back_if_only_its_offset_has_committed_and_its_records_are_gone() {
+    let (proxy, kafka) = behind_a_proxy();
+    let app = App::on(&kafka, "prefer");
+    let (torn, ledger, all) = (run(&app, "torn", &[]), app.topic("ledger"), &[0, 1, 2, 3]);
+    wait_running(&torn, TASKS);
+    let commit = Commit::hold(&app, &proxy, "torn/stateful", 0..8, &ledger, all);
+    torn.kill();
+    commit.tear(&app, "__consumer_offsets", &[0, 1]);
+    let mut ends = TopicPartitionList::new();
+    all.iter().for_each(|partition| ends.add_partition_offset(&ledger, *partition, Offset::End).unwrap());
+    finish(app.kafka.admin().delete_records(&ends, &AdminOptions::new())).unwrap();
+
+    let successor = run(&app, "successor", &[]);
+    successor.wait_for_log("Kafka tore a transaction, and records may be repeated");
+    assert_exactly_once(&app, 8);
 }
 
 #[test]
