@@ -111,6 +111,11 @@ impl Sender {
         self.producer.client().native_ptr()
     }
 
+    /// The topics that it has been given records for.
+    pub(super) fn topics(&self) -> Vec<&str> {
+        self.topics.keys().map(String::as_str).collect()
+    }
+
     /// Queues a record, for the partition of its key unless one is given. It waits while the queue is full.
     pub fn send(&mut self, topic: &str, partition: Option<i32>, record: &Record) -> Result<(), Error> {
         self.send_tagged(topic, partition, record, 0)

@@ -123,8 +123,8 @@ fn in_doubt_partitions(
     let found = match topic.ensure(tools, plan) {
         Err(error) if error.is_denial() || is_refusal(&error) => {
             tracing::warn!(
-                "without topic {}, only the instance that wrote a torn transaction can repair it; `tidemark describe` \
-                shows the topic and its ACLs: {error}",
+                "without topic {}, only the instance that wrote a torn transaction can repair it, and a restart \
+                may leave a transaction open until it times out; `tidemark describe` shows the topic and its ACLs: {error}",
                 topic.name
             );
             return Ok(Vec::new());

@@ -168,7 +168,7 @@ fn abort(sender: &Sender, error: Error) -> Uncommitted {
     if error.code == RDKafkaErrorCode::OperationTimedOut {
         return Uncommitted::Abandoned(spent(sender, &error));
     }
-    let error = sender.take_failure().unwrap_or(error);
+    let error = root_cause(sender, sender.take_failure().unwrap_or(error));
     // SAFETY: the client is live, and the error is ours.
     let aborted =
         unsafe { ffi::take_error(rd::rd_kafka_abort_transaction(sender.native(), ffi::millis(ABORT_PATIENCE))) };
@@ -179,6 +179,19 @@ fn abort(sender: &Sender, error: Error) -> Uncommitted {
         Err(failure) => {
             Uncommitted::Abandoned(spent(sender, &failure.during(format_args!("{error}, and then aborting"))))
         }
+    }
+}
+
+/// A transaction that has failed drops its queued records and takes no more, and their errors do not say why.
+fn root_cause(sender: &Sender, error: Error) -> Error {
+    use RDKafkaErrorCode::{PurgeInflight, PurgeQueue, State};
+    if !matches!(error.code, PurgeQueue | PurgeInflight | State) {
+        return error;
+    }
+    // Until it is aborted, every other call answers with its error.
+    match sender.producer.begin_transaction().map_err(Error::from) {
+        Err(cause) if cause.code != State => cause.during(format_args!("writing to {}", sender.topics().join(", "))),
+        _ => error,
     }
 }
 

@@ -4,11 +4,13 @@
 //! checked here, by leases, and the group's news comes through the same mailbox as the batches.
 
 use std::collections::BTreeMap;
+use std::panic::AssertUnwindSafe;
 use std::rc::Rc;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use actix::{Actor, ActorFutureExt, AsyncContext, AtomicResponse, Context, Handler, Message, WrapFuture};
+use futures_util::FutureExt;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
@@ -16,11 +18,17 @@ use super::doubts;
 use super::env::Boarding;
 use super::pace::{self, Pace};
 use super::producers::{self, Former};
-use super::{BatchReport, Env, Epoch, Half, Lack, Membership, Outcome, Producer, Share, Spent, TaskId, Uncommitted};
+use super::{
+    BatchReport, Env, Epoch, Fault, Half, Lack, Membership, Outcome, Producer, Share, Spent, TaskId, Uncommitted,
+};
 use crate::engine::Tally;
 
 /// The pause after a transaction or a new producer has failed. A new assignment ends it early.
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
+
+/// After this many failed transactions in a row the pause doubles, up to the longest. Each uses up a transactional id.
+const QUICK_RETRIES: u32 = 8;
+const LONGEST_PAUSE: Duration = Duration::from_secs(8);
 
 /// A rebalance, or the loss of a broker, aborts transactions for a while. For longer than this, it is worth saying.
 const FAILING_OF_NOTE: Duration = Duration::from_secs(15);
@@ -96,6 +104,7 @@ pub(super) struct Committer {
     gather: Duration,
     /// When the first transaction since the last committed one began.
     failing_since: Option<Instant>,
+    failures: u32,
 }
 
 impl Committer {
@@ -118,6 +127,7 @@ impl Committer {
             boarding: Instant::now(),
             gather: Pace::IDLE.gather,
             failing_since: None,
+            failures: 0,
         }
     }
 
@@ -208,6 +218,7 @@ impl Committer {
         self.not_before = Instant::now() + RETRY_PAUSE;
         let fitting = pace::fitting(self.taken().len(), began.elapsed(), self.env.tuning.transaction_timeout);
         self.producer.take_if(|_| result.is_err());
+        self.failures = if result.is_ok() { 0 } else { self.failures.saturating_add(1) };
         let limit = if result.is_ok() { fitting } else { fitting.min(self.limit) };
         match result {
             Ok(offsets) => {
@@ -242,6 +253,10 @@ impl Committer {
             }
         }
         self.limit = limit;
+        if let Some(doublings) = self.failures.checked_sub(QUICK_RETRIES) {
+            let pause = RETRY_PAUSE.saturating_mul(2u32.saturating_pow(doublings)).min(LONGEST_PAUSE);
+            self.not_before = self.not_before.max(began + pause);
+        }
     }
 
     /// After a transaction that certainly did not commit the batches stay queued, so the tasks that stay lose nothing.
@@ -270,6 +285,7 @@ impl Committer {
             }
             producers::replace(&env, half, former).await
         };
+        let made = unless_panic(made, Fault::Failed);
         AtomicResponse::new(Box::pin(made.into_actor(self).map(|made, this, ctx| {
             let board = this.env.world.board.clone();
             match made {
@@ -290,6 +306,11 @@ impl Committer {
             this.schedule(ctx);
         })))
     }
+}
+
+/// Turns a panic into an error. It would end the committer, and none of its tasks could get a lease again.
+async fn unless_panic<T, E>(work: impl Future<Output = Result<T, E>>, error: fn(String) -> E) -> Result<T, E> {
+    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|_| Err(error("it panicked".into())))
 }
 
 impl Actor for Committer {
@@ -317,6 +338,7 @@ impl Handler<Commit> for Committer {
                 let shares: Vec<_> = self.taken().iter().map(|batch| batch.share.clone()).collect();
                 let env = self.env.clone();
                 let transaction = async move { doubts::commit(&env, &*producer, &shares, &membership).await };
+                let transaction = unless_panic(transaction, |why| Uncommitted::Unknown(Spent::new(why)));
                 AtomicResponse::new(Box::pin(transaction.into_actor(self).map(move |result, this, ctx| {
                     this.conclude(result, began);
                     this.schedule(ctx);

@@ -12,8 +12,10 @@ use crate::event::Record;
 /// How many ids each half of an instance goes round. Brokers remember an id for a week, so their number has a bound.
 const IDS: u64 = 1_024;
 
-/// How far a fenced producer's successor moves on, to be out of the way of another process of the same name.
-const LEAP: u64 = 16;
+/// How far a new process moves on, and a fenced one. They keep clear of each other, and of a predecessor that wakes
+/// without knowing that it was fenced. Both are odd, so that every id is used before any is again.
+const RESTART_STEP: u64 = 7;
+const FENCED_STEP: u64 = 17;
 
 /// Says which id a half of an instance has come to, for the next process of that name.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -63,10 +65,10 @@ pub(super) async fn replace(env: &Env, half: Half, former: Former) -> Result<(Bo
     let (last, step) = match former {
         Former::Predecessor => {
             doubts::refresh(env).await?;
-            (lock(&env.noted_serials)[half as usize], 1)
+            (lock(&env.noted_serials)[half as usize], RESTART_STEP)
         }
         Former::Own(serial) => (serial, 1),
-        Former::Fenced(serial) => (serial, LEAP),
+        Former::Fenced(serial) => (serial, FENCED_STEP),
     };
     let limits = env.plan().output_topics().into_iter().map(|topic| env.engine.rules(&topic).max_bytes);
     let smallest_limit = limits.fold(DEFAULT_MESSAGE_LIMIT, usize::min);

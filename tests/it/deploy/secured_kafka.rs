@@ -12,7 +12,7 @@ use serde_json::json;
 use super::job::run_job;
 use super::pki::pem;
 use super::secured_broker::{BROKER, CONSUMER, LATECOMER, PASSWORD, USER, described_acls, token};
-use crate::support::{App, Instance, get, output, wait_for};
+use crate::support::{App, Event, Instance, get, output, wait_for};
 
 /// Adds SASL_SSL with `settings` on top.
 fn secured(mut command: Command, settings: &[&str]) -> Command {
@@ -145,6 +145,28 @@ fn a_missing_acl_is_named_and_the_manuals_acls_are_enough() {
     let internal = format!("--resource-pattern-type=prefixed --topic={0}- --group={0}", app.name);
     BROKER.grant(LATECOMER, &format!("--operation=Delete {internal}"));
     output(plain(app.command(&["reset", "--apply"]), LATECOMER, PASSWORD), "").ok();
+}
+
+#[test]
+fn a_sink_that_may_not_be_written_is_named_and_tried_ever_more_slowly() {
+    let app = BROKER.app();
+    let (letters, mut acls) = (app.topic("dead-letters"), described_acls(&app));
+    for acl in acls.iter_mut().filter(|acl| acl.name == letters) {
+        acl.operations.retain(|one| one != "Write");
+    }
+    BROKER.grant_all(CONSUMER, acls);
+    let command = plain(app.run_command(&["--instance", "pod"]), CONSUMER, PASSWORD);
+    let instance = Instance::spawn("an instance that may write no dead letter", command);
+    instance.wait_ready();
+    app.send("responses", [Event::terminal("early", "m-1", false)]);
+    let unready = || get(instance.address(), "/readyz", &[]).ok().filter(|answer| answer.status != 200);
+    let why = instance.wait_until("the cause", unready).body;
+    assert!(why.contains("authorization failed") && why.contains(&letters), "{why}");
+    // That is said after 15 s, in which tries with no pause would use over 100 ids.
+    assert!(app.kafka.noted_serial(&app.name, "pod/ingest").unwrap() < 40);
+
+    BROKER.grant(CONSUMER, &format!("--operation=Write --topic={letters}"));
+    run_job(&app, &instance, "ops");
 }
 
 #[test]

@@ -51,26 +51,29 @@ fn a_follower_that_copies_two_aborts_at_once_and_then_leads_shows_neither() {
 }
 
 #[test]
-fn a_restarted_instance_ends_what_its_predecessor_left_open_and_takes_the_next_id() {
+fn a_restarted_instance_ends_what_its_predecessor_left_open_and_keeps_clear_of_its_ids() {
     let (proxy, kafka) = behind_a_proxy();
     let app = App::on(&kafka, "prefer");
     let (ledger, open, all) = (app.topic("ledger"), OpenTransactions::of(&app), &[0, 1, 2, 3]);
     let run = || app.run(&["--instance", "pod", "--kafka", "transaction.timeout.ms=600000"]);
-    let id = || app.kafka.transactional_id(&app.name, "pod/stateful").unwrap();
+    let noted = || app.kafka.noted_serial(&app.name, "pod/stateful");
     let first = run();
     wait_running(&first, TASKS);
+    wait_for("the first note", || noted().is_some());
+    let began_with = noted();
 
     // It dies in its second try, so with another id than it started with.
     let requests = proxy.hold_at(TXN_OFFSET_COMMIT, "pod/stateful");
     send_groups(&app, 0..8);
     let held = [(); 2].map(|()| open.hold(&requests, &ledger, all));
-    let last = id();
+    let last = noted();
     first.kill();
-    assert!(last != format!("{}-pod/stateful-1", app.name) && open.any(&ledger, all));
+    assert!(last > began_with && open.any(&ledger, all));
     drop((requests, held));
 
     let _second = run();
     wait_for("the open transaction to end", || !open.any(&ledger, all));
     assert_exactly_once(&app, 8);
-    assert_ne!(id(), last);
+    // Had the first only been frozen, it would wake to take the next.
+    assert!(noted() > last.map(|last| last + 1));
 }

@@ -124,12 +124,15 @@ impl Client {
         messages
     }
 
-    /// The transactional id that a half of an instance, `INSTANCE/HALF`, last noted.
-    pub fn transactional_id(&self, application: &str, producer: &str) -> Option<String> {
+    /// The serial of the transactional id that a half of an instance, `INSTANCE/HALF`, last noted.
+    pub fn noted_serial(&self, application: &str, producer: &str) -> Option<u64> {
         let notes = self.read(&format!("{application}-in-doubt"));
         let own = notes.iter().filter(|note| note.key == producer.as_bytes());
-        let serial = own.filter_map(|note| note.json()["serial"].as_u64()).max()?;
-        Some(format!("{application}-{producer}-{serial}"))
+        own.filter_map(|note| note.json()["serial"].as_u64()).max()
+    }
+
+    pub fn transactional_id(&self, application: &str, producer: &str) -> Option<String> {
+        Some(format!("{application}-{producer}-{}", self.noted_serial(application, producer)? % 1_024))
     }
 
     /// An idempotent producer that partitions by key as the Java client does.
