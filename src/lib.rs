@@ -9,7 +9,6 @@ mod http;
 #[doc(hidden)]
 pub mod internals;
 mod kafka;
-mod prefetch;
 mod processors;
 mod runtime;
 mod service;

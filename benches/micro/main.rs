@@ -112,9 +112,7 @@ fn terminals(
     let signed = |n: usize, forged: bool| {
         terminal(n, 100).signed(seed(if forged { RUNNERS } else { n % RUNNERS }), &format!("runner-{}", n % RUNNERS))
     };
-    // Good signatures earn the keys their tables first, as in an application that has been running.
     let mut pipeline = pipeline("require")?;
-    pipeline.judge(&(0..BATCH).map(|n| signed(n, false)).collect::<Vec<_>>());
     let stream: Vec<_> = (0..SIGNATURES).map(|n| signed(n, (n + 1).is_multiple_of(bad_every))).collect();
     Ok(Case::new(name, SIGNATURES, expected, move || {
         stream.chunks(BATCH).map(|batch| stage(&mut pipeline, batch)).sum()

@@ -8,7 +8,6 @@ mod client;
 mod creation;
 mod durability;
 mod ffi;
-mod headers;
 mod log;
 mod manifest;
 mod member;

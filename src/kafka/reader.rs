@@ -3,7 +3,7 @@
 //! librdkafka stops fetching a partition whose queue is full, so a task that stops reading pauses its
 //! partition and no other.
 
-use std::ffi::{CString, c_void};
+use std::ffi::{CStr, CString, c_void};
 use std::ptr;
 use std::sync::atomic::Ordering;
 use std::task::{Context, Poll};
@@ -14,8 +14,8 @@ use rdkafka::types::RDKafkaRespErr::{RD_KAFKA_RESP_ERR__PARTITION_EOF, RD_KAFKA_
 use tokio::sync::OwnedMutexGuard;
 
 use super::ffi::{self, Owned};
-use super::{Client, Error, headers};
-use crate::event::Record;
+use super::{Client, Error};
+use crate::event::{Header, Record};
 use crate::runtime::{Chunk, Fault, Reader, Records, TaskId};
 
 type Message = Owned<rd::rd_kafka_message_t>;
@@ -148,10 +148,7 @@ impl Drop for PartitionReader {
 
 impl Chunk for Fetched {
     fn records(&self) -> Records<'_> {
-        Box::new(self.messages.iter().enumerate().map(|(index, message)| {
-            self.messages.get(index + 2).into_iter().for_each(prefetch);
-            record(message)
-        }))
+        Box::new(self.messages.iter().map(record))
     }
 
     fn position(&self) -> i64 {
@@ -159,22 +156,31 @@ impl Chunk for Fetched {
     }
 }
 
-/// Starts loading a message's headers, which follow its value. Another thread wrote them, so they are in no near cache.
-fn prefetch(message: &Message) {
-    // SAFETY: the message is live.
-    let raw = unsafe { &*message.get() };
-    (0..7).for_each(|line| crate::prefetch::line(raw.payload.cast::<u8>().wrapping_add(raw.len + 64 * line)));
-}
-
 fn record(message: &Message) -> (i64, Record<'_>) {
-    // SAFETY: it is a fetched record, whose key, value and headers live as long as it does.
+    // SAFETY: it is a fetched record, whose key and value live as long as it does.
     unsafe {
-        let headers = headers::of(message.get());
         let timestamp =
             Some(rd::rd_kafka_message_timestamp(message.get(), ptr::null_mut())).filter(|millis| *millis >= 0);
         let raw = &*message.get();
         let key = ffi::slice(raw.key.cast::<u8>(), raw.key_len).map(Into::into);
         let value = ffi::slice(raw.payload.cast::<u8>(), raw.len).map(Into::into);
-        (raw.offset, Record { key, value, headers, timestamp })
+        (raw.offset, Record { key, value, headers: headers(message), timestamp })
+    }
+}
+
+/// librdkafka gives each name as a C string, so a name ends at its first NUL.
+fn headers(message: &Message) -> Vec<Header<'_>> {
+    let mut list = ptr::null_mut();
+    // SAFETY: the list, and all in it, lives as long as the message. Each index is below the count.
+    unsafe {
+        if rd::rd_kafka_message_headers(message.get(), &mut list) != RD_KAFKA_RESP_ERR_NO_ERROR {
+            return Vec::new();
+        }
+        let header = |index| {
+            let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
+            rd::rd_kafka_header_get_all(list, index, &mut name, &mut value, &mut size);
+            (CStr::from_ptr(name).to_bytes().into(), ffi::slice(value.cast::<u8>(), size).map(Into::into))
+        };
+        (0..rd::rd_kafka_header_cnt(list)).map(header).collect()
     }
 }

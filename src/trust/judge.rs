@@ -13,7 +13,7 @@ use crate::event::platform::Kind;
 use crate::event::{Event, Origin};
 use crate::text::clip;
 
-type Named<'k> = (&'k Arc<str>, &'k Arc<PublicKey>);
+type Named<'k> = (&'k Arc<str>, &'k PublicKey);
 
 /// The verdict or rejection of each event, in order.
 ///

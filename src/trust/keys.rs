@@ -18,7 +18,7 @@ use crate::text::clip;
 pub(crate) const MAX_KID: usize = 256;
 
 /// The keys of one reading of the file.
-pub(super) type KeySet = BTreeMap<Arc<str>, Arc<PublicKey>>;
+pub(super) type KeySet = BTreeMap<Arc<str>, PublicKey>;
 
 /// The keys that are trusted, and what each may sign.
 pub(crate) struct Keys {
@@ -33,13 +33,13 @@ impl Keys {
     /// Reads a key file. A role may list a key that the file does not have yet.
     pub fn load(file: &Path, roles: BTreeMap<String, Vec<String>>) -> Result<Self, String> {
         let read = text::read(file);
-        let set = parse_read(file, &read, &KeySet::new())?;
+        let set = parse_read(file, &read)?;
         Ok(Self { file: Some(file.to_owned()), roles, current: Mutex::new(set.into()), last_read: Mutex::new(read) })
     }
 
     /// Keys that no file stands behind, from the text that one would hold.
     pub fn from_json(text: &str, roles: BTreeMap<String, Vec<String>>) -> Result<Self, String> {
-        let current = Mutex::new(parse(text, &KeySet::new())?.into());
+        let current = Mutex::new(parse(text)?.into());
         Ok(Self { file: None, roles, current, last_read: Mutex::new(Ok(String::new())) })
     }
 
@@ -54,7 +54,7 @@ impl Keys {
             return None;
         }
         *last_read = read;
-        Some(parse_read(file, &last_read, &self.snapshot()).map(|set| {
+        Some(parse_read(file, &last_read).map(|set| {
             let count = set.len();
             *self.current.lock().unwrap_or_else(PoisonError::into_inner) = set.into();
             count
@@ -75,13 +75,13 @@ impl Keys {
     }
 }
 
-fn parse_read(file: &Path, read: &Result<String, String>, old: &KeySet) -> Result<KeySet, String> {
-    let set = read.as_ref().map_err(String::clone).and_then(|text| parse(text, old));
+fn parse_read(file: &Path, read: &Result<String, String>) -> Result<KeySet, String> {
+    let set = read.as_ref().map_err(String::clone).and_then(|text| parse(text));
     set.map_err(|why| format!("key file {}: {why}", file.display()))
 }
 
-/// Reads a key file's text. A key that is in `old` is shared with it, and so keeps its table.
-fn parse(text: &str, old: &KeySet) -> Result<KeySet, String> {
+/// Reads a key file's text.
+fn parse(text: &str) -> Result<KeySet, String> {
     // Checked here because serde's message would quote the text, which may be a seed given by mistake.
     if !text.trim_start().starts_with('{') {
         return Err(r#"it must be a JSON object from key id to public key, such as {"runner-1": "b473…"}"#.into());
@@ -96,10 +96,7 @@ fn parse(text: &str, old: &KeySet) -> Result<KeySet, String> {
         }
         let bytes = value.as_str().and_then(decode_key);
         let bytes = bytes.ok_or_else(|| fault("is not 32 bytes in hex, base64 or base64url"))?;
-        let key = match old.get(&*kid).filter(|key| key.bytes() == bytes) {
-            Some(key) => key.clone(),
-            None => Arc::new(PublicKey::new(bytes).map_err(fault)?),
-        };
+        let key = PublicKey::new(bytes).map_err(fault)?;
         if set.insert(kid.as_str().into(), key).is_some_and(|earlier| earlier.bytes() != bytes) {
             return Err(fault("is listed twice, with different keys"));
         }

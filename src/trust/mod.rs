@@ -1,9 +1,7 @@
 //! Gives each event its verdict, from its signature and its offset alone.
 
-mod curve;
 mod judge;
 mod keys;
-mod sha512;
 mod signer;
 #[cfg(test)]
 mod tests;

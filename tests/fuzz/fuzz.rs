@@ -7,8 +7,6 @@
 mod api;
 #[path = "../../src/event/mod.rs"]
 mod event;
-#[path = "../../src/prefetch.rs"]
-mod prefetch;
 #[path = "../../src/text.rs"]
 mod text;
 #[path = "../../src/trust/mod.rs"]

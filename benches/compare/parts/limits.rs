@@ -4,8 +4,6 @@ use std::time::{Duration, Instant};
 use std::{iter, process};
 
 use ed25519_zebra::{Signature, SigningKey, VerificationKeyBytes, batch};
-use getrandom::SysRng;
-use getrandom::rand_core::UnwrapErr;
 use rdkafka::consumer::Consumer;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{Message, Offset};
@@ -43,7 +41,7 @@ pub fn run(bench: &Bench) {
         verify("verify: ed25519-zebra", &|| {
             let mut batch = batch::Verifier::new();
             signed.iter().for_each(|(key, signature, message)| batch.queue((keys[*key], *signature, message)));
-            batch.verify(UnwrapErr(SysRng)).is_ok()
+            batch.verify(rand::rng()).is_ok()
         });
         verify("verify: tidemark", &|| {
             let items = signed.iter().map(|(key, signature, message)| (*key, signature.to_bytes(), &message[..]));
