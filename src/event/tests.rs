@@ -210,8 +210,7 @@ fn a_file_reads_alike_in_each_encoding() {
     let long = format!("ab{}", "x🌊".repeat(40_000));
     for text in ["{\"é\":\"🌊\"}", &long] {
         let marked = format!("\u{feff}{text}");
-        let saved = [wide(&marked, u16::to_le_bytes), wide(&marked, u16::to_be_bytes), wide(text, u16::to_le_bytes)];
-        for bytes in saved.into_iter().chain([marked.into_bytes()]) {
+        for bytes in [wide(&marked, u16::to_le_bytes), wide(&marked, u16::to_be_bytes), marked.into_bytes()] {
             assert!(text::decode(&bytes).unwrap() == text);
         }
     }

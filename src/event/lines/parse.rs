@@ -134,7 +134,7 @@ impl<'a> Fields<'a> {
         match scanner.peek() {
             Some(b'{') => {}
             Some(b'[') => return Err("a list, not a record; write one object a line (jq -c '.[]' does that)".into()),
-            _ => return Err("not a record: each line must be one JSON object".into()),
+            _ => return Err("not a record: each line must be one JSON object, as uncompressed UTF-8".into()),
         }
         let mut fields = Self::default();
         let mut more = scanner.open(b'{')?;

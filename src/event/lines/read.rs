@@ -93,7 +93,7 @@ impl Reader {
         self.file = if is_stdin(path) { "stdin".into() } else { path.display().to_string() };
         self.line = 0;
         let source: Box<dyn Read> = if is_stdin(path) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-        let mut text = text::as_utf8(Counted { source, read: self.read.clone() })?;
+        let mut text = text::as_utf8(Counted { source, read: self.read.clone() });
         // The first line shows how lines end. Old Macs and their spreadsheets end them with a bare carriage return.
         let mut start = Vec::new();
         text.by_ref().take(MAX_LINE as u64).read_until(b'\n', &mut start)?;

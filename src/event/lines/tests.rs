@@ -87,7 +87,7 @@ fn files_as_people_save_them_read_like_clean_ones() {
         assert_eq!(read(bytes), [Ok(0), Ok(1)]);
     }
     assert_eq!(read(""), []);
-    assert!(matches!(&read(b"\x1f\x8b\x08\0\n\n")[..], [Err((1, cause))] if cause.contains("compressed")));
+    assert!(matches!(&read(b"\x1f\x8b\x08\0\n\n")[..], [Err((1, cause))] if cause.contains("uncompressed")));
 }
 
 #[test]
