@@ -272,7 +272,7 @@ impl Engine {
             header("ce_id", &stamp.id),
             header("ce_source", self.sources[processor].as_bytes()),
             header("ce_type", emitted.ty.as_bytes()),
-            header("ce_time", &stamp.time),
+            header("ce_time", stamp.time.as_bytes()),
             header("content-type", b"application/json"),
         ];
         let (key, value) = (Some(key.as_bytes().into()), Some(emitted.data.as_slice().into()));
@@ -287,7 +287,7 @@ impl Engine {
 /// An output's `id` and `time`.
 struct Stamp {
     id: [u8; 32],
-    time: [u8; 24],
+    time: String,
 }
 
 impl Stamp {
@@ -296,6 +296,6 @@ impl Stamp {
         let hash = Sha256::new().chain_update(numbers.as_flattened()).chain_update(key).chain_update(ty);
         let mut id = [0; 32];
         hex::encode_to_slice(&hash.chain_update(data).finalize()[..16], &mut id).expect("16 bytes are 32 digits");
-        Self { id, time: time.rfc3339() }
+        Self { id, time: time.to_string() }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::ops::{Add, Range};
+use std::ops::Add;
 use std::str::FromStr;
 
 use jiff::SignedDuration;
@@ -13,10 +13,6 @@ use serde::{Deserialize, Deserializer, Serialize};
 /// An instant, to the millisecond. It parses and prints as RFC 3339.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Time(i64);
-
-/// The usual spelling, and where its numbers are.
-const SHAPE: &[u8; 24] = b"0000-00-00T00:00:00.000Z";
-const NUMBERS: [Range<usize>; 7] = [0..4, 5..7, 8..10, 11..13, 14..16, 17..19, 20..23];
 
 /// Times are counted from it as civil times, since jiff's timestamps end a day before the calendar does.
 const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
@@ -35,34 +31,6 @@ impl Time {
         self.0
     }
 
-    /// As it prints: in UTC, to the millisecond.
-    pub(crate) fn rfc3339(self) -> [u8; 24] {
-        let (civil, mut text) =
-            (EPOCH.saturating_add(SignedDuration::from_millis(Self::from_millis(self.0).0)), *SHAPE);
-        let small = [civil.month(), civil.day(), civil.hour(), civil.minute(), civil.second()].map(i16::from);
-        let numbers = [civil.year(), small[0], small[1], small[2], small[3], small[4], civil.millisecond()];
-        for (mut number, digits) in numbers.into_iter().zip(NUMBERS) {
-            for digit in text[digits].iter_mut().rev() {
-                (*digit, number) = (b'0' + (number % 10) as u8, number / 10);
-            }
-        }
-        text
-    }
-
-    /// Reads what `rfc3339` writes, as nearly every event spells its time.
-    fn from_rfc3339(text: &[u8; 24]) -> Option<Self> {
-        let fits = |(byte, shape): (&u8, &u8)| if *shape == b'0' { byte.is_ascii_digit() } else { byte == shape };
-        if !text.iter().zip(SHAPE).fold(true, |all, pair| all & fits(pair)) {
-            return None;
-        }
-        let number =
-            |at: usize| text[NUMBERS[at].clone()].iter().fold(0, |sum, byte| sum * 10 + i16::from(byte - b'0'));
-        let date = jiff::civil::Date::new(number(0), number(1) as i8, number(2) as i8).ok()?;
-        let time = jiff::civil::Time::new(number(3) as i8, number(4) as i8, number(5) as i8, 0).ok()?;
-        let second = date.to_datetime(time).duration_since(EPOCH).as_secs();
-        Some(Self::from_millis(second * 1_000 + i64::from(number(6))))
-    }
-
     /// The system's clock. Processors use `Context::now` instead.
     pub(crate) fn now() -> Self {
         Self::from_millis(jiff::Timestamp::now().as_millisecond())
@@ -73,9 +41,6 @@ impl FromStr for Time {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if let Some(time) = text.as_bytes().try_into().ok().and_then(Self::from_rfc3339) {
-            return Ok(time);
-        }
         let millis = Pieces::parse(text.trim()).ok().and_then(|pieces| {
             let local = pieces.date().to_datetime(pieces.time()?).duration_since(EPOCH);
             let utc = local - SignedDuration::from_secs(pieces.to_numeric_offset()?.seconds().into());
@@ -89,7 +54,7 @@ impl FromStr for Time {
 
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&String::from_utf8_lossy(&self.rfc3339()))
+        write!(f, "{:.3}Z", EPOCH.saturating_add(SignedDuration::from_millis(Self::from_millis(self.0).0)))
     }
 }
 
@@ -180,7 +145,7 @@ mod tests {
     }
 
     #[test]
-    fn the_usual_spelling_is_written_and_read_as_jiff_does() {
+    fn a_time_is_written_in_utc_to_the_millisecond_and_reads_back() {
         let (mut rng, last) = (fastrand::Rng::with_seed(1), jiff::Timestamp::MAX.as_second() * 1_000);
         let random = std::iter::repeat_with(|| rng.i64(Time::RANGE.0..last)).take(2_000);
         for millis in random.chain([Time::RANGE.0, last, -1, 0]) {

@@ -132,8 +132,7 @@ pub(crate) fn quote(word: &str) -> String {
 pub(crate) fn nearest<'a>(word: &str, choices: &[&'a str]) -> Option<&'a str> {
     let word = word.to_lowercase();
     let near = choices.iter().filter(|choice| choice.len() <= 256 && choice.len().abs_diff(word.len()) <= 2);
-    let (slips, choice) =
-        near.map(|choice| (distance(word.as_bytes(), choice.to_lowercase().as_bytes()), *choice)).min()?;
+    let (slips, choice) = near.map(|choice| (strsim::osa_distance(&word, &choice.to_lowercase()), *choice)).min()?;
     (slips <= 2 && slips * 3 <= choice.len()).then_some(choice)
 }
 
@@ -144,21 +143,6 @@ pub(crate) fn advice(word: &str, choices: &[&str]) -> String {
         None if choices.is_empty() => "there is nothing to choose from here".into(),
         None => format!("use one of: {}", choices.join(", ")),
     }
-}
-
-/// The edit distance, in which two swapped neighbours are one edit.
-fn distance(a: &[u8], b: &[u8]) -> usize {
-    let mut rows = vec![Vec::from_iter(0..=b.len())];
-    for i in 0..a.len() {
-        let mut row = vec![i + 1];
-        for j in 0..b.len() {
-            let best = (rows[i][j] + usize::from(a[i] != b[j])).min(rows[i][j + 1] + 1).min(row[j] + 1);
-            let swapped = i > 0 && j > 0 && a[i] == b[j - 1] && a[i - 1] == b[j];
-            row.push(if swapped { best.min(rows[i - 1][j - 1] + 1) } else { best });
-        }
-        rows.push(row);
-    }
-    rows[a.len()][b.len()]
 }
 
 /// Reads a file saved as UTF-8 or UTF-16. The error starts with the file's name.
