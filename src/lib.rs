@@ -1,5 +1,7 @@
 //! A stream processor for work that is fanned out to many agents over Kafka.
 
+#![deny(unsafe_code)]
+
 mod api;
 mod cli;
 mod engine;
@@ -8,6 +10,7 @@ mod http;
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals;
+#[allow(unsafe_code, reason = "it calls librdkafka where the safe wrapper lacks something, or panics")]
 mod kafka;
 mod processors;
 mod runtime;

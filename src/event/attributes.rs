@@ -79,7 +79,7 @@ impl<'a> Attributes<'a> {
     pub fn of_plain_headers(headers: &'a [Header<'a>], content_type: Option<usize>) -> Option<Self> {
         let is_plain = |index: usize| {
             let value = headers[index].1.as_deref().unwrap_or_default();
-            is_utf8(value) && !value.starts_with(b"\"")
+            str::from_utf8(value).is_ok() && !value.starts_with(b"\"")
         };
         let mut attributes = Self { all: All::Headers(headers), signed: [u16::MAX; SIGNED.len()] };
         for (index, (name, _)) in headers.iter().enumerate() {
@@ -134,8 +134,7 @@ impl<'a> Attributes<'a> {
     #[inline]
     fn at(&self, index: usize) -> Option<&str> {
         let value = match &self.all {
-            // SAFETY: such a header is an attribute, so `of_plain_headers` has checked its value.
-            All::Headers(headers) => unsafe { str::from_utf8_unchecked(headers.get(index)?.1.as_deref()?) },
+            All::Headers(headers) => str::from_utf8(headers.get(index)?.1.as_deref()?).ok()?,
             All::Pairs(pairs) => &pairs.get(index)?.1,
         };
         Some(value).filter(|value| !value.is_empty())
@@ -145,18 +144,6 @@ impl<'a> Attributes<'a> {
 #[inline(always)]
 pub(super) fn has_capital(name: &[u8]) -> bool {
     name.iter().any(u8::is_ascii_uppercase)
-}
-
-/// The standard library's check is slow on the dozen short ASCII texts of each event.
-#[inline(always)]
-fn is_utf8(bytes: &[u8]) -> bool {
-    let all = match bytes.last_chunk() {
-        Some(last) => {
-            bytes.as_chunks().0.iter().fold(u64::from_ne_bytes(*last), |all, word| all | u64::from_ne_bytes(*word))
-        }
-        None => bytes.iter().fold(0, |all, byte| all | u64::from(*byte)),
-    };
-    all & 0x8080_8080_8080_8080 == 0 || str::from_utf8(bytes).is_ok()
 }
 
 #[cfg(test)]
@@ -172,18 +159,6 @@ mod tests {
                 let mut other = name.as_bytes().to_vec();
                 other[at] = b'X';
                 assert_eq!(slot(&other), None, "{name} at {at}");
-            }
-        }
-    }
-
-    #[test]
-    fn a_stray_byte_is_found_wherever_it_is() {
-        for len in 1..40 {
-            assert!(is_utf8(&vec![b'a'; len]) && is_utf8("é".repeat(len).as_bytes()));
-            for at in 0..len {
-                let mut bytes = vec![b'a'; len];
-                bytes[at] = 0x80;
-                assert!(!is_utf8(&bytes), "{at} of {len}");
             }
         }
     }
