@@ -17,7 +17,7 @@ use tokio::time::Instant;
 use super::doubts;
 use super::env::Boarding;
 use super::pace::{self, Pace};
-use super::producers::{self, Former};
+use super::producers::{self, Former, Reservations};
 use super::{
     BatchReport, Env, Epoch, Fault, Half, Lack, Membership, Outcome, Producer, Share, Spent, TaskId, Uncommitted,
 };
@@ -86,6 +86,7 @@ pub(super) struct Committer {
     /// What the next producer replaces, and when it may be made.
     former: Former,
     replace_at: Instant,
+    reservations: Reservations,
     /// The engine's rules of the output topics are not known to be out of date.
     knows_rules: bool,
     /// `None` between a revocation and the assignment that follows it.
@@ -115,6 +116,7 @@ impl Committer {
             producer: None,
             former: Former::default(),
             replace_at: Instant::now(),
+            reservations: Reservations::default(),
             knows_rules: false,
             membership: None,
             member: String::new(),
@@ -279,11 +281,12 @@ impl Committer {
 
     fn replace_producer(&mut self) -> AtomicResponse<Self, ()> {
         let (env, half, knows_rules, former) = (self.env.clone(), self.half, self.knows_rules, self.former);
+        let reservations = self.reservations.clone();
         let made = async move {
             if !knows_rules {
                 env.read_rules().await?;
             }
-            producers::replace(&env, half, former).await
+            producers::replace(&env, half, former, &reservations).await
         };
         let made = unless_panic(made, Fault::Failed);
         AtomicResponse::new(Box::pin(made.into_actor(self).map(|made, this, ctx| {
@@ -292,6 +295,7 @@ impl Committer {
                 Ok((producer, serial)) => {
                     (this.producer, this.former, this.knows_rules) = (Some(producer.into()), Former::Own(serial), true);
                     let (env, half) = (this.env.clone(), this.half);
+                    this.reservations.renew(&env, half, serial);
                     actix::spawn(async move { producers::note(&env, half, serial).await });
                     this.end_leases_of_unwritable_batches();
                     if this.failing_since.is_none_or(|since| since.elapsed() < FAILING_OF_NOTE) {

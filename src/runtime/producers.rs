@@ -3,6 +3,11 @@
 //! A follower that copies two aborted transactions of one producer id in one fetch can index them so that readers later
 //! take the second for committed. A producer id lasts as long as its transactional id, so neither is used after an abort.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::{LocalBoxFuture, Shared};
 use serde::{Deserialize, Serialize};
 
 use super::{Env, Fault, Half, Producer, doubts, lock};
@@ -16,6 +21,9 @@ const IDS: u64 = 1_024;
 /// without knowing that it was fenced. Both are odd, so that every id is used before any is again.
 const RESTART_STEP: u64 = 7;
 const FENCED_STEP: u64 = 17;
+
+/// How many of the next ids are reserved. The loss of a broker can cost two.
+const RESERVED: u64 = 2;
 
 /// Says which id a half of an instance has come to, for the next process of that name.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -60,8 +68,52 @@ pub(super) enum Former {
     Fenced(u64),
 }
 
+/// The next ids, each initialised once before it is needed. By serial, with whether that succeeded.
+///
+/// An id that is new to the brokers needs a producer id, and a broker that has none left, as after its restart, asks the
+/// controller. If that is on the machine that has just died, the broker waits 30 s for it.
+#[derive(Clone, Default)]
+pub(super) struct Reservations(BTreeMap<u64, Shared<LocalBoxFuture<'static, bool>>>);
+
+impl Reservations {
+    /// Reserves the ids after the one in use, in the background.
+    pub fn renew(&mut self, env: &Arc<Env>, half: Half, in_use: u64) {
+        let mut earlier = std::mem::take(&mut self.0);
+        for serial in (1..=RESERVED).map(|ahead| in_use.wrapping_add(ahead)) {
+            let reserve = || {
+                let env = env.clone();
+                let reserved = actix::spawn(async move { take(&env, half, serial).await.is_ok() });
+                reserved.map(Result::unwrap_or_default).boxed_local().shared()
+            };
+            let kept = earlier.remove(&serial).filter(|reserved| reserved.clone().now_or_never() != Some(false));
+            self.0.insert(serial, kept.unwrap_or_else(reserve));
+        }
+    }
+
+    /// Waits for a reservation that is under way, since it would fence a producer that took its id first.
+    async fn finish(&self, serial: u64) {
+        if let Some(reserved) = self.0.get(&serial) {
+            reserved.clone().await;
+        }
+    }
+}
+
+async fn take(env: &Env, half: Half, serial: u64) -> Result<Box<dyn Producer>, Fault> {
+    let limits = env.plan().output_topics().into_iter().map(|topic| env.engine.rules(&topic).max_bytes);
+    let smallest_limit = limits.fold(DEFAULT_MESSAGE_LIMIT, usize::min);
+    // The id with no number is the only one of a process that writes no notes.
+    let number = if serial.is_multiple_of(IDS) { String::new() } else { format!("-{}", serial % IDS) };
+    let id = format!("{}-{}{number}", env.plan().application, name(env, half));
+    env.world.log.producer(half, &id, smallest_limit).await
+}
+
 /// A producer, and the serial of its id.
-pub(super) async fn replace(env: &Env, half: Half, former: Former) -> Result<(Box<dyn Producer>, u64), Fault> {
+pub(super) async fn replace(
+    env: &Env,
+    half: Half,
+    former: Former,
+    reservations: &Reservations,
+) -> Result<(Box<dyn Producer>, u64), Fault> {
     let (last, step) = match former {
         Former::Predecessor => {
             doubts::refresh(env).await?;
@@ -70,17 +122,9 @@ pub(super) async fn replace(env: &Env, half: Half, former: Former) -> Result<(Bo
         Former::Own(serial) => (serial, 1),
         Former::Fenced(serial) => (serial, FENCED_STEP),
     };
-    let limits = env.plan().output_topics().into_iter().map(|topic| env.engine.rules(&topic).max_bytes);
-    let smallest_limit = limits.fold(DEFAULT_MESSAGE_LIMIT, usize::min);
-    let take = async |serial: u64| {
-        // The id with no number is the only one of a process that writes no notes.
-        let number = if serial.is_multiple_of(IDS) { String::new() } else { format!("-{}", serial % IDS) };
-        let id = format!("{}-{}{number}", env.plan().application, name(env, half));
-        env.world.log.producer(half, &id, smallest_limit).await
-    };
-    let end = async { if let Former::Fenced(_) = former { Ok(()) } else { take(last).await.map(drop) } };
+    let end = async { if let Former::Fenced(_) = former { Ok(()) } else { take(env, half, last).await.map(drop) } };
     let serial = last.wrapping_add(step);
-    let (ended, producer) = tokio::join!(end, take(serial));
+    let (ended, producer) = tokio::join!(end, reservations.finish(serial).then(|()| take(env, half, serial)));
     ended?;
     Ok((producer?, serial))
 }

@@ -7,6 +7,7 @@ use super::{
 };
 use crate::support::{App, Message, PATIENCE, wait_for};
 
+const INIT_PRODUCER_ID: u16 = 22;
 const TXN_OFFSET_COMMIT: u16 = 28;
 
 /// The broker's own fault: had both aborts one producer id, this follower would hide the second from small fetches.
@@ -76,4 +77,16 @@ fn a_restarted_instance_ends_what_its_predecessor_left_open_and_keeps_clear_of_i
     assert_exactly_once(&app, 8);
     // Had the first only been frozen, it would wake to take the next.
     assert!(noted() > last.map(|last| last + 1));
+}
+
+#[test]
+fn an_id_is_initialised_two_aborts_before_its_use_and_no_work_waits_for_that() {
+    let (proxy, kafka) = behind_a_proxy();
+    let app = App::on(&kafka, "prefer");
+    let requests = proxy.hold_at(INIT_PRODUCER_ID, "pod/stateful-9");
+    let _instance = app.run(&["--instance", "pod"]);
+    let _held = requests.recv_timeout(PATIENCE).expect("a reservation");
+    send_groups(&app, 0..8);
+    assert_exactly_once(&app, 8);
+    assert_eq!(app.kafka.noted_serial(&app.name, "pod/stateful"), Some(7));
 }
