@@ -322,6 +322,11 @@ impl Actor for Committer {
 
     /// The first producer aborts what a predecessor of this name left open, so it is made at once.
     fn started(&mut self, ctx: &mut Context<Self>) {
+        ctx.run_interval(producers::RENEW_EVERY, |this, _| {
+            if let (Some(_), Former::Own(serial)) = (&this.producer, this.former) {
+                this.reservations.renew(&this.env, this.half, serial);
+            }
+        });
         self.schedule(ctx);
     }
 }

@@ -5,10 +5,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, Shared};
 use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
 
 use super::{Env, Fault, Half, Producer, doubts, lock};
 use crate::engine::DEFAULT_MESSAGE_LIMIT;
@@ -22,8 +24,12 @@ const IDS: u64 = 1_024;
 const RESTART_STEP: u64 = 7;
 const FENCED_STEP: u64 = 17;
 
-/// How many of the next ids are reserved. The loss of a broker can cost two.
-const RESERVED: u64 = 2;
+/// How far ahead the reserved ids lie. The loss of a broker can cost two, or have the broker fence a transaction as late.
+const RESERVED: [u64; 3] = [1, 2, FENCED_STEP];
+
+/// How often reservations are looked over, and when one is made again so that the brokers do not forget its id.
+pub(super) const RENEW_EVERY: Duration = Duration::from_secs(20);
+const RESERVATION_LASTS: Duration = Duration::from_secs(3_600);
 
 /// Says which id a half of an instance has come to, for the next process of that name.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -68,25 +74,22 @@ pub(super) enum Former {
     Fenced(u64),
 }
 
-/// The next ids, each initialised once before it is needed. By serial, with whether that succeeded.
+/// The next ids, each initialised once before it is needed. By serial, with when that succeeded.
 ///
 /// An id that is new to the brokers needs a producer id, and a broker that has none left, as after its restart, asks the
 /// controller. If that is on the machine that has just died, the broker waits 30 s for it.
 #[derive(Clone, Default)]
-pub(super) struct Reservations(BTreeMap<u64, Shared<LocalBoxFuture<'static, bool>>>);
+pub(super) struct Reservations(BTreeMap<u64, Shared<LocalBoxFuture<'static, Option<Instant>>>>);
 
 impl Reservations {
-    /// Reserves the ids after the one in use, in the background.
+    /// Reserves the ids after the one in use, in the background, unless that is under way or was done lately.
     pub fn renew(&mut self, env: &Arc<Env>, half: Half, in_use: u64) {
         let mut earlier = std::mem::take(&mut self.0);
-        for serial in (1..=RESERVED).map(|ahead| in_use.wrapping_add(ahead)) {
-            let reserve = || {
-                let env = env.clone();
-                let reserved = actix::spawn(async move { take(&env, half, serial).await.is_ok() });
-                reserved.map(Result::unwrap_or_default).boxed_local().shared()
-            };
-            let kept = earlier.remove(&serial).filter(|reserved| reserved.clone().now_or_never() != Some(false));
-            self.0.insert(serial, kept.unwrap_or_else(reserve));
+        let holds = |made: Option<Instant>| made.is_some_and(|made| made.elapsed() < RESERVATION_LASTS);
+        for serial in RESERVED.map(|ahead| in_use.wrapping_add(ahead)) {
+            let start = || actix::spawn(reserve(env.clone(), half, serial)).map(Result::unwrap_or_default);
+            let kept = earlier.remove(&serial).filter(|reserved| reserved.clone().now_or_never().is_none_or(holds));
+            self.0.insert(serial, kept.unwrap_or_else(|| start().boxed_local().shared()));
         }
     }
 
@@ -96,6 +99,11 @@ impl Reservations {
             reserved.clone().await;
         }
     }
+}
+
+async fn reserve(env: Arc<Env>, half: Half, serial: u64) -> Option<Instant> {
+    let taken = take(&env, half, serial).await;
+    taken.inspect_err(|why| tracing::info!("cannot reserve a transactional id: {why}")).ok().map(|_| Instant::now())
 }
 
 async fn take(env: &Env, half: Half, serial: u64) -> Result<Box<dyn Producer>, Fault> {
@@ -124,9 +132,10 @@ pub(super) async fn replace(
     };
     let end = async { if let Former::Fenced(_) = former { Ok(()) } else { take(env, half, last).await.map(drop) } };
     let serial = last.wrapping_add(step);
-    let (ended, producer) = tokio::join!(end, reservations.finish(serial).then(|()| take(env, half, serial)));
+    let next = reservations.finish(serial).then(|()| take(env, half, serial));
+    let (ended, producer) = tokio::join!(end, tokio::time::timeout(env.tuning.transaction_timeout * 2, next));
     ended?;
-    Ok((producer?, serial))
+    Ok((producer.map_err(|_| Fault::Away("Kafka did not give a producer in time".into()))??, serial))
 }
 
 /// Writes a note. If it is lost, the next process of this name leaves an open transaction to time out.

@@ -80,13 +80,14 @@ fn a_restarted_instance_ends_what_its_predecessor_left_open_and_keeps_clear_of_i
 }
 
 #[test]
-fn an_id_is_initialised_two_aborts_before_its_use_and_no_work_waits_for_that() {
+fn an_id_is_reserved_two_aborts_ahead_until_that_succeeds_and_no_work_waits_for_it() {
     let (proxy, kafka) = behind_a_proxy();
     let app = App::on(&kafka, "prefer");
     let requests = proxy.hold_at(INIT_PRODUCER_ID, "pod/stateful-9");
-    let _instance = app.run(&["--instance", "pod"]);
+    let instance = app.run(&["--instance", "pod"]);
     let _held = requests.recv_timeout(PATIENCE).expect("a reservation");
     send_groups(&app, 0..8);
     assert_exactly_once(&app, 8);
     assert_eq!(app.kafka.noted_serial(&app.name, "pod/stateful"), Some(7));
+    wait_for("a second try to fail", || instance.log().matches("cannot reserve a transactional id").count() > 1);
 }
