@@ -194,7 +194,6 @@ impl Log for KafkaLog {
             Transactions::start(&tools.settings, &id, limit, &topic, overruns)
                 .map_err(|error| tools.client.explain(error))
         };
-        let started = tokio::time::timeout(self.tools.transaction_timeout() * 2, self.ask(start)).await;
-        Ok(Box::new(started.map_err(|_| Fault::Away("Kafka did not give a producer in time".into()))??))
+        Ok(Box::new(self.ask(start).await?))
     }
 }

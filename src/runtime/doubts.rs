@@ -272,6 +272,22 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_doubt_continues_in_itself_and_in_later_claims_of_its_task() {
+        let doubt = |partition, at, claim| Doubt {
+            format: FORMAT,
+            lineage: "id".into(),
+            task: TaskId { topic: "in".into(), partition },
+            checkpoint: Checkpoint { claim, ..Checkpoint::default() },
+            at,
+            runs: Vec::new(),
+            confirmed: false,
+        };
+        let continues = |other| doubt(0, 40, false).continues_in(&other);
+        assert_eq!([doubt(0, 40, false), doubt(0, 41, true)].map(continues), [true; 2]);
+        assert_eq!([doubt(0, 41, false), doubt(0, 39, true), doubt(1, 41, true)].map(continues), [false; 3]);
+    }
+
+    #[test]
     fn format_1_keeps_its_bytes_and_no_other_is_read() {
         let json = concat!(
             r#"{"format":1,"lineage":"id","task":{"topic":"in","partition":2},"#,

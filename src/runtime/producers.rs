@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::{LocalBoxFuture, Shared};
+use futures_util::future::{LocalBoxFuture, OptionFuture, Shared};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
@@ -24,7 +24,8 @@ const IDS: u64 = 1_024;
 const RESTART_STEP: u64 = 7;
 const FENCED_STEP: u64 = 17;
 
-/// How far ahead the reserved ids lie. The loss of a broker can cost two, or have the broker fence a transaction as late.
+/// The reserved ids, as steps from the one in use. The loss of a broker can fail two transactions in a row, or make one
+/// so late that its producer is fenced.
 const RESERVED: [u64; 3] = [1, 2, FENCED_STEP];
 
 /// How often reservations are looked over, and when one is made again so that the brokers do not forget its id.
@@ -74,7 +75,7 @@ pub(super) enum Former {
     Fenced(u64),
 }
 
-/// The next ids, each initialised once before it is needed. By serial, with when that succeeded.
+/// The next ids, initialised before they are needed. By serial, with when that last succeeded.
 ///
 /// An id that is new to the brokers needs a producer id, and a broker that has none left, as after its restart, asks the
 /// controller. If that is on the machine that has just died, the broker waits 30 s for it.
@@ -102,8 +103,14 @@ impl Reservations {
 }
 
 async fn reserve(env: Arc<Env>, half: Half, serial: u64) -> Option<Instant> {
-    let taken = take(&env, half, serial).await;
+    let taken = in_time(&env, take(&env, half, serial)).await;
     taken.inspect_err(|why| tracing::info!("cannot reserve a transactional id: {why}")).ok().map(|_| Instant::now())
+}
+
+async fn end_transaction(env: Arc<Env>, half: Half, serial: u64) {
+    if let Err(why) = in_time(&env, take(&env, half, serial)).await {
+        tracing::debug!("a failed transaction is left to time out: {why}");
+    }
 }
 
 async fn take(env: &Env, half: Half, serial: u64) -> Result<Box<dyn Producer>, Fault> {
@@ -115,27 +122,36 @@ async fn take(env: &Env, half: Half, serial: u64) -> Result<Box<dyn Producer>, F
     env.world.log.producer(half, &id, smallest_limit).await
 }
 
+async fn in_time<T>(env: &Env, taking: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+    let taken = tokio::time::timeout(env.tuning.transaction_timeout * 2, taking).await;
+    taken.map_err(|_| Fault::Away("Kafka did not give a producer in time".into()))?
+}
+
 /// A producer, and the serial of its id.
 pub(super) async fn replace(
-    env: &Env,
+    env: &Arc<Env>,
     half: Half,
     former: Former,
     reservations: &Reservations,
 ) -> Result<(Box<dyn Producer>, u64), Fault> {
-    let (last, step) = match former {
+    let (predecessor, serial) = match former {
         Former::Predecessor => {
             doubts::refresh(env).await?;
-            (lock(&env.noted_serials)[half as usize], RESTART_STEP)
+            let last = lock(&env.noted_serials)[half as usize];
+            (Some(last), last.wrapping_add(RESTART_STEP))
         }
-        Former::Own(serial) => (serial, 1),
-        Former::Fenced(serial) => (serial, FENCED_STEP),
+        Former::Own(last) => {
+            // Not waited for: the first request has the broker abort, and librdkafka asks again only after 500 ms.
+            actix::spawn(end_transaction(env.clone(), half, last));
+            (None, last.wrapping_add(1))
+        }
+        Former::Fenced(last) => (None, last.wrapping_add(FENCED_STEP)),
     };
-    let end = async { if let Former::Fenced(_) = former { Ok(()) } else { take(env, half, last).await.map(drop) } };
-    let serial = last.wrapping_add(step);
-    let next = reservations.finish(serial).then(|()| take(env, half, serial));
-    let (ended, producer) = tokio::join!(end, tokio::time::timeout(env.tuning.transaction_timeout * 2, next));
-    ended?;
-    Ok((producer.map_err(|_| Fault::Away("Kafka did not give a producer in time".into()))??, serial))
+    let end = OptionFuture::from(predecessor.map(|last| in_time(env, take(env, half, last))));
+    let next = in_time(env, reservations.finish(serial).then(|()| take(env, half, serial)));
+    let (ended, producer) = tokio::join!(end, next);
+    ended.transpose()?;
+    Ok((producer?, serial))
 }
 
 /// Writes a note. If it is lost, the next process of this name leaves an open transaction to time out.

@@ -91,3 +91,19 @@ fn an_id_is_reserved_two_aborts_ahead_until_that_succeeds_and_no_work_waits_for_
     assert_eq!(app.kafka.noted_serial(&app.name, "pod/stateful"), Some(7));
     wait_for("a second try to fail", || instance.log().matches("cannot reserve a transactional id").count() > 1);
 }
+
+#[test]
+fn the_next_producer_does_not_wait_for_the_end_of_the_failed_transaction() {
+    let (proxy, kafka) = behind_a_proxy();
+    let app = App::on(&kafka, "prefer");
+    let instance = app.run(&["--instance", "pod", "--kafka", "transaction.timeout.ms=600000"]);
+    wait_running(&instance, TASKS);
+    let offsets = proxy.hold_at(TXN_OFFSET_COMMIT, "pod/stateful-7");
+    send_groups(&app, 0..8);
+    let _unanswered = offsets.recv_timeout(PATIENCE).expect("a transaction");
+    let endings = proxy.hold_at(INIT_PRODUCER_ID, "pod/stateful-7");
+    let ending = endings.recv_timeout(PATIENCE).expect("a request to end it");
+    wait_for("the next producer", || app.kafka.noted_serial(&app.name, "pod/stateful") > Some(7));
+    drop((endings, ending));
+    assert_exactly_once(&app, 8);
+}
