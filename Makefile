@@ -34,10 +34,9 @@ test-upgrade: ## Roll a live application from the release to this build, with Re
 lint: ## Check the format, lints and types of every language here
 	$(NEED) build lint java node
 	$(CARGO) fmt --check
-	$(CARGO) fmt --check --manifest-path tests/fuzz/Cargo.toml
 	$(CARGO) clippy --locked --all-targets --all-features -- -D warnings
 	shellcheck -x .ci/run $$(find tests benches -name target -prune -o -name '*.sh' -print)
-	luacheck --quiet --std lua51 --read-globals redis KEYS ARGV -- src/store
+	luacheck --quiet --std lua51 --read-globals redis KEYS ARGV -- src/redis
 	npm ci --silent --no-audit --no-fund --prefix src/http/page && npm run --silent --prefix src/http/page lint
 	mvn -B -q -f benches/peer/pom.xml
 

@@ -6,8 +6,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Unfit;
-use crate::event::Time;
+use crate::record::{Time, Unfit};
 use crate::state::{self, Scope, Want};
 use crate::trust::Verdict;
 

@@ -3,10 +3,8 @@
 mod context;
 mod processor;
 mod setup;
-mod unfit;
 
 pub(crate) use context::{Cause, Effects, Emitted};
 pub use context::{Context, Error, Flag, Result};
 pub use processor::{Keyed, Processor, Query, Router};
 pub use setup::Setup;
-pub use unfit::{Reason, Unfit};

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Context, Reason, Result, Setup, Unfit};
-use crate::event::Event;
+use super::{Context, Result, Setup};
+use crate::record::{Event, Reason, Unfit};
 use crate::trust::Verdict;
 
 /// Logic with keyed state, timers and output ports.

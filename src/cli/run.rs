@@ -11,7 +11,7 @@ use anyhow::Context;
 
 use super::common::{TopologyArg, Usage, report};
 use super::servers::{Servers, read_secret, secret_variable};
-use crate::event::Period;
+use crate::record::Period;
 use crate::runtime::{Board, Tuning};
 use crate::service::Service;
 use crate::telemetry::{LogFormat, Telemetry};

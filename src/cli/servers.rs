@@ -7,7 +7,7 @@ use super::common::Usage;
 use crate::api::Query;
 use crate::engine::Plan;
 use crate::kafka::{Settings, Tools};
-use crate::store::{Address, Lookup, Redis, Secrets};
+use crate::redis::{Address, Lookup, Redis, Secrets};
 
 const DEFAULT_BROKERS: &str = "127.0.0.1:9092";
 const BROKERS_VARIABLE: &str = "TIDEMARK_BROKERS";
@@ -118,7 +118,7 @@ impl Servers {
     ) -> anyhow::Result<Option<serde_json::Value>> {
         let lookup = Lookup(self.redis(plan)?);
         match block_on(lookup.view(plan, processor, key, query))? {
-            Err(crate::store::LookupError::Query(why)) => Err(Usage(why).into()),
+            Err(crate::redis::LookupError::Query(why)) => Err(Usage(why).into()),
             view => Ok(view?),
         }
     }
@@ -149,7 +149,7 @@ fn set(settings: &mut Settings, pair: &str) -> Result<(), String> {
 }
 
 fn read_text(file: &Path) -> Result<String, Usage> {
-    crate::event::text::read(file).map_err(|why| Usage(format!("{}: {why}", file.display())))
+    crate::text::file::read(file).map_err(|why| Usage(format!("{}: {why}", file.display())))
 }
 
 /// Editors end a file with a line end, and so does a Kubernetes Secret made from one.

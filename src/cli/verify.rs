@@ -12,7 +12,7 @@ use super::common::{Format, TopologyArg, Usage};
 use super::offline::layout::{BAD, GOOD, NOTABLE, PLAIN, Page, count};
 use super::servers::{Servers, block_on};
 use crate::engine::Plan;
-use crate::event::Period;
+use crate::record::Period;
 use crate::service::verify::{Example, Mismatch, Stage, Status, Verified, Verify};
 use crate::text::{clip, plain};
 use crate::topology::Registry;

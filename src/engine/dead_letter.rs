@@ -1,8 +1,8 @@
 //! Writes dead letters, cut to fit their topic.
 
 use super::{Caution, Engine, Out, Traced};
-use crate::api::Unfit;
-use crate::event::{Origin, Record};
+use crate::record::Unfit;
+use crate::record::{Origin, Record};
 use crate::text;
 
 const MAX_DETAIL: usize = 1_000;

@@ -1,7 +1,8 @@
 //! Processors and routers behind object-safe traits, with facts as bytes.
 
-use crate::api::{Context, Error, Keyed, Processor, Query, Reason, Result, Router, Unfit};
-use crate::event::Event;
+use crate::api::{Context, Error, Keyed, Processor, Query, Result, Router};
+use crate::record::Event;
+use crate::record::{Reason, Unfit};
 use crate::state;
 use crate::trust::Verdict;
 

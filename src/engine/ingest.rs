@@ -1,8 +1,9 @@
 //! The stateless half: decodes and judges a source's records, and passes each event along the graph.
 
 use super::{Caution, Engine, Envelope, Hop, Node, Out, Outlet, Source, Target, Traced, panics, partition_of};
-use crate::api::{Keyed, Reason, Unfit};
-use crate::event::{Event, Origin, Record, Time, Trace};
+use crate::api::Keyed;
+use crate::record::{Event, Origin, Record, Time, Trace};
+use crate::record::{Reason, Unfit};
 use crate::trust::{self, Verdict};
 
 /// The longest key, in bytes.

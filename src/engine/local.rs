@@ -7,8 +7,8 @@ use foldhash::HashMap;
 
 use super::{Engine, Halt, Judged, Out, Parcel, Plan, Site, Step, Tally, Written};
 use crate::api::{Flag, Query};
-use crate::event::platform::Kind;
-use crate::event::{Event, Origin, Record, Time};
+use crate::record::platform::Kind;
+use crate::record::{Event, Origin, Record, Time};
 use crate::state::Scope;
 
 /// A record for a source.

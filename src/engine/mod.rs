@@ -33,7 +33,7 @@ pub(crate) use step::{Halt, Step, view};
 pub(crate) use tally::{Caution, Tally};
 pub(crate) use tracer::{Hop, Traced, Tracer};
 
-use crate::event::{Origin, Trace};
+use crate::record::{Origin, Trace};
 
 /// Kafka's default `max.message.bytes`.
 pub(crate) const DEFAULT_MESSAGE_LIMIT: usize = 1_048_588;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::{Envelope, Packed, Parcel, Tally};
-use crate::api::Unfit;
-use crate::event::{Origin, Record};
+use crate::record::Unfit;
+use crate::record::{Origin, Record};
 
 /// A record for a sink or the dead-letter topic.
 #[derive(Clone, Debug, PartialEq)]

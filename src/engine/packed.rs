@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use crate::event::Record;
+use crate::record::Record;
 
 /// The length of a null key or value.
 const NONE: u32 = u32::MAX;

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
-use crate::api::{Reason, Unfit};
+use crate::record::{Reason, Unfit};
 
 thread_local! {
     static CATCHING: Cell<bool> = const { Cell::new(false) };

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::event::{Origin, Record, Time, Trace};
+use crate::record::{Origin, Record, Time, Trace};
 use crate::trust::Verdict;
 
 /// A parcel begins with these two bytes, which no text does, and then its format.

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, PoisonError};
 
 use super::{Caution, DEFAULT_MESSAGE_LIMIT, Engine, Out};
-use crate::api::{Reason, Unfit};
-use crate::event::{Record, Time};
+use crate::record::{Reason, Unfit};
+use crate::record::{Record, Time};
 
 /// What a Kafka batch of one record takes beyond the record, with room for compression that gains nothing.
 const BATCH_FRAME: usize = 128;

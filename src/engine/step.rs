@@ -4,8 +4,9 @@ use sha2::{Digest, Sha256};
 
 use super::ingest::{MAX_VALUE, Passing};
 use super::{Engine, Envelope, Hop, Node, Out, Outlet, Plan, Recall, Target, Traced, panics};
-use crate::api::{Cause, Context, Effects, Emitted, Query, Reason, Result, Unfit};
-use crate::event::{Event, Origin, Period, Record, Time, Trace};
+use crate::api::{Cause, Context, Effects, Emitted, Query, Result};
+use crate::record::{Event, Origin, Period, Record, Time, Trace};
+use crate::record::{Reason, Unfit};
 use crate::state::{Note, Scope, Want};
 use crate::trust::Verdict;
 

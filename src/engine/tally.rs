@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Plan;
-use crate::api::Reason;
-use crate::event::Trace;
+use crate::record::Reason;
+use crate::record::Trace;
 use crate::state::Note;
 
 /// The most record spans that one batch's span links to.

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Caution, Engine, Out, Site, TopicRules};
-use crate::event::{Origin, Record, platform};
+use crate::record::{Origin, Record, platform};
 use crate::testing::{Driver, Input};
 use crate::{Context, Event, Keyed, Period, Processor, Query, Registry, Result, Router, Setup, Time, Unfit, Verdict};
 

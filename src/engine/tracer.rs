@@ -1,6 +1,6 @@
 //! The engine's seam for per-record spans.
 
-use crate::event::{Event, Origin, Trace};
+use crate::record::{Event, Origin, Trace};
 
 /// One record's passage through one stage.
 pub(crate) struct Hop<'a> {

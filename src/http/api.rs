@@ -8,13 +8,14 @@ use actix_web::http::StatusCode;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
+use super::Site;
 use super::reply::Problem;
-use super::{Site, percent_decode};
 use crate::api::Query;
 use crate::engine::Plan;
-use crate::event::Time;
+use crate::record::Time;
+use crate::redis::LookupError;
 use crate::runtime::{InstanceStatus, TaskStatus};
-use crate::store::LookupError;
+use crate::text::percent_decode;
 use crate::topology::description::Graph;
 
 /// A look-up may load all of a large key, so only this many run at once.

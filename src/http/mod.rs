@@ -3,7 +3,6 @@
 mod access;
 mod api;
 mod page;
-mod percent;
 mod reply;
 #[cfg(test)]
 mod tests;
@@ -15,15 +14,13 @@ use actix_web::dev::Server;
 use actix_web::http::{Method, StatusCode};
 use actix_web::{App, HttpRequest, HttpResponse, HttpServer, web};
 
-pub(crate) use percent::percent_decode;
-
 use self::access::Guard;
 use self::api::Api;
 use self::page::Page;
 use self::reply::Problem;
 use crate::engine::Plan;
+use crate::redis::Lookup;
 use crate::runtime::Board;
-use crate::store::Lookup;
 use crate::telemetry::Metrics;
 
 /// What the server answers from.

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::api::{Wanted, held};
 use super::*;
 use crate::api::Flag;
-use crate::event::Time;
+use crate::record::Time;
 use crate::runtime::{Flagged, InstanceStatus, TaskStatus};
 use crate::telemetry::tests::plan;
 

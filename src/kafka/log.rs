@@ -14,7 +14,7 @@ use super::reader::{Aside, PartitionReader};
 use super::transactions::{Overruns, Transactions};
 use super::{Client, Error, Settings, Tools, rules};
 use crate::engine::{Plan, TopicRules};
-use crate::event::Record;
+use crate::record::Record;
 use crate::runtime::{Committed, Edge, Fault, Half, Isolation, Log, Producer, Reader, TaskId, lock};
 
 /// Offsets further apart than this are recalled by separate readings.

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Error, Tools};
 use crate::engine::Plan;
-use crate::event::Record;
+use crate::record::Record;
 use crate::runtime::Edge;
 
 const FORMAT: u64 = 1;

@@ -6,7 +6,7 @@ use rdkafka::util::Timeout;
 
 use super::client::Hooks;
 use super::{Error, Settings};
-use crate::event::Record;
+use crate::record::Record;
 use crate::runtime::TaskId;
 
 pub(super) struct Poster(FutureProducer<Hooks>);

@@ -15,7 +15,7 @@ use tokio::sync::OwnedMutexGuard;
 
 use super::ffi::{self, Owned};
 use super::{Client, Error};
-use crate::event::{Header, Record};
+use crate::record::{Header, Record};
 use crate::runtime::{Chunk, Fault, Reader, Records, TaskId};
 
 type Message = Owned<rd::rd_kafka_message_t>;

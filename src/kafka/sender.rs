@@ -13,7 +13,7 @@ use rdkafka::{ClientConfig, Message};
 use super::client::Hooks;
 use super::ffi::{self, Owned};
 use super::{Error, Settings};
-use crate::event::Record;
+use crate::record::Record;
 use crate::runtime::{Run, TaskId, lock};
 
 /// How long a send waits for room in librdkafka's queue.

@@ -6,7 +6,8 @@ use base64::Engine as _;
 use rdkafka::client::OAuthToken;
 
 use super::msk::Signer;
-use crate::event::{Time, text};
+use crate::record::Time;
+use crate::text::file;
 
 /// How soon a client asks for a token again, at the latest.
 const TOKEN_LASTS_MILLIS: i64 = 300_000;
@@ -32,7 +33,7 @@ impl Tokens {
 }
 
 fn from_file(file: &Path) -> Result<OAuthToken, String> {
-    let token = text::read(file).map_err(|why| format!("{}: {why}", file.display()))?.trim().to_owned();
+    let token = file::read(file).map_err(|why| format!("{}: {why}", file.display()))?.trim().to_owned();
     let claims = token.split('.').nth(1).and_then(|part| base64::prelude::BASE64_URL_SAFE_NO_PAD.decode(part).ok());
     let claims: serde_json::Value = claims.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
     let lifetime_ms = claims["exp"].as_f64().map_or(i64::MAX, |seconds| (seconds * 1e3) as i64);

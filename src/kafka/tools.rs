@@ -13,7 +13,7 @@ use super::reader::PartitionReader;
 use super::sender::Sender;
 use super::{Client, Error, Settings, TopicInfo};
 use crate::engine::{DEFAULT_MESSAGE_LIMIT, Plan, TopicSettings};
-use crate::event::{Origin, Record};
+use crate::record::{Origin, Record};
 use crate::runtime::{Chunk, Edge, TaskId};
 
 /// How long a read waits without progress. An open transaction can hold it up for that transaction's timeout.

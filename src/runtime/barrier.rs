@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::changelog::Checkpoint;
 use super::hint::Hint;
 use super::{Edge, Env, Fault, TaskId, checkpoints, doubts};
-use crate::event::Time;
+use crate::record::Time;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_millis(400);

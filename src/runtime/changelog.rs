@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Epoch, TaskId};
-use crate::event::{Record, Time};
+use crate::record::{Record, Time};
 use crate::state::{Change, Slot};
 
 /// The first byte of every key.

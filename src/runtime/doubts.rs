@@ -20,7 +20,7 @@ use super::{
     Edge, Env, Fault, GONE_PATIENCE, Isolation, Membership, Producer, Run, Share, TaskId, Uncommitted, checkpoints,
     lock, next_chunk, span,
 };
-use crate::event::Record;
+use crate::record::Record;
 
 /// How long a commit may go unconfirmed before it is in doubt. A broker takes seconds to come back.
 const PATIENCE: Duration = Duration::from_millis(250);

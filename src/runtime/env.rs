@@ -11,7 +11,7 @@ use super::checkpoints::Claims;
 use super::doubts::Doubts;
 use super::{Board, Fault, Half, Lineage, Log, Meta, Shard, Store, TaskId, Watch};
 use crate::engine::{Engine, Plan};
-use crate::event::Time;
+use crate::record::Time;
 
 /// The sizes and times that an instance runs with.
 #[derive(Clone, Debug)]

@@ -55,7 +55,7 @@ impl Hint {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::event::Time;
+    use crate::record::Time;
     use crate::runtime::Epoch;
 
     #[test]

@@ -9,7 +9,7 @@ use super::timers::Timers;
 use super::{Activity, Env, Fault, Flagged, TaskId};
 use crate::api::Flag;
 use crate::engine::{Halt, Out, Step};
-use crate::event::Time;
+use crate::record::Time;
 use crate::state::{self, Cache, FLAGS, Want};
 
 /// The version stored with each flag.

@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 use super::changelog::Checkpoint;
 use super::{Fault, TaskId};
 use crate::engine::{Packed, TopicRules};
-use crate::event::Record;
+use crate::record::Record;
 
 /// The offset of an owner's claim. A later owner's is greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

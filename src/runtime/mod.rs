@@ -59,8 +59,8 @@ pub(crate) struct TaskId {
 
 impl TaskId {
     /// Where this partition's record at an offset is.
-    pub fn origin(&self, offset: i64) -> crate::event::Origin<'_> {
-        crate::event::Origin { topic: &self.topic, partition: self.partition, offset }
+    pub fn origin(&self, offset: i64) -> crate::record::Origin<'_> {
+        crate::record::Origin { topic: &self.topic, partition: self.partition, offset }
     }
 
     /// Every partition of a topic.

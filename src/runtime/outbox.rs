@@ -13,7 +13,7 @@ use super::env::Boarding;
 use super::hint::Hint;
 use super::{Env, Epoch, Fault, Half, Share, TaskId};
 use crate::engine::{Out, Packed};
-use crate::event::{Record, Time};
+use crate::record::{Record, Time};
 use crate::state::Change;
 
 /// How long a position that has only passed markers waits for company. Barriers wait for it.

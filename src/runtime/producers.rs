@@ -14,7 +14,7 @@ use tokio::time::Instant;
 
 use super::{Env, Fault, Half, Producer, doubts, lock};
 use crate::engine::DEFAULT_MESSAGE_LIMIT;
-use crate::event::Record;
+use crate::record::Record;
 
 /// How many ids each half of an instance goes round. Brokers remember an id for a week, so their number has a bound.
 const IDS: u64 = 1_024;

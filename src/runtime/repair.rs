@@ -16,7 +16,7 @@ use super::doubts::{self, Doubt};
 use super::hint::Hint;
 use super::{Edge, Env, Fault, GONE_PATIENCE, Isolation, Log, TaskId, next_chunk, span, within};
 use crate::engine::Packed;
-use crate::event::Record;
+use crate::record::Record;
 
 const CHUNK: usize = 2_000;
 

@@ -6,7 +6,7 @@ use super::admission::Admission;
 use super::changelog::{self, Logged};
 use super::mirror::Mirror;
 use super::{Advance, Edge, Env, Epoch, Fault, Progress, Shard, TaskId, TaskState, next_chunk};
-use crate::event::Time;
+use crate::record::Time;
 
 const CHUNK: usize = 2_000;
 

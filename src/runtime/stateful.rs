@@ -14,7 +14,7 @@ use super::outbox::Outbox;
 use super::task::{Stop, TICK, show_lag};
 use super::{Activity, Advance, Chunk, Env, Fault, Reader, TaskId, next_chunk};
 use crate::engine::{Parcel, Step};
-use crate::event::{Record, Time};
+use crate::record::{Record, Time};
 use crate::state::Change;
 
 /// The most parcels that are read at once.

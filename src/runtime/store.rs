@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::{Epoch, Fault};
 use crate::engine::Plan;
-use crate::event::Time;
+use crate::record::Time;
 use crate::state::{Change, Found, Want};
 
 /// One partition of one processor's state.

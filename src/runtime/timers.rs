@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::barrier::{self, Passed};
 use super::{Env, TaskId, Timer};
-use crate::event::{Period, Time};
+use crate::record::{Period, Time};
 
 /// An event that sets a timer in the past is history, perhaps still being copied in. Its neighbours get this long.
 const GRACE: Period = Period::seconds(1);

@@ -18,13 +18,13 @@ use tokio::time::{Instant, timeout_at};
 use self::probes::{Fatal, Inspector};
 pub(crate) use self::reset::Reset;
 use crate::engine::{Engine, Plan};
-use crate::event::Time;
 use crate::http;
 use crate::kafka::{KafkaLog, Member, Rebalances, Tools};
+use crate::record::Time;
+use crate::redis::{Lookup, Redis};
 use crate::runtime::{
     Assigned, Board, Coordinator, Drain, Env, Lack, Membership, Revoked, TaskId, Tuning, World, lock,
 };
-use crate::store::{Lookup, Redis};
 use crate::telemetry::Telemetry;
 
 /// How long a rebalance waits for the revoked tasks' transaction to end. Going on sooner is safe: it

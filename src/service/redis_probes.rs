@@ -8,8 +8,8 @@ use tokio::time::sleep;
 
 use super::probes::Fatal;
 use crate::engine::Plan;
+use crate::redis::Redis;
 use crate::runtime::{Board, Fault, Ground, InstanceStatus, Lack, Shard};
-use crate::store::Redis;
 
 const SECOND: Duration = Duration::from_secs(1);
 

@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use crate::engine::Plan;
 use crate::kafka::{Entry, Internal, Manifest, Tools};
+use crate::redis::Redis;
 use crate::runtime::{Edge, Shard};
-use crate::store::Redis;
 
 /// What a reset clears.
 #[derive(Serialize)]

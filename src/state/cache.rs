@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::scope::Write;
 use super::{Change, Found, Scope, Slot};
-use crate::event::Time;
+use crate::record::Time;
 
 /// The bytes that a cached key takes beyond its name and fields.
 const KEY_OVERHEAD: usize = 160;

@@ -58,7 +58,7 @@ pub(super) fn endpoint(env: Env) -> Result<Option<Endpoint>, String> {
 /// Who is speaking. The environment's attributes win over the defaults, and `OTEL_SERVICE_NAME` over both.
 pub(super) fn resource(env: Env, application: &str, instance: &str) -> Resource {
     let listed = env("OTEL_RESOURCE_ATTRIBUTES").unwrap_or_default();
-    let decoded = |part: &str| crate::http::percent_decode(part.trim()).unwrap_or_else(|| part.trim().to_owned());
+    let decoded = |part: &str| crate::text::percent_decode(part.trim()).unwrap_or_else(|| part.trim().to_owned());
     let listed = listed.split(',').filter_map(|pair| pair.split_once('='));
     Resource::builder_empty()
         .with_detector(Box::new(TelemetryResourceDetector))

@@ -8,7 +8,7 @@ use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
 
 use crate::engine::Plan;
-use crate::event::Time;
+use crate::record::Time;
 use crate::runtime::{Board, Lack, TaskState, TaskStatus};
 
 const STATES: [(TaskState, &str); 7] = [

@@ -13,8 +13,8 @@ use prometheus_client::registry::Registry;
 
 use super::gauges::Gauges;
 use super::outcome_name;
-use crate::api::Reason;
 use crate::engine::{Plan, Tally};
+use crate::record::Reason;
 use crate::runtime::{BatchReport, Board, Outcome, TaskId, Watch};
 
 /// The reasons for a dead letter. The last four are rejections.

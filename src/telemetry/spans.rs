@@ -19,7 +19,7 @@ use tracing_subscriber::registry::LookupSpan;
 use super::outcome_name;
 use super::sampling::Sampling;
 use crate::engine::{Hop, Traced, Tracer};
-use crate::event::Trace;
+use crate::record::Trace;
 use crate::runtime::{BatchReport, Outcome, TaskId, Watch, lock};
 use crate::text::clip;
 

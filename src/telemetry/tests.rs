@@ -9,9 +9,9 @@ use opentelemetry_sdk::trace::{SpanData, SpanExporter};
 use serde_json::Value;
 
 use super::*;
-use crate::api::Reason;
 use crate::engine::{Hop, Tally};
-use crate::event::{Origin, Trace};
+use crate::record::Reason;
+use crate::record::{Origin, Trace};
 use crate::state::Note;
 
 const SAMPLED: &str = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Output;
-use crate::event::Event;
+use crate::record::Event;
 use crate::text;
 
 /// What a test says of one record. Whatever it leaves out may be anything.

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde_json::{Map, Value, json};
 
-use crate::event::Record;
+use crate::record::Record;
 
 /// The time of an event that a test gives none.
 const DEFAULT_TIME: &str = "2026-01-01T00:00:00Z";

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::compare::{Expected, even_null, outline};
 use super::{Driver, Input, Output, stand_in_keys};
-use crate::event::Time;
-use crate::event::lines::Reader;
+use crate::record::Time;
+use crate::record::lines::Reader;
 use crate::topology::yaml::{self, Node};
 use crate::topology::{self, Registry, Surroundings};
 use crate::trust::Keys;

@@ -5,11 +5,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::yaml::{Node, Problem};
+use crate::agents::groups::Groups;
+use crate::agents::lanes::Lanes;
 use crate::api::{Processor, Router, Setup};
 use crate::engine::{AnyProcessor, AnyRouter};
-use crate::processors::groups::Groups;
-use crate::processors::lanes::Lanes;
-use crate::processors::route::Route;
+use crate::steps::route::Route;
 
 /// A processor or a router, built from its options.
 pub(super) enum Logic {

@@ -5,10 +5,10 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
 use super::spec::Spec;
+use crate::agents::groups::Groups;
+use crate::agents::lanes::Lanes;
 use crate::api::{Processor, Router};
-use crate::processors::groups::Groups;
-use crate::processors::lanes::Lanes;
-use crate::processors::route::Route;
+use crate::steps::route::Route;
 
 /// The schema. It knows the options of the built-in types, and allows any for others.
 pub(crate) fn schema() -> Value {

@@ -7,7 +7,7 @@ use super::description::Graph;
 use super::*;
 use crate::api::{Router, Setup};
 use crate::engine::{Start, Target};
-use crate::event::Event;
+use crate::record::Event;
 use crate::trust::Mode;
 
 const BASE: &str = "\

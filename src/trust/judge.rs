@@ -8,9 +8,9 @@ use super::keys::{KeySet, Keys};
 use super::token::{Messages, Token};
 use super::verify::{Check, PublicKey, verify};
 use super::{Mode, Policy, Verdict};
-use crate::api::{Reason, Unfit};
-use crate::event::platform::Kind;
-use crate::event::{Event, Origin};
+use crate::record::platform::Kind;
+use crate::record::{Event, Origin};
+use crate::record::{Reason, Unfit};
 use crate::text::clip;
 
 type Named<'k> = (&'k Arc<str>, &'k PublicKey);

@@ -11,8 +11,8 @@ use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::Value;
 
 use super::verify::PublicKey;
-use crate::event::text;
 use crate::text::clip;
+use crate::text::file;
 
 /// The longest key id, in bytes.
 pub(crate) const MAX_KID: usize = 256;
@@ -32,7 +32,7 @@ pub(crate) struct Keys {
 impl Keys {
     /// Reads a key file. A role may list a key that the file does not have yet.
     pub fn load(file: &Path, roles: BTreeMap<String, Vec<String>>) -> Result<Self, String> {
-        let read = text::read(file);
+        let read = file::read(file);
         let set = parse_read(file, &read)?;
         Ok(Self { file: Some(file.to_owned()), roles, current: Mutex::new(set.into()), last_read: Mutex::new(read) })
     }
@@ -49,7 +49,7 @@ impl Keys {
     pub fn reload(&self) -> Option<Result<usize, String>> {
         let file = self.file.as_ref()?;
         let mut last_read = self.last_read.lock().unwrap_or_else(PoisonError::into_inner);
-        let read = text::read(file);
+        let read = file::read(file);
         if read == *last_read {
             return None;
         }

@@ -8,8 +8,9 @@ use ed25519_zebra::{SigningKey, VerificationKey};
 
 use super::keys::decode_key;
 use super::token::Messages;
-use crate::api::Unfit;
-use crate::event::{self, Event, Record, text};
+use crate::record::Unfit;
+use crate::record::{self, Event, Record};
+use crate::text::file;
 
 /// A private key and its id.
 pub(crate) struct Signer {
@@ -26,7 +27,7 @@ impl Signer {
 
     /// Reads a file that holds a 32-byte seed, in hex or base64. No error quotes the file.
     pub fn load(file: &Path, kid: &str) -> Result<Self, String> {
-        let seed = text::read(file).and_then(|text| match text.trim_start().chars().next() {
+        let seed = file::read(file).and_then(|text| match text.trim_start().chars().next() {
             Some('{') => Err("it is JSON, like a file of public keys; give the seed that keygen wrote".into()),
             _ if text.contains("-----BEGIN") => Err("it is PEM; give the 32-byte seed in hex or base64".into()),
             _ => decode_key(&text).ok_or_else(|| "it does not hold a 32-byte seed in hex or base64".into()),
@@ -50,9 +51,9 @@ impl Signer {
         let token = format!("{}..{}", self.protected, URL_SAFE_NO_PAD.encode(self.key.sign(&message).to_bytes()));
         if event.is_structured() {
             let mut value = b"{".to_vec();
-            let members = event::members(record)?;
+            let members = record::members(record)?;
             for (name, member) in members.iter().filter(|(name, _)| !name.eq_ignore_ascii_case(b"signature")) {
-                event::json::quote(&String::from_utf8_lossy(name), &mut value);
+                record::json::quote(&String::from_utf8_lossy(name), &mut value);
                 value.extend([b":", member.raw(), b","].concat());
             }
             value.extend(format!("\"signature\":\"{token}\"}}").bytes());

@@ -10,9 +10,9 @@ use sha2::{Digest, Sha256};
 
 use super::token::Messages;
 use super::*;
-use crate::event::lines::Parser;
-use crate::event::platform::{RESPONSE, STARTED};
-use crate::event::{Event, Origin, Record};
+use crate::record::lines::Parser;
+use crate::record::platform::{RESPONSE, STARTED};
+use crate::record::{Event, Origin, Record};
 
 const VECTORS: &str = include_str!("../../tests/data/vectors/signatures.jsonl");
 const KEYSET: &str = include_str!("../../tests/data/vectors/keyset.json");
@@ -126,7 +126,7 @@ fn history_may_be_unsigned_but_not_badly_signed() {
 
 #[test]
 fn every_signed_attribute_is_covered() {
-    for name in crate::event::SIGNED.into_iter().filter(|name| *name != "specversion") {
+    for name in crate::record::SIGNED.into_iter().filter(|name| *name != "specversion") {
         let mut record = signed(terminal(), "runner-1");
         record.headers.push((format!("ce_{name}").into_bytes().into(), Some(b"2026-01-01T00:00:00Z"[..].into())));
         assert_eq!(required(&keys(), record), "bad_signature", "{name}");

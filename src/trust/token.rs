@@ -6,9 +6,8 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use sha2::{Digest, Sha256};
 
-use crate::api::{Reason, Unfit};
-use crate::event::json::{self, Canonical, Fault};
-use crate::event::{self, Event};
+use crate::record::json::{self, Canonical, Fault};
+use crate::record::{Event, Reason, Unfit};
 
 /// The longest protected header that is read, in its base64url form.
 const MAX_PROTECTED: usize = 16 << 10;
@@ -100,7 +99,7 @@ impl Messages {
             Ok(text) if is_json => match self.json.of(text) {
                 Ok(b"null") => b"",
                 Ok(canonical) => canonical,
-                Err(Fault::TooDeep) => return Err(event::unfit("data", Fault::TooDeep)),
+                Err(Fault::TooDeep) => return Err(Fault::TooDeep.unfit("data")),
                 Err(Fault::Unexpected(_) | Fault::CutShort) => event.data(),
             },
             Ok(text) => {

@@ -5,16 +5,18 @@ cd "$(dirname "$0")/../.."
 seconds=${1:-60}
 work=target/fuzz
 
-cargo rustc --locked --manifest-path tests/fuzz/Cargo.toml --target-dir "$work" --example fuzz -- \
-  -C passes=sancov-module -C llvm-args=-sanitizer-coverage-level=4 \
+# With a target named, build scripts are not instrumented.
+host=$(rustc --print host-tuple)
+RUSTFLAGS="-C opt-level=1 -C passes=sancov-module -C llvm-args=-sanitizer-coverage-level=4 \
   -C llvm-args=-sanitizer-coverage-inline-8bit-counters -C llvm-args=-sanitizer-coverage-pc-table \
-  -C llvm-args=-sanitizer-coverage-trace-compares
+  -C llvm-args=-sanitizer-coverage-trace-compares" \
+  cargo build --locked --target "$host" --target-dir "$work" --features fuzz --example fuzz
 
 for target in line event signature; do
   corpus=$work/corpus/$target
   mkdir -p "$corpus"
   cat tests/fuzz/seeds.txt tests/data/vectors/signatures.jsonl | split -l 1 - "$corpus/seed-"
   echo "Fuzzing the $target parser for $seconds s"
-  FUZZ_TARGET=$target "$work/debug/examples/fuzz" "$corpus" -max_total_time="$seconds" -max_len=4096 -timeout=5 \
+  FUZZ_TARGET=$target "$work/$host/debug/examples/fuzz" "$corpus" -max_total_time="$seconds" -max_len=4096 -timeout=5 \
     -verbosity=0 -print_final_stats=1 -artifact_prefix="$work/$target-" 2>&1 | grep -v " # Uses: "
 done

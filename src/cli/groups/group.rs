@@ -5,10 +5,10 @@ use std::process::ExitCode;
 use anyhow::Context;
 use serde::Deserialize;
 
+use crate::agents::groups::{MemberStatus, Trust, View};
 use crate::api::Query;
 use crate::cli::common::{TopologyArg, processor_of};
 use crate::cli::offline::layout::{BAD, FAINT, GOOD, HEADING, NOTABLE, PLAIN, Page, count};
-use crate::processors::groups::{MemberStatus, Trust, View};
 use crate::text::plain;
 use crate::topology::Registry;
 

@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 
 use super::signing::parse_kid;
 use crate::cli::common::{Format, Usage};
-use crate::event::text;
+use crate::text::file;
 use crate::text::plain;
 use crate::trust::{Keys, Signer};
 
@@ -63,7 +63,7 @@ fn with_key(path: &Path, kid: &str, public: &str) -> anyhow::Result<String> {
     let mut keys = Map::new();
     if path.exists() {
         let fault = |why: String| Usage(format!("key file {}: {why}", path.display()));
-        let text = text::read(path).map_err(fault)?;
+        let text = file::read(path).map_err(fault)?;
         if Keys::from_json(&text, BTreeMap::new()).map_err(fault)?.has(kid) {
             return Err(fault(format!("it has a key {kid:?} already; a new key needs a new id")).into());
         }

@@ -11,11 +11,11 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use super::FLUSH_TIMEOUT;
-use crate::api::{Reason, Unfit};
 use crate::cli::common::TopologyArg;
 use crate::cli::offline::layout::{FAINT, GOOD, PLAIN, Page, count};
 use crate::engine::{Plan, Source};
-use crate::event::{Event, Origin, Record, Time};
+use crate::record::{Event, Origin, Record, Time};
+use crate::record::{Reason, Unfit};
 use crate::text::{clip, plain};
 use crate::topology::Registry;
 use crate::trust;

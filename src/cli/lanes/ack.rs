@@ -5,10 +5,10 @@ use std::ops::ControlFlow;
 use super::exchange::{Exchange, PAUSE, SendArgs};
 use super::output::{notice, print, print_json, ranges};
 use super::target::LaneArg;
+use crate::agents::lanes::events::{self, Ack, Block, Force, Revision, Seq, Stop, Watermark};
+use crate::agents::lanes::{WATERMARKS, lane_argument, limits};
 use crate::cli::common::Format;
-use crate::event::Event;
-use crate::processors::lanes::events::{self, Ack, Block, Force, Revision, Seq, Stop, Watermark};
-use crate::processors::lanes::{WATERMARKS, lane_argument, limits};
+use crate::record::Event;
 use crate::text::plain;
 use crate::topology::Registry;
 

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use super::exchange::follow;
 use super::output::{DigestFormat, Printer, notice};
 use super::target::{LaneArg, Live, LiveArgs};
-use crate::event::Event;
-use crate::processors::lanes::DIGESTS;
-use crate::processors::lanes::events::{self, Digest};
+use crate::agents::lanes::DIGESTS;
+use crate::agents::lanes::events::{self, Digest};
+use crate::record::Event;
 use crate::topology::Registry;
 
 /// More than Redis takes to catch up with a commit.

@@ -8,12 +8,12 @@ use anyhow::{anyhow, bail};
 use serde::Serialize;
 
 use super::target::{Live, LiveArgs};
+use crate::agents::lanes::ALARMS;
+use crate::agents::lanes::events::{self, Alarm, AlarmKind};
 use crate::cli::common::{Format, Usage};
 use crate::cli::groups::SigningArgs;
-use crate::event::{Event, Period, Record, Time};
 use crate::kafka::{Sender, Tail, Tools};
-use crate::processors::lanes::ALARMS;
-use crate::processors::lanes::events::{self, Alarm, AlarmKind};
+use crate::record::{Event, Period, Record, Time};
 use crate::runtime::Edge;
 use crate::trust::Signer;
 

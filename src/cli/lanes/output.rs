@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::page::{self, Style};
-use crate::processors::lanes::events::{Digest, Seq};
+use crate::agents::lanes::events::{Digest, Seq};
 use crate::text;
 
 /// Prints a command's whole result. A reader that has gone changes nothing, least of all the exit code.

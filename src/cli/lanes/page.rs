@@ -4,8 +4,8 @@
 
 use serde_json::Value;
 
-use crate::processors::lanes::events::{Class, Digest, Entry, Held, HoldReason, Trust};
-use crate::processors::lanes::{Form, ack_command, hard_locators};
+use crate::agents::lanes::events::{Class, Digest, Entry, Held, HoldReason, Trust};
+use crate::agents::lanes::{Form, ack_command, hard_locators};
 use crate::text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -182,7 +182,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::processors::lanes::tests::Rig;
+    use crate::agents::lanes::tests::Rig;
 
     fn latest(rig: &Rig) -> Digest {
         serde_json::from_value(rig.last("digests")).unwrap()

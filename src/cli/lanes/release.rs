@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::exchange::{Exchange, PAUSE, SendArgs};
 use super::output::{print, print_json};
 use super::target::LaneArg;
+use crate::agents::lanes::events::{self, Release, Seq, WakeFields};
 use crate::cli::common::Format;
-use crate::processors::lanes::events::{self, Release, Seq, WakeFields};
 use crate::text::plain;
 use crate::topology::Registry;
 

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::output::{DigestFormat, Printer, notice};
+use crate::agents::lanes::events::{self, Digest};
 use crate::cli::common::Usage;
-use crate::event::lines::Reader;
-use crate::event::{Event, Record};
-use crate::processors::lanes::events::{self, Digest};
+use crate::record::lines::Reader;
+use crate::record::{Event, Record};
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use anyhow::anyhow;
 use serde_json::Value;
 
+use crate::agents::lanes::events::Digest;
+use crate::agents::lanes::limits;
 use crate::cli::common::{TopologyArg, Usage, processor_of};
 use crate::cli::servers::Servers;
 use crate::engine::{Plan, Source, Target};
-use crate::event::Event;
-use crate::processors::lanes::events::Digest;
-use crate::processors::lanes::limits;
+use crate::record::Event;
 use crate::topology::Registry;
 
 #[derive(clap::Args)]

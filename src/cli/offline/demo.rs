@@ -9,7 +9,7 @@ use anyhow::{Context, anyhow, bail};
 
 use super::replay::{Replay, SHOWN};
 use crate::cli::common::Format;
-use crate::event::lines::{BadLine, Parser};
+use crate::record::lines::{BadLine, Parser};
 use crate::text;
 use crate::topology::{self, Registry, Surroundings};
 use crate::trust::Keys;

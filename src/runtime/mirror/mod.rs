@@ -8,7 +8,7 @@ use std::sync::Arc;
 use self::room::Allowance;
 use self::wait::Waiter;
 use super::{Advance, Applied, Env, Epoch, Fault, Fence, Lineage, Meta, Shard, Store, TaskId, Timer, WhenFull, Wiped};
-use crate::event::Time;
+use crate::record::Time;
 use crate::state::{Change, Found, Want};
 
 /// Redis does nothing else while a script runs, so one takes about this many bytes at most.

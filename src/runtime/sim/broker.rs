@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::group::Group;
-use crate::event::Record;
+use crate::record::Record;
 use crate::runtime::{Committed, Edge, TaskId};
 
 pub const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(3);

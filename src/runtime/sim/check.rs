@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use super::counter::{Followed, Input, Output};
 use super::link::Model;
 use super::redis::{Contents, change};
-use crate::event::Time;
+use crate::record::Time;
 use crate::runtime::changelog::{self, Logged};
 use crate::runtime::{Epoch, Shard, TaskId};
 

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::broker::Broker;
 use super::redis::Redis;
 use super::world::Story;
-use crate::event::Time;
+use crate::record::Time;
 use crate::runtime::{Fault, lock};
 
 /// All that is modelled.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 
 use super::link::{Link, Model, Server};
-use crate::event::Time;
+use crate::record::Time;
 use crate::runtime::{Advance, Applied, Epoch, Fault, Fence, Lineage, Meta, Shard, Store, Timer, WhenFull, Wiped};
 use crate::state::{Change, Found, Slot, Want};
 

@@ -14,7 +14,7 @@ use super::broker::{Broker, Fate};
 use super::group::Proof;
 use super::link::{Link, Model, Server};
 use crate::engine::{Outgoing, TopicRules};
-use crate::event::Record;
+use crate::record::Record;
 use crate::runtime::doubts::Doubt;
 use crate::runtime::{
     Chunk, Committed, Edge, Fault, Half, Isolation, Log, Membership, Producer, Reader, Records, Run, Share, Spent,

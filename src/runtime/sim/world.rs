@@ -14,7 +14,7 @@ use super::group::poll_loop;
 use super::link::{Link, Model, clock};
 use super::wire::{IN_DOUBT, Wire};
 use crate::engine::{Engine, Plan, Site};
-use crate::event::{Record, Time};
+use crate::record::{Record, Time};
 use crate::runtime::{
     BatchReport, Board, Changelog, Coordinator, Drain, Env, Ground, Lineage, Outcome, TaskId, TaskState, Tuning, Watch,
     World, lock,

@@ -8,10 +8,10 @@ use serde::Serialize;
 use super::Stage;
 use super::table::{Hasher, Id, Mismatch, Table};
 use crate::kafka::Tools;
+use crate::redis::Redis;
 use crate::runtime::changelog::{self, Logged};
 use crate::runtime::{Changelog, Edge, Fault, Fence, Shard};
 use crate::state::{Change, Slot};
-use crate::store::Redis;
 
 /// The most fields that one pass compares. A larger shard takes more passes.
 const MAX_FIELDS: usize = 1_500_000;

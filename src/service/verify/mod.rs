@@ -14,8 +14,8 @@ pub(crate) use self::compare::{Comparison, Example};
 pub(crate) use self::table::Mismatch;
 use crate::engine::Plan;
 use crate::kafka::{Manifest, Tools};
+use crate::redis::Redis;
 use crate::runtime::{Changelog, Fault, Lineage, Shard};
-use crate::store::Redis;
 
 /// How often a shard is tried that changes hands, or whose server is away.
 const TRIES: usize = 6;

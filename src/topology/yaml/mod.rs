@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 pub(crate) use expand::Variables;
 pub(crate) use parse::parse;
 
-use crate::{event, text};
+use crate::text;
 
 /// A value, and the line on which it starts.
 #[derive(Clone, Debug)]
@@ -147,5 +147,5 @@ pub(crate) fn advice(word: &str, choices: &[&str]) -> String {
 
 /// Reads a file saved as UTF-8 or UTF-16. The error starts with the file's name.
 pub(crate) fn read_file(file: &Path) -> Result<String, String> {
-    event::text::read(file).map_err(|why| format!("{}: {why}", file.display()))
+    text::file::read(file).map_err(|why| format!("{}: {why}", file.display()))
 }

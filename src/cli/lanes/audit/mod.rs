@@ -14,9 +14,9 @@ use anyhow::bail;
 use self::report::{Auditor, Report};
 use super::output::{notice, print, print_json};
 use super::target::{Live, LiveArgs};
+use crate::agents::lanes::{ALARMS, DIGESTS, WATERMARKS};
 use crate::cli::common::{Format, Usage, processor_of};
-use crate::event::lines::Reader;
-use crate::processors::lanes::{ALARMS, DIGESTS, WATERMARKS};
+use crate::record::lines::Reader;
 use crate::topology::Registry;
 
 #[derive(clap::Args)]

@@ -6,9 +6,9 @@ use std::fmt;
 use serde::Serialize;
 
 use super::history::{Alarm, Digest, History, Skip, Violation, Watermark};
+use crate::agents::lanes::events::{ALARM, DIGEST, WATERMARK};
 use crate::cli::lanes::render::event_of;
-use crate::event::{Origin, Record};
-use crate::processors::lanes::events::{ALARM, DIGEST, WATERMARK};
+use crate::record::{Origin, Record};
 use crate::text::plain;
 
 /// One history. A reset changes the source, and so begins another.

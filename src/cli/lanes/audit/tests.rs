@@ -2,9 +2,9 @@ use serde_json::{Value, json};
 
 use super::history::Rule;
 use super::report::{Auditor, Report};
+use crate::agents::lanes::tests::{Rig, data, model};
 use crate::engine::Written;
-use crate::event::Origin;
-use crate::processors::lanes::tests::{Rig, data, model};
+use crate::record::Origin;
 
 fn audit_from(offset: i64, records: &[Written]) -> Report {
     let mut auditor = Auditor::default();

@@ -15,9 +15,9 @@ use self::sweep::{Disposition, Files, Sweep, Swept};
 use super::exchange::{Exchange, PAUSE, SendArgs};
 use super::output::{notice, print, print_json, ranges};
 use super::target::LaneArg;
+use crate::agents::lanes::events::{self, Seq};
+use crate::agents::lanes::limits;
 use crate::cli::common::{Format, Usage};
-use crate::processors::lanes::events::{self, Seq};
-use crate::processors::lanes::limits;
 use crate::text::plain;
 use crate::topology::Registry;
 

@@ -2,9 +2,9 @@
 
 use serde_json::{Map, Value};
 
-use crate::event::text;
-use crate::processors::lanes::events::{Seq, WakeFields};
-use crate::processors::lanes::limits;
+use crate::agents::lanes::events::{Seq, WakeFields};
+use crate::agents::lanes::limits;
+use crate::text::file;
 
 /// A row larger than this could not be sent.
 const MAX_ROW: usize = 256 * 1024;
@@ -24,7 +24,7 @@ pub(super) struct Row {
 }
 
 pub(super) fn read(file: &str, bytes: &[u8]) -> Result<Vec<Row>, String> {
-    parse(file, &text::decode(bytes).map_err(|why| format!("{file}: {why}"))?)
+    parse(file, &file::decode(bytes).map_err(|why| format!("{file}: {why}"))?)
 }
 
 /// Takes JSON objects, one a line or laid out over several, or in an array. Any bad row fails the file: an import

@@ -6,8 +6,8 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use super::rows::Row;
-use crate::processors::lanes::events::{Consumed, Import, Seq, WakeFields};
-use crate::processors::lanes::limits;
+use crate::agents::lanes::events::{Consumed, Import, Seq, WakeFields};
+use crate::agents::lanes::limits;
 
 /// More seqs than this in no file mean a wrong `--consumed-seq` or a wrong file, not lost entries.
 const MAX_MISSING: u64 = 10_000;

@@ -2,8 +2,8 @@ use serde_json::{Value, json};
 
 use super::rows::{self, Row};
 use super::sweep::{Files, Sweep};
-use crate::processors::lanes::events::Seq;
-use crate::processors::lanes::tests::{Rig, seqs};
+use crate::agents::lanes::events::Seq;
+use crate::agents::lanes::tests::{Rig, seqs};
 
 fn rows_of(rows: impl IntoIterator<Item = (u64, impl Into<Value>)>) -> Vec<Row> {
     let line = |(seq, id): (u64, Value)| json!({"observed_seq": seq, "kind": "k", "id": id, "observed_hash": format!("h{seq}")});

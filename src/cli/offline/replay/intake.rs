@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
-use crate::event::lines::{BadLine, Line, Reader};
+use crate::record::lines::{BadLine, Line, Reader};
 
 const CHUNK_LINES: usize = 512;
 const CHUNK_BYTES: usize = 4 << 20;

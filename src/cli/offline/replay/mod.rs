@@ -18,8 +18,8 @@ use self::summary::Summary;
 use super::layout::progress;
 use crate::cli::common::{Format, TopologyArg, Usage};
 use crate::engine::{Input, Local, Outlet, Plan, Target, Written};
-use crate::event::Time;
-use crate::event::lines::{self, BadLine, Reader};
+use crate::record::Time;
+use crate::record::lines::{self, BadLine, Reader};
 use crate::text;
 use crate::topology::{Registry, no_source};
 

@@ -3,12 +3,12 @@
 use indicatif::HumanCount;
 
 use super::summary::{Latest, Summary};
+use crate::agents::groups::Ledger;
+use crate::agents::lanes::events::{Digest, Stop, Watermark};
 use crate::cli::lanes::digest_text;
 use crate::cli::offline::layout::{BAD, FAINT, GOOD, NOTABLE, PLAIN, Page, count};
 use crate::engine::Local;
-use crate::event::Time;
-use crate::processors::groups::Ledger;
-use crate::processors::lanes::events::{Digest, Stop, Watermark};
+use crate::record::Time;
 use crate::text::{clip, plain};
 
 pub(super) fn text(summary: &Summary, local: &Local, clock: Option<Time>, bad_lines: u64) -> String {

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::intake::Item;
+use crate::agents::groups::{self, Ledger};
+use crate::agents::lanes::events::{self, Alarm, Watermark};
 use crate::engine::Written;
-use crate::event::Record;
-use crate::processors::groups::{self, Ledger};
-use crate::processors::lanes::events::{self, Alarm, Watermark};
+use crate::record::Record;
 use crate::text;
 
 /// The most of a value that is kept to be shown.

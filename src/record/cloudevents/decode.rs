@@ -1,0 +1,151 @@
+//! Reads a record as a CloudEvent.
+
+use std::borrow::Cow;
+use std::sync::OnceLock;
+
+use serde::Deserialize;
+
+use super::attributes::Attributes;
+use super::modes::{self, Content};
+use crate::record::json::{self, Fault, Oddities, Scanner};
+use crate::record::{Reason, Unfit};
+use crate::record::{Record, Time};
+use crate::text::clip;
+
+/// The most bytes that a record's key, value and headers may take together.
+pub(crate) const MAX_RECORD: usize = 8 << 20;
+
+/// The most headers that a record may have, and the most members that a structured event may.
+pub(crate) const MAX_HEADERS: usize = 1_000;
+
+/// A CloudEvent 1.0, read from either Kafka content mode.
+#[derive(Debug)]
+pub struct Event<'a> {
+    record: &'a Record<'a>,
+    attributes: Attributes<'a>,
+    data: Cow<'a, [u8]>,
+    is_structured: bool,
+    /// The data as standard JSON, if it had to be written again to be read.
+    rewritten: OnceLock<Result<Option<String>, Fault>>,
+    time: Option<Time>,
+}
+
+impl<'a> Event<'a> {
+    /// Reads a record, or says why it holds no event.
+    pub(crate) fn decode(record: &'a Record<'a>) -> Result<Self, Unfit> {
+        if record.headers.len() > MAX_HEADERS {
+            let count = record.headers.len();
+            return Err(Unfit::new(Reason::TooLarge, format!("it has {count} headers; the limit is {MAX_HEADERS}")));
+        }
+        let size = record.size();
+        if size > MAX_RECORD {
+            return Err(Unfit::new(Reason::TooLarge, format!("it takes {size} bytes; the limit is {MAX_RECORD}")));
+        }
+        let Content { attributes, data, is_structured } = modes::read(record)?;
+        match attributes.get("specversion") {
+            Some("1.0") => {}
+            Some(other) => return Err(Unfit::malformed(format!("specversion is {:?}, not 1.0", clip(other, 32)))),
+            None => return Err(Unfit::malformed("attribute specversion is missing")),
+        }
+        let required =
+            [("id", attributes.get("id")), ("source", attributes.get("source")), ("type", attributes.get("type"))];
+        if let Some(name) = required.into_iter().find_map(|(name, value)| value.is_none().then_some(name)) {
+            return Err(Unfit::malformed(format!("attribute {name} is missing")));
+        }
+        let time = match attributes.get("time") {
+            Some(time) => Some(time.parse().map_err(|why| Unfit::malformed(format!("attribute time is {why}")))?),
+            None => record.timestamp.map(Time::from_millis),
+        };
+        Ok(Self { record, attributes, data, is_structured, rewritten: OnceLock::new(), time })
+    }
+
+    /// The record that carried the event.
+    pub(crate) fn record(&self) -> &'a Record<'a> {
+        self.record
+    }
+
+    /// True if the record's value holds the attributes as well as the data.
+    pub(crate) fn is_structured(&self) -> bool {
+        self.is_structured
+    }
+
+    /// The attributes that a signature covers, in its order.
+    pub(crate) fn signed_attributes(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        self.attributes.signed()
+    }
+
+    /// An attribute in its string form, or `None` if it is absent or empty. Names are read in any letter case.
+    #[inline(always)]
+    pub fn attribute(&self, name: &str) -> Option<&str> {
+        self.attributes.get(name)
+    }
+
+    /// The attribute `id`.
+    pub fn id(&self) -> &str {
+        self.attribute("id").unwrap_or_default()
+    }
+
+    /// The attribute `source`.
+    pub fn source(&self) -> &str {
+        self.attribute("source").unwrap_or_default()
+    }
+
+    /// The attribute `type`.
+    #[inline]
+    pub fn ty(&self) -> &str {
+        self.attribute("type").unwrap_or_default()
+    }
+
+    /// The attribute `time`, else the record's timestamp.
+    pub fn time(&self) -> Option<Time> {
+        self.time
+    }
+
+    /// The data's bytes; empty if there is none.
+    ///
+    /// A signature covers what JSON data means, not its bytes, so read JSON with [`json`](Self::json).
+    pub fn data(&self) -> &[u8] {
+        &self.data
+    }
+
+    /// The data, read as JSON in the way that its signature reads it.
+    ///
+    /// Of a repeated key the last counts, and no data is `null`. So is a number that is not finite, and a lone
+    /// surrogate is U+FFFD. A signature does not cover the order of keys, so those of a signed event come sorted.
+    pub fn json<'s, T: Deserialize<'s>>(&'s self) -> Result<T, Unfit> {
+        let text = self.text()?;
+        let rewritten = self.rewritten.get_or_init(|| json::readable(text, self.is_signed(), Oddities::Replaced));
+        let rewritten = rewritten.as_ref().map_err(|fault| fault.unfit("data"))?;
+        serde_json::from_str(rewritten.as_deref().unwrap_or(text))
+            .map_err(|error| Unfit::malformed(format!("data: {}", clip(&error.to_string(), 200))))
+    }
+
+    /// The data for a reader that judges each value alone: one text for all the copies of a signed event.
+    pub(crate) fn json_text(&self) -> Result<Cow<'_, str>, Unfit> {
+        let text = self.text()?;
+        // What is not JSON is signed byte for byte, so it has no other copies.
+        let rewritten = json::readable(text, self.is_signed(), Oddities::Unreadable).unwrap_or_default();
+        Ok(rewritten.map_or(text.into(), Cow::from))
+    }
+
+    /// Whether the data is JSON with `true` at this path. It fails only for data that nests too deep to tell.
+    pub(crate) fn is_true(&self, path: &[&str]) -> Result<bool, Unfit> {
+        // The word has one spelling, and most data lacks it.
+        let Some(text) = self.text().ok().filter(|text| text.contains("true")) else { return Ok(false) };
+        let mut scanner = Scanner::new(text.as_bytes());
+        match scanner.find(path).and_then(|found| scanner.end().map(|()| found)) {
+            Ok(found) => Ok(found.is_some_and(|value| value.raw() == b"true")),
+            Err(Fault::TooDeep) => Err(Fault::TooDeep.unfit("data")),
+            Err(Fault::Unexpected(_) | Fault::CutShort) => Ok(false),
+        }
+    }
+
+    fn text(&self) -> Result<&str, Unfit> {
+        let text = str::from_utf8(&self.data).map_err(|_| Unfit::malformed("data is not UTF-8"))?;
+        Ok(if text.is_empty() { "null" } else { text.trim_start_matches('\u{feff}') })
+    }
+
+    fn is_signed(&self) -> bool {
+        self.attribute("signature").is_some()
+    }
+}

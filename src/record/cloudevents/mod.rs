@@ -1,0 +1,15 @@
+//! The format `cloudevents`, in both of Kafka's content modes.
+
+mod attributes;
+mod decode;
+mod headers;
+mod modes;
+#[cfg(test)]
+mod tests;
+mod trace;
+
+pub(crate) use attributes::SIGNED;
+pub use decode::Event;
+pub(crate) use decode::MAX_RECORD;
+pub(crate) use modes::members;
+pub(crate) use trace::Trace;

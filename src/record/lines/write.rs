@@ -1,0 +1,46 @@
+//! Prints a record as a record line.
+
+use std::io::{self, Write};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use foldhash::HashMap;
+
+use crate::record::Record;
+
+/// Writes one line. `own` says that the value is JSON that tidemark wrote, which is printed as it stands.
+///
+/// The line is always valid JSON, so bytes that are not UTF-8 show as U+FFFD. Such a value is also given
+/// exactly, as `payload_base64`.
+pub(crate) fn write(out: &mut impl Write, topic: &str, record: &Record, own: bool) -> io::Result<()> {
+    out.write_all(b"{\"topic\":")?;
+    string(out, Some(topic.as_bytes()))?;
+    if let Some(timestamp) = record.timestamp {
+        write!(out, ",\"ts\":{timestamp}")?;
+    }
+    out.write_all(b",\"key\":")?;
+    string(out, record.key.as_deref())?;
+    out.write_all(b",\"headers\":{")?;
+    let last: HashMap<&[u8], usize> = record.headers.iter().enumerate().map(|(at, (name, _))| (&**name, at)).collect();
+    let counting = record.headers.iter().enumerate().filter(|(at, (name, _))| last[&**name] == *at);
+    for (written, (_, (name, value))) in counting.enumerate() {
+        out.write_all(if written == 0 { b"" } else { b"," })?;
+        string(out, Some(name))?;
+        out.write_all(b":")?;
+        string(out, value.as_deref())?;
+    }
+    out.write_all(b"},\"payload\":")?;
+    match record.value.as_deref() {
+        Some(json @ [b'{' | b'[', ..]) if own && !json.contains(&b'\n') => out.write_all(json)?,
+        Some(value) if str::from_utf8(value).is_err() => {
+            string(out, Some(value))?;
+            write!(out, ",\"payload_base64\":\"{}\"", STANDARD.encode(value))?;
+        }
+        value => string(out, value)?,
+    }
+    out.write_all(b"}\n")
+}
+
+fn string(out: &mut impl Write, bytes: Option<&[u8]>) -> io::Result<()> {
+    Ok(serde_json::to_writer(out, &bytes.map(String::from_utf8_lossy))?)
+}

@@ -1,0 +1,207 @@
+//! Reads of a shard, each from one state of the whole shard.
+//!
+//! They are plain commands. A full Redis refuses any in a `MULTI`, and a user that may only read cannot run `EVAL`.
+
+use redis::aio::ConnectionLike;
+use redis::{Pipeline, ServerError, Value};
+
+use super::layout::{self, ABSENT, Answers, FIELDS, META, MetaFields, Prefix, SIZES, TIMERS, parse};
+use super::{MAX_ARGS, Redis};
+use crate::record::Time;
+use crate::runtime::{Fault, Fence, Meta, Shard, Timer};
+use crate::state::{Change, Found, Slot, Want};
+
+/// The most fields that one `HMGET` names.
+const MAX_FIELDS: usize = MAX_ARGS - 2;
+
+/// How often a read is made again because a write came between its commands.
+const MAX_TRIES: usize = 100;
+
+struct Snapshot {
+    meta: Option<Meta>,
+    /// The size that each key should have, if the shard keeps sizes.
+    sizes: Option<Vec<usize>>,
+    answers: Answers,
+}
+
+impl Redis {
+    /// Sends commands together to the node that has the shard. An answer may be the error of a key of the wrong type.
+    ///
+    /// If a move begins between two of them, the old node redirects each whose key it lacks, and that fails them all.
+    pub(super) async fn ask(&self, shard: &Shard, add: impl FnOnce(&mut Pipeline, &Prefix)) -> Result<Answers, Fault> {
+        let (prefix, mut commands) = (self.prefix(shard), redis::pipe());
+        if self.connection.is_cluster() {
+            // It is the cheapest command on two keys that the documented ACL allows.
+            commands.cmd("ZINTERCARD").arg(2).arg(&ABSENT.map(|absent| prefix.key(absent)));
+        }
+        let guards = commands.len();
+        add(&mut commands, &prefix);
+        let answers = self.connection.read(async |link| {
+            let answers = link.req_packed_commands(&commands, 0, commands.len()).await?;
+            answers.iter().find_map(refusal).map_or(Ok(()), |error| Err(error.clone()))?;
+            Ok(answers)
+        });
+        let mut answers = answers.await.map_err(|error| self.fault(shard, &error))?.into_iter();
+        answers.by_ref().take(guards).for_each(drop);
+        Ok(answers)
+    }
+
+    /// A shard's meta, whether or not the rest of the shard is sound.
+    pub async fn meta(&self, shard: &Shard) -> Result<Option<Meta>, Fault> {
+        let mut answers = self.ask(shard, |reads, prefix| _ = reads.cmd("HGETALL").arg(prefix.key(META))).await?;
+        layout::meta(&self.prefix(shard), &parse(answers.next())?)
+    }
+
+    /// Runs reads of the keys with these suffixes between two reads of the meta. Every write changes the meta, so if
+    /// the two agree, all were of one state.
+    async fn snapshot(
+        &self,
+        shard: &Shard,
+        suffixes: impl Iterator<Item = String>,
+        add: impl Fn(&mut Pipeline, &Prefix),
+    ) -> Result<Snapshot, Fault> {
+        let names: Vec<String> =
+            if self.connection.is_cluster() { [META.into()].into_iter().chain(suffixes).collect() } else { Vec::new() };
+        for _ in 0..MAX_TRIES {
+            let answers = self.ask(shard, |reads, prefix| {
+                reads.cmd("HGETALL").arg(prefix.key(META));
+                names.chunks(MAX_FIELDS).for_each(|names| _ = reads.cmd("HMGET").arg(prefix.key(SIZES)).arg(names));
+                add(reads, prefix);
+                reads.cmd("HGETALL").arg(prefix.key(META));
+            });
+            let mut answers = answers.await?;
+            let (fields, after): (MetaFields, MetaFields) = (parse(answers.next())?, parse(answers.next_back())?);
+            if fields != after {
+                continue;
+            }
+            let mut stored = Vec::<Option<String>>::new();
+            for _ in names.chunks(MAX_FIELDS) {
+                stored.extend(parse::<Vec<_>>(answers.next())?);
+            }
+            let meta = layout::meta(&self.prefix(shard), &fields)?;
+            // A shard that is being wiped has keys that its sizes do not.
+            let fence = meta.as_ref().map(|meta| meta.fence).filter(|fence| fence.position != Fence::NOWHERE);
+            let Some((fence, (stamp, sizes))) = fence.filter(|_| layout::is_sized(&fields)).zip(stored.split_first())
+            else {
+                return Ok(Snapshot { meta, sizes: None, answers });
+            };
+            if *stamp != Some(format!("{}/{}", fence.epoch.0, fence.writes)) {
+                return Err(self.found_partial(shard, meta).await);
+            }
+            let sizes = sizes.iter().map(|size| size.as_ref().and_then(|size| size.parse().ok()).unwrap_or(0));
+            return Ok(Snapshot { meta, sizes: Some(sizes.collect()), answers });
+        }
+        Err(Fault::Away(format!("shard {shard} in Redis changes faster than it can be read")))
+    }
+
+    async fn found_partial(&self, shard: &Shard, meta: Option<Meta>) -> Fault {
+        if let Some(meta) = meta.filter(|_| self.mends)
+            && self.discard(shard, meta.fence.epoch).await.is_ok()
+        {
+            // A look-up may be what found it, and the owner only sees that the shard is to be rebuilt.
+            tracing::warn!("{}", self.partial(shard));
+        }
+        self.partial(shard)
+    }
+
+    pub(super) async fn read_fields(
+        &self,
+        shard: &Shard,
+        wants: &[(&str, &Want)],
+    ) -> Result<(Option<Meta>, Vec<Found>), Fault> {
+        let suffixes = wants.iter().map(|(key, _)| [FIELDS, key].concat());
+        let add = |reads: &mut Pipeline, prefix: &Prefix| {
+            for (key, want) in wants {
+                let key = prefix.fields(key);
+                reads.cmd(if want.all { "HGETALL" } else { "HLEN" }).arg(&key);
+                for (index, field) in want.fields.iter().filter(|_| !want.all).enumerate() {
+                    if index % MAX_FIELDS == 0 {
+                        reads.cmd("HMGET").arg(&key);
+                    }
+                    reads.arg(&**field);
+                }
+            }
+        };
+        let Snapshot { meta, sizes, mut answers } = self.snapshot(shard, suffixes, add).await?;
+        let (found, counts): (Vec<_>, Vec<_>) =
+            wants.iter().map(|(_, want)| found(want, &mut answers)).collect::<Result<_, _>>()?;
+        if sizes.is_some_and(|sizes| sizes != counts) {
+            return Err(self.found_partial(shard, meta).await);
+        }
+        Ok((meta, found))
+    }
+
+    pub(super) async fn read_timers(&self, shard: &Shard, limit: usize) -> Result<(Option<Meta>, Vec<Timer>), Fault> {
+        let add = |reads: &mut Pipeline, prefix: &Prefix| {
+            reads.cmd("ZCARD").arg(prefix.key(TIMERS));
+            reads.cmd("ZRANGE").arg(prefix.key(TIMERS)).arg(0).arg(limit - 1).arg("WITHSCORES");
+        };
+        let Snapshot { meta, sizes, mut answers } = self.snapshot(shard, [TIMERS.into()].into_iter(), add).await?;
+        let count: usize = parse(answers.next())?;
+        if sizes.is_some_and(|sizes| sizes != [count]) {
+            return Err(self.found_partial(shard, meta).await);
+        }
+        let timer = |(member, at): (String, f64)| {
+            let (key, name) = layout::split_timer(&member)?;
+            Some(Timer { at: Time::from_millis(at as i64), key: key.to_owned(), name: name.to_owned() })
+        };
+        let timers = parse::<Vec<_>>(answers.next())?.into_iter().map(timer).collect::<Option<_>>();
+        Ok((meta, timers.ok_or_else(layout::foreign)?))
+    }
+
+    pub(super) async fn read_lengths(&self, shard: &Shard, changes: &[&Change]) -> Result<Vec<Option<usize>>, Fault> {
+        let answers = self.ask(shard, |reads, prefix| {
+            for Change { slot, key, name, .. } in changes {
+                match slot {
+                    Slot::Field => reads.cmd("HSTRLEN").arg(prefix.fields(key)).arg(&**name),
+                    Slot::Timer => reads.cmd("ZSCORE").arg(prefix.key(TIMERS)).arg(layout::timer_member(key, name)),
+                };
+            }
+        });
+        // No field is empty, since each begins with its version.
+        let length = |(change, answer): (&&Change, Value)| match change.slot {
+            Slot::Field => Ok(Some(parse::<usize>(Some(answer))?).filter(|length| *length > 0)),
+            Slot::Timer => Ok(parse::<Option<String>>(Some(answer))?.map(|at| at.len())),
+        };
+        changes.iter().zip(answers.await?).map(length).collect()
+    }
+
+    /// Some of a shard's keys but its meta and sizes, and the cursor to go on from, which is 0 after the last.
+    ///
+    /// A cursor means nothing to another node, so a scan that a move or a failover came into may have missed keys.
+    pub(super) async fn scan(&self, shard: &Shard, cursor: u64) -> Result<(u64, Vec<Vec<u8>>), Fault> {
+        // The read after it shows that no key had left the node.
+        let answers = self.ask(shard, |reads, prefix| {
+            reads.cmd("SCAN").arg(cursor).arg("MATCH").arg(prefix.key("*")).arg("COUNT").arg(2_000);
+            reads.cmd("HLEN").arg(prefix.key(ABSENT[0]));
+        });
+        let (cursor, mut keys): (u64, Vec<Vec<u8>>) = parse(answers.await?.next())?;
+        let prefix = self.prefix(shard);
+        keys.retain(|key| ![META.as_bytes(), SIZES.as_bytes()].contains(&prefix.suffix(key)));
+        Ok((cursor, keys))
+    }
+}
+
+fn refusal(answer: &Value) -> Option<&ServerError> {
+    match answer {
+        Value::ServerError(error) if error.code() != "WRONGTYPE" => Some(error),
+        _ => None,
+    }
+}
+
+/// What was read of one key, and how many fields the key has.
+fn found(want: &Want, answers: &mut Answers) -> Result<(Found, usize), Fault> {
+    if want.all {
+        let fields: Vec<(String, Vec<u8>)> = parse(answers.next())?;
+        let count = fields.len();
+        let fields = fields.into_iter().map(|(name, value)| (name.into(), Some(value.into()))).collect();
+        return Ok((Found { fields, complete: true }, count));
+    }
+    let (count, mut values): (usize, Vec<Option<Vec<u8>>>) = (parse(answers.next())?, Vec::new());
+    for _ in 0..want.fields.len().div_ceil(MAX_FIELDS) {
+        values.extend(parse::<Vec<_>>(answers.next())?);
+    }
+    let complete = count == values.iter().flatten().count();
+    let fields = want.fields.iter().cloned().zip(values.into_iter().map(|value| value.map(Into::into))).collect();
+    Ok((Found { fields, complete }, count))
+}

@@ -1,0 +1,192 @@
+//! Splits events by attribute.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::api::{Router, Setup};
+use crate::record::{Event, SIGNED};
+
+const MAX_ROUTES: usize = 256;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Options {
+    /// Tried in order. The first that fits takes the event; if none does, the event is dropped.
+    routes: Vec<Rule>,
+    /// In a topology with keys, allows attributes that signatures do not cover and that anyone can therefore change.
+    #[serde(default)]
+    allow_unsigned: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Route")]
+struct Rule {
+    /// The port that gets the event. Several routes may share one.
+    port: String,
+    /// Attributes that must all fit, each with a value or a list of them. `a.*` is a prefix, and null is absence.
+    #[serde(default)]
+    when: BTreeMap<String, Choice>,
+}
+
+/// The values that an attribute may have. `None` stands for its absence.
+struct Choice(Vec<Option<String>>);
+
+impl<'de> Deserialize<'de> for Choice {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let values = match Value::deserialize(deserializer)? {
+            Value::Array(values) if values.is_empty() => {
+                return Err(serde::de::Error::custom("list at least one value"));
+            }
+            Value::Array(values) => values,
+            value => vec![value],
+        };
+        let pattern = |value| match value {
+            Value::Null => Ok(None),
+            Value::String(text) => Ok(Some(text).filter(|text| !text.is_empty())),
+            Value::Number(number) if number.is_f64() => {
+                Err("put a number with a point in quotes; it is matched as text")
+            }
+            Value::Bool(_) | Value::Number(_) => Ok(Some(value.to_string())),
+            Value::Array(_) | Value::Object(_) => Err("expected a value or a list of values"),
+        };
+        values.into_iter().map(pattern).collect::<Result<_, _>>().map(Self).map_err(serde::de::Error::custom)
+    }
+}
+
+impl JsonSchema for Choice {
+    fn schema_name() -> Cow<'static, str> {
+        "AttributeValues".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        let one = serde_json::json!({"type": ["string", "integer", "boolean", "null"]});
+        schemars::json_schema!({"anyOf": [one, {"type": "array", "minItems": 1, "items": one}]})
+    }
+}
+
+impl Choice {
+    fn admits(&self, value: Option<&str>) -> bool {
+        self.0.iter().any(|pattern| match (pattern.as_deref(), value) {
+            (Some(pattern), Some(value)) => {
+                pattern.strip_suffix('*').map_or(pattern == value, |it| value.starts_with(it))
+            }
+            (pattern, value) => pattern == value,
+        })
+    }
+}
+
+/// The processor type `route`.
+pub(crate) struct Route {
+    ports: Vec<String>,
+    /// Each rule's conditions, and the index of its port.
+    rules: Vec<(BTreeMap<String, Choice>, usize)>,
+}
+
+impl Router for Route {
+    type Options = Options;
+
+    fn new(options: Options, setup: &Setup) -> Result<Self, String> {
+        if !(1..=MAX_ROUTES).contains(&options.routes.len()) {
+            return Err(format!(
+                "routes must list from 1 to {MAX_ROUTES}, each as {{port: NAME, when: {{ATTRIBUTE: VALUE}}}}"
+            ));
+        }
+        let mut route = Self { ports: Vec::new(), rules: Vec::new() };
+        for Rule { port, when } in options.routes {
+            if route.rules.last().is_some_and(|(earlier, _)| earlier.is_empty()) {
+                return Err(format!("routes: nothing reaches {port:?}; put the route that has no `when` last"));
+            }
+            for name in when.keys() {
+                if name.is_empty() || !name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9')) {
+                    return Err(format!("routes: {name:?} is not an attribute; use a-z and 0-9, without ce_"));
+                }
+                if setup.has_keys() && !options.allow_unsigned && !SIGNED.contains(&name.as_str()) {
+                    return Err(format!(
+                        "routes: signatures do not cover {name}, so anyone could steer a verified event; \
+                         use a signed attribute, or set allow_unsigned: true"
+                    ));
+                }
+            }
+            let index = route.ports.iter().position(|known| *known == port).unwrap_or(route.ports.len());
+            route.ports.extend((index == route.ports.len()).then_some(port));
+            route.rules.push((when, index));
+        }
+        Ok(route)
+    }
+
+    fn ports(&self) -> Vec<String> {
+        self.ports.clone()
+    }
+
+    fn route(&self, event: &Event) -> Option<usize> {
+        let fits = |when: &BTreeMap<String, Choice>| when.iter().all(|(name, it)| it.admits(event.attribute(name)));
+        self.rules.iter().find(|(when, _)| fits(when)).map(|(_, port)| *port)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::Registry;
+    use crate::testing::{Driver, Input};
+
+    fn driver(options: &str) -> Result<Driver, String> {
+        let topology = format!(
+            "application: app\ndead_letter: dead\nkeys: {{file: keys.json}}\n\
+             sources: {{in: {{topic: in, trust: prefer}}}}\n\
+             processors:\n  split: {{type: route, inputs: [in], {options}}}\n  \
+               groups: {{type: groups, inputs: [split.a]}}\n\
+             sinks:\n  a: {{topic: a, inputs: [split.a]}}\n  b: {{topic: b, inputs: [split.b]}}\n  \
+               ledger: {{topic: ledger, inputs: [groups.ledger]}}"
+        );
+        Driver::new(&topology, &Registry::default()).map_err(|why| why.to_string())
+    }
+
+    #[test]
+    fn the_first_route_that_fits_takes_the_event() {
+        let routes = "routes: [{port: a, when: {type: x.*, subject: [007, true]}}, {port: b, when: {subject: null}}, \
+                      {port: a, when: {type: y}}]";
+        let mut driver = driver(routes).unwrap();
+        let cases = [
+            ("x.1", "007", "a"),
+            ("x.2", "true", "a"),
+            ("x.1", "7", ""),
+            ("y", "", "b"),
+            ("y", "s", "a"),
+            ("yy", "s", ""),
+        ];
+        for (ty, subject, port) in cases {
+            driver.send("in", Input::new(ty).attribute("subject", subject)).unwrap();
+            let reached: String = ["a", "b"].map(|topic| topic.repeat(driver.take(topic).unwrap().len())).concat();
+            assert_eq!(reached, port, "{ty} {subject}");
+        }
+    }
+
+    #[test]
+    fn a_verdict_travels_through_and_a_rejected_event_reaches_no_sink() {
+        let mut driver = driver("routes: [{port: a, when: {groupid: g}}, {port: b}]").unwrap();
+        let attributes = [("groupid", "g"), ("correlationid", "m"), ("final", "true")];
+        let terminal = Input::new("dev.rossoctl.agent.response.v1");
+        let terminal = attributes.iter().fold(terminal, |event, (name, value)| event.attribute(name, value));
+        driver.send("in", terminal.clone().signed_by("stranger")).unwrap();
+        driver.send("in", terminal.signed_by("test")).unwrap();
+        assert_eq!(driver.take("a").unwrap().len(), 1);
+        let ledger = driver.take("ledger").unwrap().pop().unwrap().json();
+        assert_eq!((&ledger["verified"], &ledger["rejected"]), (&1.into(), &1.into()));
+    }
+
+    #[test]
+    fn a_route_that_cannot_work_as_meant_is_refused() {
+        let refusal = |routes: &str| driver(routes).err().unwrap();
+        assert!(refusal("routes: [{port: a}, {port: b}]").contains("nothing reaches"));
+        assert!(refusal("routes: [{port: a, when: {ce_type: x}}, {port: b}]").contains("without ce_"));
+        assert!(refusal("routes: [{port: a.b}]").contains("cannot be a name"));
+        let by_region = "routes: [{port: a, when: {region: eu}}, {port: b}]";
+        assert!(refusal(by_region).contains("signatures do not cover region"));
+        assert!(driver(&format!("{by_region}, allow_unsigned: true")).is_ok());
+    }
+}
