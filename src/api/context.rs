@@ -7,7 +7,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::record::{Time, Unfit};
-use crate::state::{self, Scope, Want};
+use crate::state::{self, KeyState, ReadRequest};
 use crate::trust::Verdict;
 
 /// The result of a processor's method.
@@ -81,20 +81,20 @@ pub(crate) struct Effects {
 pub struct Context<'a> {
     cause: Cause<'a>,
     format: u8,
-    scope: &'a Scope,
+    scope: &'a KeyState,
     /// The step only runs to learn what it reads.
     rehearsal: bool,
-    missing: RefCell<Want>,
+    missing: RefCell<ReadRequest>,
     effects: Effects,
 }
 
 impl<'a> Context<'a> {
-    pub(crate) fn new(cause: Cause<'a>, format: u8, scope: &'a Scope, rehearsal: bool) -> Self {
+    pub(crate) fn new(cause: Cause<'a>, format: u8, scope: &'a KeyState, rehearsal: bool) -> Self {
         Self { cause, format, scope, rehearsal, missing: RefCell::default(), effects: Effects::default() }
     }
 
     /// The step's effects, or the state that it lacked, even if the processor swallowed that error.
-    pub(crate) fn finish(self) -> Result<Effects, Want> {
+    pub(crate) fn finish(self) -> Result<Effects, ReadRequest> {
         let missing = self.missing.into_inner();
         if missing.is_empty() { Ok(self.effects) } else { Err(missing) }
     }

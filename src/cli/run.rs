@@ -12,10 +12,10 @@ use anyhow::Context;
 use super::common::{TopologyArg, Usage, report};
 use super::servers::{Servers, read_secret, secret_variable};
 use crate::record::Period;
-use crate::runtime::{Board, Tuning};
+use crate::runtime::{Config, StatusBoard};
 use crate::service::Service;
 use crate::telemetry::{LogFormat, Telemetry};
-use crate::topology::{self, Checked, Registry, Surroundings};
+use crate::topology::{self, Checked, Environment, Registry};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -67,8 +67,7 @@ fn name(text: &str) -> Result<String, String> {
 }
 
 pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
-    let Checked { plan, warnings } =
-        topology::read(&args.topology.file, registry, Surroundings::REAL).map_err(Usage)?;
+    let Checked { plan, warnings } = topology::read(&args.topology.file, registry, Environment::REAL).map_err(Usage)?;
     let plan = Arc::new(plan);
     let (kafka, redis) = (args.servers.kafka()?, args.servers.redis(&plan)?);
     let token = match &args.token_file {
@@ -81,7 +80,7 @@ pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
         Some(instance) => instance,
         None => format!("{}-{}", host_name(), listener.local_addr()?.port()),
     };
-    let board = Arc::new(Board::default());
+    let board = Arc::new(StatusBoard::default());
     let telemetry = Telemetry::start(args.log_format, &plan, &instance, board.clone())?;
     for warning in warnings {
         tracing::warn!("{warning}");
@@ -89,7 +88,7 @@ pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
 
     let duration =
         |period: Period| Duration::from_millis(period.millis().unsigned_abs()).min(Duration::from_secs(3_600));
-    let tuning = Tuning {
+    let config = Config {
         max_tasks: args.max_tasks.unwrap_or(u64::MAX),
         commit_interval: duration(args.commit_interval),
         transaction_timeout: kafka.transaction_timeout(),
@@ -102,7 +101,7 @@ pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
     };
     let cores = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get).min(8);
     let (threads, grace) = (args.threads.map_or_else(cores, usize::from), duration(args.grace));
-    let service = Service { plan, kafka, redis, instance, tuning, threads, grace, token, board };
+    let service = Service { plan, kafka, redis, instance, config, threads, grace, token, board };
 
     let system = actix::System::new();
     let ended = system.block_on(service.run(listener, &telemetry));

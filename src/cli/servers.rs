@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::common::Usage;
 use crate::api::Query;
 use crate::engine::Plan;
-use crate::kafka::{Settings, Tools};
+use crate::kafka::{Cluster, Settings};
 use crate::redis::{Address, Lookup, Redis, Secrets};
 
 const DEFAULT_BROKERS: &str = "127.0.0.1:9092";
@@ -59,7 +59,7 @@ pub(super) struct Servers {
 
 impl Servers {
     /// A Kafka client. Settings come from the file, then the environment, then the command line.
-    pub fn kafka(&self) -> Result<Tools, Usage> {
+    pub fn kafka(&self) -> Result<Cluster, Usage> {
         let mut settings = Settings::new(DEFAULT_BROKERS.into(), self.kafka_token_file.clone());
         if let Some(file) = &self.kafka_config {
             let text = read_text(file)?;
@@ -88,8 +88,8 @@ impl Servers {
             };
             set(&mut settings, &pair).map_err(|why| Usage(format!("--kafka: {why}")))?;
         }
-        let tools = settings.finish().and_then(|settings| Tools::new(settings).map_err(|why| why.message));
-        tools.map_err(|why| Usage(format!("the Kafka settings: {why}")))
+        let cluster = settings.finish().and_then(|settings| Cluster::new(settings).map_err(|why| why.message));
+        cluster.map_err(|why| Usage(format!("the Kafka settings: {why}")))
     }
 
     /// The application's keys in Redis.

@@ -1,6 +1,6 @@
 //! Writes dead letters, cut to fit their topic.
 
-use super::{Caution, Engine, Out, Traced};
+use super::{BatchOutput, Caution, Engine, OpenSpan};
 use crate::record::Unfit;
 use crate::record::{Origin, Record};
 use crate::text;
@@ -12,22 +12,22 @@ const OWN_PARTS: usize = 448;
 
 impl Engine {
     /// Counts a dead letter and shows it on its span.
-    pub(super) fn mourn(cause: &Unfit, span: &mut Option<Box<dyn Traced>>, out: &mut Out) {
-        *out.tally.dead_letters.entry(cause.reason).or_default() += 1;
+    pub(super) fn count_dead_letter(cause: &Unfit, span: &mut Option<Box<dyn OpenSpan>>, out: &mut BatchOutput) {
+        *out.counts.dead_letters.entry(cause.reason).or_default() += 1;
         if let Some(span) = span {
             span.note(cause.reason.as_str(), &text::clip(&cause.detail, MAX_DETAIL));
         }
     }
 
     /// Writes the dead letter of a record that some other program put on an internal topic.
-    pub fn bury_stray(&self, record: &Record, origin: Origin, out: &mut Out) {
+    pub fn dead_letter_stray(&self, record: &Record, origin: Origin, out: &mut BatchOutput) {
         let cause = Unfit::malformed("only tidemark may write to this internal topic");
-        Self::mourn(&cause, &mut None, out);
-        self.bury(Some(record), origin, &cause, out);
+        Self::count_dead_letter(&cause, &mut None, out);
+        self.write_dead_letter(Some(record), origin, &cause, out);
     }
 
     /// Writes the dead letter of a record, or a pointer to it if it can no longer be read.
-    pub fn bury(&self, record: Option<&Record>, origin: Origin, cause: &Unfit, out: &mut Out) {
+    pub fn write_dead_letter(&self, record: Option<&Record>, origin: Origin, cause: &Unfit, out: &mut BatchOutput) {
         let rules = self.rules(&self.plan.dead_letter);
         let mut detail = text::clip(&cause.detail, MAX_DETAIL.min(rules.max_record() / 4)).into_owned();
         let room = rules.max_record().saturating_sub(OWN_PARTS + detail.len() + 2 * origin.topic.len());
@@ -52,7 +52,7 @@ impl Engine {
             letter.push_header("tidemark.cut", "true");
         }
         if rules.compacted {
-            *out.tally.cautions.entry(Caution::CompactedDeadLetters).or_default() += 1;
+            *out.counts.cautions.entry(Caution::CompactedDeadLetters).or_default() += 1;
             if letter.key.is_none() {
                 let Origin { topic, partition, offset } = origin;
                 letter.key = Some(format!("{topic}/{partition}/{offset}").into_bytes().into());

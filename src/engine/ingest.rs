@@ -1,6 +1,8 @@
 //! The stateless half: decodes and judges a source's records, and passes each event along the graph.
 
-use super::{Caution, Engine, Envelope, Hop, Node, Out, Outlet, Source, Target, Traced, panics, partition_of};
+use super::{
+    BatchOutput, Caution, Engine, Envelope, OpenSpan, Source, SpanInfo, Step, Stream, Target, panics, partition_of,
+};
 use crate::api::Keyed;
 use crate::record::{Event, Origin, Record, Time, Trace};
 use crate::record::{Reason, Unfit};
@@ -52,7 +54,7 @@ impl Engine {
             let (event, verdict) = match Event::decode(record) {
                 Ok(event) => match &from.types {
                     Some(types) if !types.iter().any(|ty| ty == event.ty()) => {
-                        let detail = format!("source {} does not list the type {:?}", from.outlet.name, event.ty());
+                        let detail = format!("source {} does not list the type {:?}", from.stream.name, event.ty());
                         (Some(event), Err(Unfit::new(Reason::UnexpectedType, detail)))
                     }
                     _ => (Some(event), Ok(Verdict::UNVERIFIED)),
@@ -77,25 +79,25 @@ impl Engine {
     }
 
     /// Sends a source record on to its targets, or to the dead-letter topic.
-    pub fn forward(&self, judged: &Judged, now: Time, out: &mut Out) {
+    pub fn forward(&self, judged: &Judged, now: Time, out: &mut BatchOutput) {
         let Judged { source, origin, record, event, verdict, rejected } = judged;
-        let Source { outlet, policy, .. } = &self.plan.sources[*source];
+        let Source { stream, policy, .. } = &self.plan.sources[*source];
         let parent = event.as_ref().and_then(Trace::of);
-        let hop = Hop {
-            stage: &outlet.name,
+        let info = SpanInfo {
+            stage: &stream.name,
             origin: Some(*origin),
             event: event.as_ref(),
             key: None,
             parent: parent.as_ref(),
         };
-        let (mut span, own) = self.start_span(&hop, out);
-        out.tally.events += 1;
+        let (mut span, own) = self.start_span(&info, out);
+        out.counts.events += 1;
         match verdict {
-            Ok(verdict) if verdict.is_verified() => out.tally.verified += 1,
-            Ok(_) => out.tally.unverified += 1,
+            Ok(verdict) if verdict.is_verified() => out.counts.verified += 1,
+            Ok(_) => out.counts.unverified += 1,
             Err(cause) => {
-                Self::mourn(cause, &mut span, out);
-                self.bury(Some(record), *origin, cause, out);
+                Self::count_dead_letter(cause, &mut span, out);
+                self.write_dead_letter(Some(record), *origin, cause, out);
             }
         }
         let Some(event) = event.as_ref().filter(|_| verdict.is_ok() || *rejected) else { return };
@@ -111,43 +113,43 @@ impl Engine {
             derived: false,
             is_unsigned_frame: policy.mode == trust::Mode::Require && is_unverified && !is_history(),
         };
-        if !self.pass(outlet, &passing, &mut span, out) && verdict.is_ok() {
-            out.tally.dropped += 1;
+        if !self.pass(stream, &passing, &mut span, out) && verdict.is_ok() {
+            out.counts.dropped += 1;
         }
     }
 
     /// Gives an event to each target of an outlet. False if none had a use for it.
     pub(super) fn pass(
         &self,
-        outlet: &Outlet,
+        stream: &Stream,
         passing: &Passing,
-        span: &mut Option<Box<dyn Traced>>,
-        out: &mut Out,
+        span: &mut Option<Box<dyn OpenSpan>>,
+        out: &mut BatchOutput,
     ) -> bool {
         let record = passing.event.record();
         let mut used = false;
-        for target in &outlet.targets {
+        for target in &stream.targets {
             let outcome = match target {
                 Target::Sink(_) if passing.verdict.is_err() => Ok(false),
                 Target::Sink(topic) => self.pass_on(topic, record, passing.now, out).map(|()| true),
                 Target::Router(index) if passing.is_unsigned_frame && !self.plan.routers[*index].frames => Ok(false),
                 Target::Router(index) => {
-                    let Node { name, logic, ports, .. } = &self.plan.routers[*index];
+                    let Step { name, logic, ports, .. } = &self.plan.routers[*index];
                     let port = panics::catch(name, || logic.route(passing.event).and_then(|port| ports.get(port)));
                     port.map(|port| port.is_some_and(|port| self.pass(port, passing, span, out)))
                 }
                 Target::Processor(index) if passing.is_unsigned_frame && !self.plan.processors[*index].frames => {
-                    *out.tally.cautions.entry(Caution::FramesWithheld(*index)).or_default() += 1;
+                    *out.counts.cautions.entry(Caution::FramesWithheld(*index)).or_default() += 1;
                     Ok(false)
                 }
                 Target::Processor(index) => {
-                    let Node { name, logic, .. } = &self.plan.processors[*index];
+                    let Step { name, logic, .. } = &self.plan.processors[*index];
                     let keyed = panics::catch(name, || match passing.verdict {
                         Ok(verdict) => logic.select(passing.event, verdict),
                         Err(reason) => Ok(logic.rejected(passing.event, reason)),
                     });
                     keyed.flatten().and_then(|keyed| match keyed {
-                        Some(keyed) => self.rekey(*index, &outlet.name, &keyed, passing, out).map(|()| true),
+                        Some(keyed) => self.rekey(*index, &stream.name, &keyed, passing, out).map(|()| true),
                         None => Ok(false),
                     })
                 }
@@ -155,8 +157,8 @@ impl Engine {
             used |= outcome.unwrap_or_else(|cause| {
                 // A rejected event has its dead letter already.
                 if passing.verdict.is_ok() {
-                    Self::mourn(&cause, span, out);
-                    self.bury(Some(record), passing.origin, &cause, out);
+                    Self::count_dead_letter(&cause, span, out);
+                    self.write_dead_letter(Some(record), passing.origin, &cause, out);
                 }
                 true
             });
@@ -170,7 +172,7 @@ impl Engine {
         input: &str,
         keyed: &Keyed<Vec<u8>>,
         passing: &Passing,
-        out: &mut Out,
+        out: &mut BatchOutput,
     ) -> Result<(), Unfit> {
         let Keyed { key, fact, idempotent, with_record } = keyed;
         if key.is_empty() {

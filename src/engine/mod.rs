@@ -1,17 +1,17 @@
 //! Takes records through a plan. It is pure: `run`, `replay`, `test` and the simulation all drive it.
 
+mod buffer;
+mod call;
+mod counts;
 mod dead_letter;
 mod erased;
 mod ingest;
-mod local;
+mod memory;
 mod out;
-mod packed;
 mod panics;
-mod parcel;
 mod plan;
+mod repartition;
 mod rules;
-mod step;
-mod tally;
 #[cfg(test)]
 mod tests;
 mod tracer;
@@ -19,19 +19,19 @@ mod tracer;
 use std::collections::BTreeMap;
 use std::sync::{Arc, RwLock};
 
+#[cfg(test)]
+pub(crate) use buffer::Outgoing;
+pub(crate) use buffer::RecordBuffer;
+pub(crate) use call::{Call, Halt, view};
+pub(crate) use counts::{Caution, Counts};
 pub(crate) use erased::{AnyProcessor, AnyRouter};
 pub(crate) use ingest::Judged;
-pub(crate) use local::{Input, Local};
-pub(crate) use out::{Out, Recall, Written};
-#[cfg(test)]
-pub(crate) use packed::Outgoing;
-pub(crate) use packed::Packed;
-pub(crate) use parcel::{Envelope, Parcel, partition_of};
-pub(crate) use plan::{Node, Outlet, Plan, Source, Start, Target, TopicSettings};
+pub(crate) use memory::{Input, MemoryDriver};
+pub(crate) use out::{BatchOutput, DeferredDeadLetter, Written};
+pub(crate) use plan::{Plan, Source, Start, Step, Stream, Target, TopicSettings};
+pub(crate) use repartition::{Envelope, RepartitionRecord, partition_of};
 pub(crate) use rules::TopicRules;
-pub(crate) use step::{Halt, Step, view};
-pub(crate) use tally::{Caution, Tally};
-pub(crate) use tracer::{Hop, Traced, Tracer};
+pub(crate) use tracer::{OpenSpan, SpanInfo, Tracer};
 
 use crate::record::{Origin, Trace};
 
@@ -40,7 +40,7 @@ pub(crate) const DEFAULT_MESSAGE_LIMIT: usize = 1_048_588;
 
 /// What the engine must know of the cluster that it runs on.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Site {
+pub(crate) struct Resets {
     /// How many times the application has been reset.
     pub generation: u32,
     /// For each source topic, its partitions' end offsets at the last reset.
@@ -50,7 +50,7 @@ pub(crate) struct Site {
 /// A plan, ready to run.
 pub(crate) struct Engine {
     pub plan: Arc<Plan>,
-    site: Site,
+    resets: Resets,
     tracer: Option<Arc<dyn Tracer>>,
     /// For each processor, the `source` of its events.
     sources: Vec<String>,
@@ -60,28 +60,28 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
-    pub fn new(plan: Arc<Plan>, site: Site, tracer: Option<Arc<dyn Tracer>>) -> Self {
-        let after = if site.generation == 0 { String::new() } else { format!("?reset={}", site.generation) };
+    pub fn new(plan: Arc<Plan>, resets: Resets, tracer: Option<Arc<dyn Tracer>>) -> Self {
+        let after = if resets.generation == 0 { String::new() } else { format!("?reset={}", resets.generation) };
         let sources =
             plan.processors.iter().map(|node| format!("tidemark://{}/{}{after}", plan.application, node.name));
         let input_topics = (0..plan.processors.len()).map(|processor| plan.input_topic(processor)).collect();
-        Self { sources: sources.collect(), input_topics, rules: RwLock::default(), plan, site, tracer }
+        Self { sources: sources.collect(), input_topics, rules: RwLock::default(), plan, resets, tracer }
     }
 
     pub fn generation(&self) -> u32 {
-        self.site.generation
+        self.resets.generation
     }
 
     fn before_reset(&self, origin: Origin) -> bool {
-        let ends = self.site.reset_at.get(origin.topic);
+        let ends = self.resets.reset_at.get(origin.topic);
         ends.and_then(|ends| ends.get(usize::try_from(origin.partition).ok()?)).is_some_and(|end| origin.offset < *end)
     }
 
     /// A span for the hop if it is sampled, and the context that its outputs then carry.
-    fn start_span(&self, hop: &Hop, out: &mut Out) -> (Option<Box<dyn Traced>>, Option<Trace>) {
-        let span = self.tracer.as_ref().and_then(|tracer| tracer.start(hop));
+    fn start_span(&self, info: &SpanInfo, out: &mut BatchOutput) -> (Option<Box<dyn OpenSpan>>, Option<Trace>) {
+        let span = self.tracer.as_ref().and_then(|tracer| tracer.start(info));
         let trace = span.as_ref().map(|span| span.trace());
-        trace.iter().for_each(|trace| out.tally.link(trace));
+        trace.iter().for_each(|trace| out.counts.link(trace));
         (span, trace)
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Envelope, Packed, Parcel, Tally};
+use super::{Counts, Envelope, RecordBuffer, RepartitionRecord};
 use crate::record::Unfit;
 use crate::record::{Origin, Record};
 
@@ -15,16 +15,16 @@ pub(crate) struct Written {
     pub record: Record<'static>,
 }
 
-/// A dead letter whose record did not come along. The driver reads it again and calls `Engine::bury`.
+/// A dead letter whose record did not come along. The driver reads it again and calls `Engine::write_dead_letter`.
 #[derive(Debug)]
-pub(crate) struct Recall {
+pub(crate) struct DeferredDeadLetter {
     pub topic: String,
     pub partition: i32,
     pub offset: i64,
     pub cause: Unfit,
 }
 
-impl Recall {
+impl DeferredDeadLetter {
     pub fn origin(&self) -> Origin<'_> {
         Origin { topic: &self.topic, partition: self.partition, offset: self.offset }
     }
@@ -32,28 +32,28 @@ impl Recall {
 
 /// One batch's output, in the order written.
 #[derive(Debug, Default)]
-pub(crate) struct Out {
-    pub written: Packed,
-    pub parcels: Vec<Parcel>,
-    pub recalls: Vec<Recall>,
-    pub tally: Tally,
-    /// The size of `written` and `parcels`.
+pub(crate) struct BatchOutput {
+    pub written: RecordBuffer,
+    pub repartitions: Vec<RepartitionRecord>,
+    pub deferred: Vec<DeferredDeadLetter>,
+    pub counts: Counts,
+    /// The size of `written` and `repartitions`.
     pub bytes: usize,
-    /// For each processor and partition, its newest parcel.
+    /// For each processor and partition, its newest repartition record.
     filling: HashMap<(usize, i32), usize>,
     idempotent: HashSet<Box<[u8]>>,
     /// Room to spell a member of `idempotent` in.
     name: Vec<u8>,
 }
 
-impl Out {
-    /// Ends the batch and begins the next. Its parcels must have been taken.
-    pub fn finish(&mut self) -> (Packed, Tally) {
-        assert!(self.parcels.is_empty() && self.recalls.is_empty(), "a batch ends whole");
+impl BatchOutput {
+    /// Ends the batch and begins the next. Its repartition records must have been taken.
+    pub fn finish(&mut self) -> (RecordBuffer, Counts) {
+        assert!(self.repartitions.is_empty() && self.deferred.is_empty(), "a batch ends whole");
         self.bytes = 0;
         self.filling.clear();
         self.idempotent.clear();
-        (std::mem::take(&mut self.written), std::mem::take(&mut self.tally))
+        (std::mem::take(&mut self.written), std::mem::take(&mut self.counts))
     }
 
     pub(super) fn write(&mut self, topic: &Arc<str>, record: &Record) {
@@ -63,14 +63,14 @@ impl Out {
 
     pub(super) fn send(&mut self, processor: usize, partition: i32, envelope: &Envelope) {
         let at = self.filling.entry((processor, partition)).or_insert(usize::MAX);
-        if self.parcels.get(*at).is_none_or(Parcel::is_full) {
-            *at = self.parcels.len();
-            self.parcels.push(Parcel::new(processor, partition));
+        if self.repartitions.get(*at).is_none_or(RepartitionRecord::is_full) {
+            *at = self.repartitions.len();
+            self.repartitions.push(RepartitionRecord::new(processor, partition));
         }
-        let parcel = &mut self.parcels[*at];
-        let before = parcel.bytes.len();
-        parcel.push(envelope);
-        self.bytes += parcel.bytes.len() - before;
+        let repartition = &mut self.repartitions[*at];
+        let before = repartition.bytes.len();
+        repartition.push(envelope);
+        self.bytes += repartition.bytes.len() - before;
     }
 
     /// True the first time that this batch is given an idempotent fact. The key is within its limit.

@@ -19,7 +19,7 @@ pub(crate) enum Target {
 
 /// Something that can be listed under `inputs`: a source or a port.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Outlet {
+pub(crate) struct Stream {
     /// As it is listed: `wakes`, or `groups.wakes`.
     pub name: String,
     pub targets: Vec<Target>,
@@ -35,7 +35,7 @@ pub(crate) enum Start {
 
 /// A source. No two have the same topic.
 pub(crate) struct Source {
-    pub outlet: Outlet,
+    pub stream: Stream,
     pub topic: Arc<str>,
     pub policy: Policy,
     pub types: Option<Vec<String>>,
@@ -43,13 +43,13 @@ pub(crate) struct Source {
 }
 
 /// A processor or a router.
-pub(crate) struct Node<L: ?Sized> {
+pub(crate) struct Step<L: ?Sized> {
     pub name: String,
     /// Its `type` in the topology.
     pub kind: String,
     pub logic: Arc<L>,
     /// In the order of the logic's own ports.
-    pub ports: Vec<Outlet>,
+    pub ports: Vec<Stream>,
     /// It gets the unsigned frames of a source that requires signatures.
     pub frames: bool,
 }
@@ -69,8 +69,8 @@ pub(crate) struct Plan {
     pub dead_letter: Arc<str>,
     pub keys: Option<Arc<Keys>>,
     pub sources: Vec<Source>,
-    pub processors: Vec<Node<dyn AnyProcessor>>,
-    pub routers: Vec<Node<dyn AnyRouter>>,
+    pub processors: Vec<Step<dyn AnyProcessor>>,
+    pub routers: Vec<Step<dyn AnyRouter>>,
     /// Each sink's name and topic.
     pub sinks: Vec<(String, Arc<str>)>,
     /// The topics of the sinks with `timestamp: now`.
@@ -137,8 +137,8 @@ impl Plan {
     }
 
     /// True if an outlet feeds a processor, directly or through routers.
-    pub fn feeds(&self, outlet: &Outlet, processor: usize) -> bool {
-        outlet.targets.iter().any(|target| match target {
+    pub fn feeds(&self, stream: &Stream, processor: usize) -> bool {
+        stream.targets.iter().any(|target| match target {
             Target::Sink(_) => false,
             Target::Processor(index) => *index == processor,
             Target::Router(index) => self.routers[*index].ports.iter().any(|port| self.feeds(port, processor)),
@@ -146,14 +146,14 @@ impl Plan {
     }
 
     /// The most sinks and processors that one event of an outlet can reach. A router gives it to one port.
-    pub fn fan_out(&self, outlet: &Outlet) -> usize {
+    pub fn fan_out(&self, stream: &Stream) -> usize {
         let reached = |target: &Target| match target {
             Target::Sink(_) | Target::Processor(_) => 1,
             Target::Router(index) => {
                 self.routers[*index].ports.iter().map(|port| self.fan_out(port)).max().unwrap_or(0)
             }
         };
-        outlet.targets.iter().map(reached).sum()
+        stream.targets.iter().map(reached).sum()
     }
 
     /// True if another processor reads what this one writes.
@@ -171,7 +171,7 @@ impl Plan {
                 topics.push(self.input_topic(index));
             }
         }
-        let sources = self.sources.iter().filter(|source| self.feeds(&source.outlet, processor));
+        let sources = self.sources.iter().filter(|source| self.feeds(&source.stream, processor));
         topics.extend(sources.map(|source| source.topic.to_string()));
         let mut seen = BTreeSet::new();
         topics.retain(|topic| seen.insert(topic.clone()));

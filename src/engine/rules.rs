@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, PoisonError};
 
-use super::{Caution, DEFAULT_MESSAGE_LIMIT, Engine, Out};
+use super::{BatchOutput, Caution, DEFAULT_MESSAGE_LIMIT, Engine};
 use crate::record::{Reason, Unfit};
 use crate::record::{Record, Time};
 
@@ -78,16 +78,22 @@ impl Engine {
     }
 
     /// Writes a record to a sink as it came, but for the timestamp if the sink says so.
-    pub(super) fn pass_on(&self, topic: &Arc<str>, record: &Record, now: Time, out: &mut Out) -> Result<(), Unfit> {
+    pub(super) fn pass_on(
+        &self,
+        topic: &Arc<str>,
+        record: &Record,
+        now: Time,
+        out: &mut BatchOutput,
+    ) -> Result<(), Unfit> {
         if record.timestamp.is_some() && self.plan.stamped_now.contains(topic) {
             return self.pass_on(topic, &Record { timestamp: None, ..record.clone() }, now, out);
         }
         let rules = self.rules(topic);
         rules.check(topic, record, now)?;
         if record.timestamp.zip(rules.retention).is_some_and(|(timestamp, kept)| now.millis() - timestamp >= kept) {
-            *out.tally.cautions.entry(Caution::PastRetention(topic.clone())).or_default() += 1;
+            *out.counts.cautions.entry(Caution::PastRetention(topic.clone())).or_default() += 1;
         }
-        out.tally.outputs += 1;
+        out.counts.outputs += 1;
         out.write(topic, record);
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Caution, Engine, Out, Site, TopicRules};
+use super::{BatchOutput, Caution, Engine, Resets, TopicRules};
 use crate::record::{Origin, Record, platform};
 use crate::testing::{Driver, Input};
 use crate::{Context, Event, Keyed, Period, Processor, Query, Registry, Result, Router, Setup, Time, Unfit, Verdict};
@@ -157,12 +157,12 @@ const NOW: i64 = 1_800_000_000_000;
 const HOUR: i64 = 3_600_000;
 
 /// Passes a record from a source to a sink. Each of the two output topics has the rules.
-fn pass_on(sink: &str, rules: TopicRules, mut record: Record<'static>) -> Out {
+fn pass_on(sink: &str, rules: TopicRules, mut record: Record<'static>) -> BatchOutput {
     let topology = format!(
         "{{application: a, dead_letter: dead, sources: {{in: {{topic: in}}}}, sinks: {{out: {{topic: out, inputs: [in], {sink}}}}}}}"
     );
     let plan = Arc::new(crate::topology::from_text(&topology, &Registry::default()).unwrap());
-    let (engine, mut out) = (Engine::new(plan, Site::default(), None), Out::default());
+    let (engine, mut out) = (Engine::new(plan, Resets::default(), None), BatchOutput::default());
     engine.set_rules(["out", "dead"].map(|topic| (topic.to_owned(), rules)).into());
     for (name, value) in [("ce_specversion", "1.0"), ("ce_id", "1"), ("ce_source", "s"), ("ce_type", "t")] {
         record.push_header(name, value);
@@ -180,7 +180,7 @@ fn timed(timestamp: i64) -> Record<'static> {
 }
 
 /// The topic of the one record written, and its reason if it is a dead letter.
-fn fate(out: &Out) -> String {
+fn fate(out: &BatchOutput) -> String {
     let [one] = &out.written.iter().collect::<Vec<_>>()[..] else { panic!("not one record") };
     let reason = one.record.header("tidemark.reason").map(String::from_utf8_lossy);
     format!("{}{}", one.topic, reason.map(|reason| format!(": {reason}")).unwrap_or_default())
@@ -214,7 +214,7 @@ fn a_record_that_its_topic_would_refuse_is_a_dead_letter_that_its_own_topic_take
 #[test]
 fn a_record_past_its_sinks_retention_is_noted_unless_it_is_stamped_now() {
     let rules = TopicRules { retention: Some(HOUR), ..TopicRules::default() };
-    let cautions = |sink, timestamp| Vec::from_iter(pass_on(sink, rules, timed(timestamp)).tally.cautions.into_keys());
+    let cautions = |sink, timestamp| Vec::from_iter(pass_on(sink, rules, timed(timestamp)).counts.cautions.into_keys());
     assert_eq!(cautions("", NOW - 2 * HOUR), [Caution::PastRetention("out".into())]);
     assert_eq!(cautions("", NOW - HOUR / 2), []);
     assert_eq!(cautions("timestamp: now", NOW - 2 * HOUR), []);

@@ -3,7 +3,7 @@
 use crate::record::{Event, Origin, Trace};
 
 /// One record's passage through one stage.
-pub(crate) struct Hop<'a> {
+pub(crate) struct SpanInfo<'a> {
     /// The source or processor.
     pub stage: &'a str,
     /// The record on the topic that this stage reads. `None` for a timer.
@@ -18,11 +18,11 @@ pub(crate) struct Hop<'a> {
 /// Starts spans. It is asked about every record, so saying no must be cheap.
 pub(crate) trait Tracer: Send + Sync {
     /// A span, or `None` if the record is not sampled. Its `parent` is then passed on as it is.
-    fn start(&self, hop: &Hop) -> Option<Box<dyn Traced>>;
+    fn start(&self, info: &SpanInfo) -> Option<Box<dyn OpenSpan>>;
 }
 
 /// A span, which ends when it is dropped.
-pub(crate) trait Traced {
+pub(crate) trait OpenSpan {
     /// The context for what the stage writes.
     fn trace(&self) -> Trace;
 

@@ -8,7 +8,7 @@ use actix_web::http::StatusCode;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
-use super::Site;
+use super::Backend;
 use super::reply::Problem;
 use crate::api::Query;
 use crate::engine::Plan;
@@ -31,21 +31,21 @@ const INSTANCES_WITHIN: Duration = Duration::from_secs(2);
 const MAX_KEY: usize = 1024;
 
 pub(super) struct Api {
-    site: Site,
+    backend: Backend,
     turns: Semaphore,
 }
 
 impl Api {
-    pub fn new(site: Site) -> Self {
-        Self { site, turns: Semaphore::new(MAX_LOOKUPS) }
+    pub fn new(backend: Backend) -> Self {
+        Self { backend, turns: Semaphore::new(MAX_LOOKUPS) }
     }
 
-    pub fn site(&self) -> &Site {
-        &self.site
+    pub fn backend(&self) -> &Backend {
+        &self.backend
     }
 
     pub async fn answer(&self, path: &str, query: &str) -> Result<Value, Problem> {
-        let Site { plan, instance, board, .. } = &self.site;
+        let Backend { plan, instance, board, .. } = &self.backend;
         match path {
             "/v1/tasks" => Ok(board.tasks().iter().map(row).collect()),
             "/v1/topology" => Ok(topology(plan)),
@@ -65,7 +65,7 @@ impl Api {
 
     /// Every instance by name, with this one as it is now, and why others may be missing.
     async fn instances(&self) -> (Vec<InstanceStatus>, Option<String>) {
-        let Site { instance, board, lookup, .. } = &self.site;
+        let Backend { instance, board, lookup, .. } = &self.backend;
         let (mut instances, incomplete) = match tokio::time::timeout(INSTANCES_WITHIN, lookup.instances()).await {
             Ok(Ok(instances)) => (instances, None),
             Ok(Err(why)) => (Vec::new(), Some(why.to_string())),
@@ -81,7 +81,7 @@ impl Api {
     async fn view(&self, Wanted { processor, key, query }: Wanted) -> Result<Value, Problem> {
         let view = async {
             let _turn = self.turns.acquire().await;
-            self.site.lookup.view(&self.site.plan, processor, &key, &query).await
+            self.backend.lookup.view(&self.backend.plan, processor, &key, &query).await
         };
         let late = |_| Problem::unavailable(format!("no answer from Redis in {} s", LOOKUP_WITHIN.as_secs()));
         let found = tokio::time::timeout(LOOKUP_WITHIN, view).await.map_err(late)?.map_err(|why| match why {
@@ -89,7 +89,7 @@ impl Api {
             LookupError::Query { .. } => Problem::bad_request(why.to_string()),
             LookupError::Failed { .. } => Problem::new(StatusCode::INTERNAL_SERVER_ERROR, why.to_string()),
         })?;
-        let name = &self.site.plan.processors[processor].name;
+        let name = &self.backend.plan.processors[processor].name;
         found.ok_or_else(|| Problem::not_found(format!("processor {name} has nothing under {key:?}")))
     }
 }

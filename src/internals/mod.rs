@@ -6,7 +6,7 @@ use std::hint::black_box;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::engine::{Input, Local};
+use crate::engine::{Input, MemoryDriver};
 use crate::record::{Event, Origin, Record};
 use crate::trust::verify::{Check, PublicKey};
 use crate::trust::{self, Signer};
@@ -55,12 +55,12 @@ impl Verifier {
 }
 
 /// A topology in one thread with no servers, fed through its first source.
-pub struct Pipeline(Local);
+pub struct Pipeline(MemoryDriver);
 
 impl Pipeline {
     /// Loads a topology file.
     pub fn new(file: &Path) -> Result<Self, String> {
-        Ok(Self(Local::new(Arc::new(topology::load(file, &Registry::default())?))))
+        Ok(Self(MemoryDriver::new(Arc::new(topology::load(file, &Registry::default())?))))
     }
 
     /// Only decodes, and counts the events.

@@ -12,19 +12,19 @@ use super::pool::Pool;
 use super::poster::Poster;
 use super::reader::{Aside, PartitionReader};
 use super::transactions::{Overruns, Transactions};
-use super::{Client, Error, Settings, Tools, rules};
+use super::{Client, Cluster, Error, Settings, rules};
 use crate::engine::{Plan, TopicRules};
 use crate::record::Record;
-use crate::runtime::{Committed, Edge, Fault, Half, Isolation, Log, Producer, Reader, TaskId, lock};
+use crate::runtime::{Committed, Edge, Fault, Isolation, Log, Producer, Reader, TaskId, TaskKind, lock};
 
 /// Offsets further apart than this are recalled by separate readings.
-const RECALL_STRIDE: i64 = 5_000;
+const REREAD_STRIDE: i64 = 5_000;
 
 pub(crate) struct KafkaLog {
-    tools: Tools,
+    cluster: Cluster,
     plan: Arc<Plan>,
     /// The clients that read. A broker answers a connection's requests in turn, so no question should wait behind a
-    /// fetch. And one waiting record keeps a whole answer in memory, so parcels do not share theirs with sources.
+    /// fetch. And one waiting record keeps a whole answer in memory, so internal topics do not share theirs with sources.
     sources: Client,
     internal: Client,
     overruns: [Arc<Overruns>; 2],
@@ -34,21 +34,21 @@ pub(crate) struct KafkaLog {
     committed: Arc<Pool<Committed>>,
     stable_committed: Arc<Pool<Committed>>,
     /// Clients, made when first needed, for partitions that another is reading.
-    recaller: Arc<Mutex<Option<Tools>>>,
+    rereader: Arc<Mutex<Option<Cluster>>>,
     asides: [Mutex<Option<Client>>; 2],
     /// Made at the start, so that it knows every broker before one is lost.
     poster: Poster,
 }
 
 impl KafkaLog {
-    pub fn new(tools: Tools, plan: Arc<Plan>) -> Result<Self, Error> {
+    pub fn new(cluster: Cluster, plan: Arc<Plan>) -> Result<Self, Error> {
         let offsets = |edge| {
-            let client = tools.client.clone();
+            let client = cluster.client.clone();
             Pool::new(|_| true, move |partitions| client.offsets(partitions, edge))
         };
         let group = Arc::new(Group {
             name: plan.application.clone(),
-            settings: tools.settings.clone(),
+            settings: cluster.settings.clone(),
             client: Mutex::default(),
         });
         let committed = |stable| {
@@ -56,28 +56,28 @@ impl KafkaLog {
             Pool::new(|found| *found != Committed::Pending, move |partitions| group.committed(partitions, stable))
         };
         Ok(Self {
-            sources: Client::of_sources(&tools.settings)?,
-            internal: Client::new(&tools.settings)?,
-            poster: Poster::new(&tools.settings)?,
+            sources: Client::of_sources(&cluster.settings)?,
+            internal: Client::new(&cluster.settings)?,
+            poster: Poster::new(&cluster.settings)?,
             plan,
             starts: offsets(Edge::Start),
             ends: offsets(Edge::End),
             stable_ends: offsets(Edge::Stable),
             committed: committed(false),
             stable_committed: committed(true),
-            tools,
+            cluster,
             overruns: <_>::default(),
-            recaller: Arc::default(),
+            rereader: Arc::default(),
             asides: <_>::default(),
         })
     }
 
     async fn ask<T: Send + 'static>(
         &self,
-        ask: impl FnOnce(&Tools) -> Result<T, Error> + Send + 'static,
+        ask: impl FnOnce(&Cluster) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Fault> {
-        let tools = self.tools.clone();
-        Ok(tokio::task::spawn_blocking(move || ask(&tools)).await.map_err(Error::from)??)
+        let cluster = self.cluster.clone();
+        Ok(tokio::task::spawn_blocking(move || ask(&cluster)).await.map_err(Error::from)??)
     }
 }
 
@@ -93,7 +93,7 @@ fn sound_client(slot: &Mutex<Option<Client>>, make: impl FnOnce() -> Result<Clie
     })
 }
 
-/// The consumer group, as a keeper of offsets.
+/// The consumer group, as a store of offsets.
 struct Group {
     name: String,
     settings: Settings,
@@ -116,7 +116,7 @@ impl Group {
 impl Log for KafkaLog {
     async fn partitions(&self, topics: &[String]) -> Result<Vec<TaskId>, Fault> {
         let topics = topics.to_vec();
-        let found = self.ask(move |tools| tools.client.topics(&topics)).await?;
+        let found = self.ask(move |cluster| cluster.client.topics(&topics)).await?;
         Ok(found.iter().flat_map(|(name, topic)| TaskId::all(name, topic.partitions)).collect())
     }
 
@@ -142,7 +142,7 @@ impl Log for KafkaLog {
     async fn open_aside(&self, partition: &TaskId, from: i64, isolation: Isolation) -> Result<Box<dyn Reader>, Fault> {
         let make = if isolation == Isolation::Committed { Client::new } else { Client::of_uncommitted };
         loop {
-            let client = sound_client(&self.asides[isolation as usize], || make(&self.tools.settings))?;
+            let client = sound_client(&self.asides[isolation as usize], || make(&self.cluster.settings))?;
             let turn = client.turn(partition).lock_owned().await;
             if is_sound(&client) {
                 return Ok(Box::new(Aside(PartitionReader::start(&client, partition, from, turn)?)));
@@ -154,22 +154,23 @@ impl Log for KafkaLog {
         Ok(self.poster.post(partitions, records).await?)
     }
 
-    async fn recall(&self, partition: &TaskId, offsets: &[i64]) -> Result<Vec<Option<Record<'static>>>, Fault> {
-        let (recaller, id, offsets) = (self.recaller.clone(), partition.clone(), offsets.to_vec());
-        self.ask(move |tools| {
-            let mut recaller = lock(&recaller);
-            let tools = match &mut *recaller {
+    async fn reread(&self, partition: &TaskId, offsets: &[i64]) -> Result<Vec<Option<Record<'static>>>, Fault> {
+        let (rereader, id, offsets) = (self.rereader.clone(), partition.clone(), offsets.to_vec());
+        self.ask(move |cluster| {
+            let mut rereader = lock(&rereader);
+            let cluster = match &mut *rereader {
                 Some(own) => own,
-                none => none.insert(Tools::new(tools.settings.clone())?),
+                none => none.insert(Cluster::new(cluster.settings.clone())?),
             };
             // A topic that is gone has no record at any offset.
-            let start = tools.offsets(&id.topic, Edge::Start)?.get(id.partition as usize).copied().unwrap_or(i64::MAX);
+            let start =
+                cluster.offsets(&id.topic, Edge::Start)?.get(id.partition as usize).copied().unwrap_or(i64::MAX);
             let mut found = BTreeMap::new();
             for run in
-                offsets[offsets.partition_point(|offset| *offset < start)..].chunk_by(|a, b| b - a < RECALL_STRIDE)
+                offsets[offsets.partition_point(|offset| *offset < start)..].chunk_by(|a, b| b - a < REREAD_STRIDE)
             {
                 let _ =
-                    tools.read(&id.topic, id.partition, run[0]..run[run.len() - 1] + 1, &mut |origin, record| {
+                    cluster.read(&id.topic, id.partition, run[0]..run[run.len() - 1] + 1, &mut |origin, record| {
                         if run.binary_search(&origin.offset).is_ok() {
                             found.insert(origin.offset, record.to_static());
                         }
@@ -183,16 +184,16 @@ impl Log for KafkaLog {
 
     async fn rules(&self, topics: &[String]) -> Result<BTreeMap<String, TopicRules>, Fault> {
         let topics = topics.to_vec();
-        let configs = self.ask(move |tools| tools.client.configs(&topics)).await?;
+        let configs = self.ask(move |cluster| cluster.client.configs(&topics)).await?;
         Ok(configs.into_iter().map(|(topic, config)| (topic, rules::of(&config))).collect())
     }
 
-    async fn producer(&self, half: Half, id: &str, smallest_limit: usize) -> Result<Box<dyn Producer>, Fault> {
+    async fn producer(&self, kind: TaskKind, id: &str, smallest_limit: usize) -> Result<Box<dyn Producer>, Fault> {
         let (id, limit, topic) = (id.to_owned(), smallest_limit, self.plan.claims_topic());
-        let overruns = self.overruns[half as usize].clone();
-        let start = move |tools: &Tools| {
-            Transactions::start(&tools.settings, &id, limit, &topic, overruns)
-                .map_err(|error| tools.client.explain(error))
+        let overruns = self.overruns[kind as usize].clone();
+        let start = move |cluster: &Cluster| {
+            Transactions::start(&cluster.settings, &id, limit, &topic, overruns)
+                .map_err(|error| cluster.client.explain(error))
         };
         Ok(Box::new(self.ask(start).await?))
     }

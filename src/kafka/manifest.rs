@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Tools};
+use super::{Cluster, Error};
 use crate::engine::Plan;
 use crate::record::Record;
 use crate::runtime::Edge;
@@ -62,10 +62,10 @@ pub(crate) struct Manifest {
 
 impl Manifest {
     /// Reads the entries that are new.
-    pub fn refresh(&mut self, tools: &Tools, plan: &Plan) -> Result<(), Error> {
+    pub fn refresh(&mut self, cluster: &Cluster, plan: &Plan) -> Result<(), Error> {
         let topic = plan.manifest_topic();
-        let end = tools.offsets(&topic, Edge::End)?.first().copied().unwrap_or_default();
-        let _ = tools.read(&topic, 0, self.read_to..end, &mut |origin, record| {
+        let end = cluster.offsets(&topic, Edge::End)?.first().copied().unwrap_or_default();
+        let _ = cluster.read(&topic, 0, self.read_to..end, &mut |origin, record| {
             match read(record) {
                 Some(entry) => self.add(entry),
                 None => {
@@ -82,14 +82,14 @@ impl Manifest {
     }
 
     /// Writes entries, and reads up to them.
-    pub fn append(&mut self, tools: &Tools, plan: &Plan, entries: &[Entry]) -> Result<(), Error> {
-        let mut sender = tools.sender()?;
+    pub fn append(&mut self, cluster: &Cluster, plan: &Plan, entries: &[Entry]) -> Result<(), Error> {
+        let mut sender = cluster.sender()?;
         for entry in entries {
             let json = serde_json::to_vec(&Versioned { format: FORMAT, entry }).expect("an entry is JSON");
             sender.send(&plan.manifest_topic(), Some(0), &Record { value: Some(json.into()), ..Record::default() })?;
         }
         sender.flush(Duration::from_secs(10))?;
-        self.refresh(tools, plan)
+        self.refresh(cluster, plan)
     }
 
     /// The id of a topic that it knows.

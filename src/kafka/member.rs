@@ -16,8 +16,8 @@ use tokio::sync::oneshot;
 
 use super::client::Hooks;
 use super::sender::hooked;
-use super::{Error, Tools, ffi};
-use crate::runtime::{Board, Lack, Membership, TaskId, lock};
+use super::{Cluster, Error, ffi};
+use crate::runtime::{Dependency, Membership, StatusBoard, TaskId, lock};
 
 /// Hears of rebalances, on the poll loop's thread. The rebalance waits for each call.
 pub(crate) trait Rebalances: Send + Sync + 'static {
@@ -30,7 +30,7 @@ const JOIN_MARGIN: Duration = Duration::from_secs(10);
 
 /// What one client has been told.
 #[derive(Default)]
-struct Standing {
+struct Assignment {
     owned: BTreeSet<TaskId>,
     /// Since when it has waited for an assignment.
     waiting: Option<Instant>,
@@ -41,7 +41,7 @@ struct Standing {
 struct Callbacks {
     hooks: Hooks,
     rebalances: Arc<dyn Rebalances>,
-    standing: Mutex<Standing>,
+    assignment: Mutex<Assignment>,
 }
 
 hooked!(Callbacks);
@@ -49,7 +49,7 @@ hooked!(Callbacks);
 impl Callbacks {
     /// How long the client has been without an assignment. No callback tells of a rebalance that revokes nothing.
     fn waited(&self) -> Duration {
-        let told = lock(&self.standing).waiting.map(|since| since.elapsed());
+        let told = lock(&self.assignment).waiting.map(|since| since.elapsed());
         told.max(lock(&self.hooks.rebalancing).map(|(first, last)| last - first)).unwrap_or_default()
     }
 }
@@ -57,18 +57,18 @@ impl Callbacks {
 impl ConsumerContext for Callbacks {
     fn rebalance(&self, consumer: &BaseConsumer<Self>, kind: RDKafkaRespErr, list: &mut TopicPartitionList) {
         let task = |one: &TopicPartitionListElem| TaskId { topic: one.topic().into(), partition: one.partition() };
-        let (tasks, mut standing) = (list.elements().iter().map(task).collect::<Vec<_>>(), lock(&self.standing));
+        let (tasks, mut assignment) = (list.elements().iter().map(task).collect::<Vec<_>>(), lock(&self.assignment));
         let heard = if kind == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
-            if !standing.retired {
-                standing.owned.extend(tasks.clone());
-                (standing.waiting, *lock(&self.hooks.rebalancing)) = (None, None);
+            if !assignment.retired {
+                assignment.owned.extend(tasks.clone());
+                (assignment.waiting, *lock(&self.hooks.rebalancing)) = (None, None);
                 self.rebalances.assigned(tasks, membership(consumer));
             }
             consumer.incremental_assign(&TopicPartitionList::new())
         } else {
-            if !standing.retired {
-                standing.owned.retain(|task| !tasks.contains(task));
-                standing.waiting = Some(Instant::now());
+            if !assignment.retired {
+                assignment.owned.retain(|task| !tasks.contains(task));
+                assignment.waiting = Some(Instant::now());
                 self.rebalances.revoked(tasks);
             }
             consumer.incremental_unassign(&TopicPartitionList::new())
@@ -106,18 +106,18 @@ pub(crate) struct Member {
 
 impl Member {
     pub fn join(
-        tools: &Tools,
+        cluster: &Cluster,
         group: &str,
         topics: &[String],
-        board: Arc<Board>,
+        board: Arc<StatusBoard>,
         rebalances: impl Rebalances,
     ) -> Result<Self, Error> {
-        let (settings, topics) = (tools.settings.clone(), topics.to_vec());
+        let (settings, topics) = (cluster.settings.clone(), topics.to_vec());
         let (config, rebalances) = (settings.member(group), Arc::new(rebalances));
         let patience = settings.rebalance_timeout() + JOIN_MARGIN;
         let connect = move || -> Result<BaseConsumer<Callbacks>, Error> {
-            let standing = Mutex::new(Standing { waiting: Some(Instant::now()), ..Standing::default() });
-            let callbacks = Callbacks { hooks: Hooks::new(&settings), rebalances: rebalances.clone(), standing };
+            let assignment = Mutex::new(Assignment { waiting: Some(Instant::now()), ..Assignment::default() });
+            let callbacks = Callbacks { hooks: Hooks::new(&settings), rebalances: rebalances.clone(), assignment };
             let consumer: BaseConsumer<Callbacks> = config.create_with_context(callbacks)?;
             consumer.subscribe(&topics.iter().map(String::as_str).collect::<Vec<_>>())?;
             Ok(consumer)
@@ -132,7 +132,7 @@ impl Member {
                     note(&board, &why.into());
                 }
                 if consumer.context().waited() > patience
-                    && !board.lacks(&Lack::Kafka)
+                    && !board.is_missing(&Dependency::Kafka)
                     && let Ok(fresh) = connect()
                 {
                     tracing::warn!("the consumer group gave no assignment in {} s; joining anew", patience.as_secs());
@@ -161,14 +161,14 @@ impl Member {
 
 /// Gives up a client and its tasks. Closing it may take long, so that is left to another thread.
 fn retire(consumer: BaseConsumer<Callbacks>) {
-    let Callbacks { rebalances, standing, .. } = &**consumer.context();
-    let old = std::mem::replace(&mut *lock(standing), Standing { retired: true, ..Standing::default() });
+    let Callbacks { rebalances, assignment, .. } = &**consumer.context();
+    let old = std::mem::replace(&mut *lock(assignment), Assignment { retired: true, ..Assignment::default() });
     rebalances.revoked(old.owned.into_iter().collect());
     let _ = super::spawn("kafka-close", move || drop(consumer));
 }
 
 /// Shows an error that keeps this instance out of the group. Those about servers and topics are shown elsewhere.
-fn note(board: &Board, error: &Error) {
+fn note(board: &StatusBoard, error: &Error) {
     use rdkafka::types::RDKafkaErrorCode as Code;
     let keeps_out = [
         Code::GroupAuthorizationFailed,
@@ -178,6 +178,6 @@ fn note(board: &Board, error: &Error) {
         Code::Fatal,
     ];
     if keeps_out.contains(&error.code) {
-        board.set_lack(Lack::Group, Some(format!("cannot join the consumer group: {error}")));
+        board.set_missing(Dependency::Group, Some(format!("cannot join the consumer group: {error}")));
     }
 }

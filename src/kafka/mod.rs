@@ -5,6 +5,7 @@
 
 mod admin;
 mod client;
+mod cluster;
 mod creation;
 mod durability;
 mod ffi;
@@ -19,19 +20,18 @@ mod rules;
 mod sender;
 mod settings;
 mod token;
-mod tools;
 mod topics;
 mod transactions;
 
 pub(crate) use admin::TopicInfo;
 pub(crate) use client::Client;
+pub(crate) use cluster::{Cluster, Tail};
 pub(crate) use ffi::exit_now;
 pub(crate) use log::KafkaLog;
 pub(crate) use manifest::{Entry, Manifest};
 pub(crate) use member::{Member, Rebalances};
 pub(crate) use sender::Sender;
 pub(crate) use settings::Settings;
-pub(crate) use tools::{Tail, Tools};
 pub(crate) use topics::{Internal, Obstacle, Topics};
 
 use rdkafka::types::RDKafkaErrorCode;

@@ -14,7 +14,7 @@ use super::client::Hooks;
 use super::ffi::{self, Owned};
 use super::{Error, Settings};
 use crate::record::Record;
-use crate::runtime::{Run, TaskId, lock};
+use crate::runtime::{OffsetRange, TaskId, lock};
 
 /// How long a send waits for room in librdkafka's queue.
 const FULL_FOR: Duration = Duration::from_secs(30);
@@ -23,7 +23,7 @@ const FULL_FOR: Duration = Duration::from_secs(30);
 #[derive(Default)]
 struct Deliveries {
     /// Where tagged records went, with their tags.
-    runs: Vec<(usize, Run)>,
+    runs: Vec<(usize, OffsetRange)>,
     failure: Option<Error>,
 }
 
@@ -31,14 +31,14 @@ impl Deliveries {
     /// A batch's records are reported one after the other, so most only lengthen the last run.
     fn add(&mut self, tag: usize, topic: &str, partition: i32, offset: i64) {
         match self.runs.last_mut() {
-            Some((last, Run { partition: id, offsets }))
+            Some((last, OffsetRange { partition: id, offsets }))
                 if (*last, offsets.end, id.partition, &*id.topic) == (tag, offset, partition, topic) =>
             {
                 offsets.end += 1;
             }
             _ => {
                 let partition = TaskId { topic: topic.into(), partition };
-                self.runs.push((tag, Run { partition, offsets: offset..offset + 1 }));
+                self.runs.push((tag, OffsetRange { partition, offsets: offset..offset + 1 }));
             }
         }
     }
@@ -152,7 +152,7 @@ impl Sender {
     }
 
     /// Waits until every record is delivered, and gives where the tagged ones went or the first failure.
-    pub fn flush(&mut self, timeout: Duration) -> Result<Vec<(usize, Run)>, Error> {
+    pub fn flush(&mut self, timeout: Duration) -> Result<Vec<(usize, OffsetRange)>, Error> {
         // SAFETY: the client is live. The wrapper's own flush would poll in steps of 100 ms.
         let flushed = ffi::check(unsafe { rd::rd_kafka_flush(self.native(), ffi::millis(timeout)) }, String::new);
         let Deliveries { runs, failure } = self.forget_deliveries();

@@ -6,9 +6,9 @@ use std::time::Duration;
 use super::admin::Config;
 use super::creation::{NewTopic, Preference, is_refusal};
 use super::manifest::{Entry, Known, Manifest};
-use super::{Error, Tools, TopicInfo, durability, rules};
-use crate::engine::{Plan, Site, Start, TopicSettings};
-use crate::runtime::{Changelog, Edge, Ground, Lineage, TaskId};
+use super::{Cluster, Error, TopicInfo, durability, rules};
+use crate::engine::{Plan, Resets, Start, TopicSettings};
+use crate::runtime::{Changelog, Edge, Lineage, TaskId, TopicMetadata};
 
 /// The `max.message.bytes` that an internal topic is given.
 const INTERNAL_LIMIT: usize = 8 << 20;
@@ -76,11 +76,11 @@ impl Internal {
         Self { name: plan.in_doubt_topic(), partitions: 3, fixed: COMPACTED }
     }
 
-    pub fn ensure(&self, tools: &Tools, plan: &Plan) -> Result<TopicInfo, Error> {
-        if let Some(topic) = tools.topic(&self.name)? {
+    pub fn ensure(&self, cluster: &Cluster, plan: &Plan) -> Result<TopicInfo, Error> {
+        if let Some(topic) = cluster.topic(&self.name)? {
             return Ok(topic);
         }
-        tools.create_logged(&self.new_topic(plan))
+        cluster.create_logged(&self.new_topic(plan))
     }
 
     /// What the topic is created with, where the cluster allows all of it.
@@ -115,12 +115,12 @@ impl Internal {
 /// The partitions for transactions in doubt. An application whose ACLs were granted without their topic runs all the same.
 /// Its settings are added to `configs`.
 fn in_doubt_partitions(
-    tools: &Tools,
+    cluster: &Cluster,
     plan: &Plan,
     configs: &mut BTreeMap<String, Config>,
 ) -> Result<Vec<TaskId>, Error> {
     let topic = Internal::in_doubt(plan);
-    let found = match topic.ensure(tools, plan) {
+    let found = match topic.ensure(cluster, plan) {
         Err(error) if error.is_denial() || is_refusal(&error) => {
             tracing::warn!(
                 "without topic {}, only the instance that wrote a torn transaction can repair it, and a restart \
@@ -131,7 +131,7 @@ fn in_doubt_partitions(
         }
         found => found?,
     };
-    let checked = tools.client.configs(std::slice::from_ref(&topic.name)).map_err(Obstacle::from).and_then(|own| {
+    let checked = cluster.client.configs(std::slice::from_ref(&topic.name)).map_err(Obstacle::from).and_then(|own| {
         configs.extend(own);
         topic.check(&configs[&topic.name])
     });
@@ -144,36 +144,36 @@ fn in_doubt_partitions(
 /// The application's topics, as they were found fit.
 pub(crate) struct Topics {
     manifest: Manifest,
-    pub site: Site,
-    pub ground: Ground,
+    pub resets: Resets,
+    pub metadata: TopicMetadata,
 }
 
 impl Topics {
     /// Creates what is missing and checks the rest. It blocks.
-    pub fn prepare(tools: &Tools, plan: &Plan) -> Result<Self, Obstacle> {
+    pub fn prepare(cluster: &Cluster, plan: &Plan) -> Result<Self, Obstacle> {
         let own = Internal::manifest(plan);
-        own.ensure(tools, plan).map_err(Obstacle::of_creation)?;
+        own.ensure(cluster, plan).map_err(Obstacle::of_creation)?;
         let mut manifest = Manifest::default();
-        manifest.refresh(tools, plan)?;
-        let site = Site { generation: manifest.generation, reset_at: manifest.reset_at.clone() };
-        let mut topics = Self { manifest, site, ground: Ground::default() };
+        manifest.refresh(cluster, plan)?;
+        let resets = Resets { generation: manifest.generation, reset_at: manifest.reset_at.clone() };
+        let mut topics = Self { manifest, resets, metadata: TopicMetadata::default() };
         // A topic that the manifest knows must not be made again, empty, as if nothing had happened.
-        let found = topics.compare(tools, plan)?;
+        let found = topics.compare(cluster, plan)?;
 
         let internal = Internal::of_generation(plan);
         for topic in internal.iter().filter(|topic| !found.contains_key(&topic.name)) {
-            topic.ensure(tools, plan).map_err(Obstacle::of_creation)?;
+            topic.ensure(cluster, plan).map_err(Obstacle::of_creation)?;
         }
         let outputs: Vec<String> = plan.output_topics().into_iter().map(|topic| topic.to_string()).collect();
-        let found = tools.client.topics(&outputs)?;
+        let found = cluster.client.topics(&outputs)?;
         for topic in outputs.iter().filter(|topic| !found.contains_key(*topic)) {
             let topic = NewTopic::new(topic, plan.partitions, plan.settings_of(topic));
-            tools.create_logged(&topic).map_err(Obstacle::of_creation)?;
+            cluster.create_logged(&topic).map_err(Obstacle::of_creation)?;
         }
         let names = internal.iter().chain([&own]).map(|topic| &topic.name).chain(&outputs);
-        let mut configs = tools.client.configs(&names.cloned().collect::<Vec<_>>())?;
+        let mut configs = cluster.client.configs(&names.cloned().collect::<Vec<_>>())?;
         own.check(&configs[&own.name])?;
-        topics.enrol(tools, plan, true)?;
+        topics.register(cluster, plan, true)?;
 
         let number = |config: &Config, key: &str| config.get(key).and_then(|value| value.parse::<u64>().ok());
         for topic in &internal {
@@ -190,24 +190,24 @@ impl Topics {
             }
             if (0..plan.processors.len()).any(|index| plan.changelog_topic(index) == topic.name) {
                 let topic_id = topics.manifest.id_of(&topic.name);
-                topics.ground.changelogs.push(Changelog {
+                topics.metadata.changelogs.push(Changelog {
                     topic: topic.name.as_str().into(),
-                    lineage: Lineage { generation: topics.site.generation, topic_id },
+                    lineage: Lineage { generation: topics.resets.generation, topic_id },
                     tombstones_last: Duration::from_millis(number(config, "delete.retention.ms").unwrap_or(86_400_000)),
                 });
             }
         }
-        topics.ground.starts =
+        topics.metadata.starts =
             topics.manifest.topics.iter().map(|(name, known)| (name.clone(), known.starts.clone())).collect();
-        topics.ground.claims_id = topics.manifest.id_of(&plan.claims_topic());
-        topics.ground.in_doubt = in_doubt_partitions(tools, plan, &mut configs)?;
-        durability::warn(&tools.settings, configs);
+        topics.metadata.claims_id = topics.manifest.id_of(&plan.claims_topic());
+        topics.metadata.in_doubt = in_doubt_partitions(cluster, plan, &mut configs)?;
+        durability::warn(&cluster.settings, configs);
         Ok(topics)
     }
 
     /// Checks that no topic was replaced and no reset has begun, and gives the source topics that are missing. It blocks.
-    pub fn verify(&mut self, tools: &Tools, plan: &Plan) -> Result<Vec<String>, Obstacle> {
-        let found = self.enrol(tools, plan, false)?;
+    pub fn verify(&mut self, cluster: &Cluster, plan: &Plan) -> Result<Vec<String>, Obstacle> {
+        let found = self.register(cluster, plan, false)?;
         Ok(plan
             .sources
             .iter()
@@ -217,26 +217,31 @@ impl Topics {
     }
 
     /// Adds to the manifest the topics that it lacks. A source that appears after the start is read from its beginning.
-    fn enrol(&mut self, tools: &Tools, plan: &Plan, starting: bool) -> Result<BTreeMap<String, TopicInfo>, Obstacle> {
-        self.manifest.refresh(tools, plan)?;
-        let found = self.compare(tools, plan)?;
+    fn register(
+        &mut self,
+        cluster: &Cluster,
+        plan: &Plan,
+        starting: bool,
+    ) -> Result<BTreeMap<String, TopicInfo>, Obstacle> {
+        self.manifest.refresh(cluster, plan)?;
+        let found = self.compare(cluster, plan)?;
         let mut entries = Vec::new();
         for (name, topic) in found.iter().filter(|(name, _)| !self.manifest.topics.contains_key(*name)) {
             let at_latest =
                 starting && plan.source_of(name).is_some_and(|source| plan.sources[source].start == Start::Latest);
-            let starts = if at_latest { tools.offsets(name, Edge::End)? } else { Vec::new() };
+            let starts = if at_latest { cluster.offsets(name, Edge::End)? } else { Vec::new() };
             let known = Known { id: topic.id.clone(), partitions: topic.partitions, starts };
-            entries.push(Entry::Topic { generation: self.site.generation, name: name.clone(), known });
+            entries.push(Entry::Topic { generation: self.resets.generation, name: name.clone(), known });
         }
         if entries.is_empty() {
             return Ok(found);
         }
-        self.manifest.append(tools, plan, &entries)?;
-        self.compare(tools, plan)
+        self.manifest.append(cluster, plan, &entries)?;
+        self.compare(cluster, plan)
     }
 
     /// The sources and internal topics that exist, if they agree with the manifest and the plan.
-    fn compare(&self, tools: &Tools, plan: &Plan) -> Result<BTreeMap<String, TopicInfo>, Obstacle> {
+    fn compare(&self, cluster: &Cluster, plan: &Plan) -> Result<BTreeMap<String, TopicInfo>, Obstacle> {
         let refuse = |why: String| Err(Obstacle::Refusal(why));
         let Manifest { unreadable, resetting, generation, topics: known, .. } = &self.manifest;
         if let Some(why) = unreadable {
@@ -245,13 +250,14 @@ impl Topics {
         if *resetting {
             return refuse("a reset of this application has begun and not ended; let it end, or run `tidemark reset --apply` again".into());
         }
-        if *generation != self.site.generation {
+        if *generation != self.resets.generation {
             return refuse("the application was reset while this instance was away; start it again".into());
         }
         let internal = Internal::of_generation(plan);
         let sources = plan.sources.iter().map(|source| source.topic.to_string());
-        let found =
-            tools.client.topics(&sources.chain(internal.iter().map(|topic| topic.name.clone())).collect::<Vec<_>>())?;
+        let found = cluster
+            .client
+            .topics(&sources.chain(internal.iter().map(|topic| topic.name.clone())).collect::<Vec<_>>())?;
         const WAY_ON: &str = "`tidemark reset` starts the application again from its sources";
         for (name, topic) in &found {
             if known.get(name).is_some_and(|known| known.id != topic.id) {

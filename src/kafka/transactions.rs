@@ -14,7 +14,7 @@ use tokio::sync::oneshot;
 
 use super::sender::Sender;
 use super::{Error, Settings, ffi};
-use crate::runtime::{Membership, Producer, Run, Share, Spent, Uncommitted, lock};
+use crate::runtime::{Membership, OffsetRange, Producer, ProducerError, TaskOutput, Uncommitted, lock};
 
 /// How often a transaction that has not ended is looked at.
 const WATCH_EVERY: Duration = Duration::from_millis(100);
@@ -93,11 +93,11 @@ impl Producer for Transactions {
 
     async fn commit(
         &self,
-        shares: &[Arc<Share>],
+        outputs: &[Arc<TaskOutput>],
         membership: &Membership,
-        asking: oneshot::Sender<Vec<Vec<Run>>>,
+        asking: oneshot::Sender<Vec<Vec<OffsetRange>>>,
     ) -> Result<Vec<i64>, Uncommitted> {
-        let (shares, proof, timeout) = (shares.to_vec(), membership.proof.clone(), self.timeout);
+        let (outputs, proof, timeout) = (outputs.to_vec(), membership.proof.clone(), self.timeout);
         let (phase, (done, mut transaction)) = (Arc::new(Mutex::new(Phase::Writing)), oneshot::channel());
         let (shared, overruns) = (phase.clone(), self.overruns.clone());
         let _ = self.jobs.send(Box::new(move |sender| {
@@ -109,26 +109,26 @@ impl Producer for Transactions {
                 }
                 (*phase != Phase::GivenUp).then(|| *phase = to).is_some()
             };
-            let _ = done.send(commit(sender, &shares, group, timeout, advance, asking));
+            let _ = done.send(commit(sender, &outputs, group, timeout, advance, asking));
         }));
         let began = Instant::now();
         loop {
             if let Ok(ended) = tokio::time::timeout(WATCH_EVERY, &mut transaction).await {
-                return ended.unwrap_or_else(|why| Err(Uncommitted::Unknown(Spent::new(why.to_string()))));
+                return ended.unwrap_or_else(|why| Err(Uncommitted::Unknown(ProducerError::new(why.to_string()))));
             }
             let mut phase = lock(&phase);
-            let spent = match *phase {
+            let producer_error = match *phase {
                 Phase::SendingOffsets(since) if since.elapsed() > self.overruns.patience() => {
                     self.overruns.0.fetch_add(1, Ordering::Relaxed);
-                    Spent::new("the group's coordinator does not answer")
+                    ProducerError::new("the group's coordinator does not answer")
                 }
-                _ if !self.is_sound() || began.elapsed() > timeout * 2 => Spent::new("Kafka stopped answering"),
+                _ if !self.is_sound() || began.elapsed() > timeout * 2 => ProducerError::new("Kafka stopped answering"),
                 _ => continue,
             };
             return Err(match std::mem::replace(&mut *phase, Phase::GivenUp) {
                 // The broker has its checkpoints, so recovery waits for its outcome.
-                Phase::Ending => Uncommitted::Unknown(spent),
-                _ => Uncommitted::Abandoned(spent),
+                Phase::Ending => Uncommitted::Unknown(producer_error),
+                _ => Uncommitted::Abandoned(producer_error),
             });
         }
     }
@@ -137,20 +137,24 @@ impl Producer for Transactions {
 /// `advance` moves the transaction to a phase, and is false once it has been given up.
 fn commit(
     sender: &mut Sender,
-    shares: &[Arc<Share>],
+    outputs: &[Arc<TaskOutput>],
     group: &ConsumerGroupMetadata,
     timeout: Duration,
     advance: impl Fn(Phase) -> bool,
-    asking: oneshot::Sender<Vec<Vec<Run>>>,
+    asking: oneshot::Sender<Vec<Vec<OffsetRange>>>,
 ) -> Result<Vec<i64>, Uncommitted> {
-    let go_on = |phase| advance(phase).then_some(()).ok_or_else(|| Uncommitted::Abandoned(Spent::new("given up")));
-    sender.producer.begin_transaction().map_err(|error| Uncommitted::Abandoned(spent(sender, &error.into())))?;
-    let (checkpoints, runs) = write(sender, shares, timeout).map_err(|error| abort(sender, error))?;
+    let go_on =
+        |phase| advance(phase).then_some(()).ok_or_else(|| Uncommitted::Abandoned(ProducerError::new("given up")));
+    sender
+        .producer
+        .begin_transaction()
+        .map_err(|error| Uncommitted::Abandoned(producer_error(sender, &error.into())))?;
+    let (checkpoints, runs) = write(sender, outputs, timeout).map_err(|error| abort(sender, error))?;
 
     // Last, since this is where the broker checks the membership: a task's next owner must find the checkpoint of any
     // transaction that got past it.
     go_on(Phase::SendingOffsets(Instant::now()))?;
-    if let Err(error) = send_offsets(sender, shares, group, timeout) {
+    if let Err(error) = send_offsets(sender, outputs, group, timeout) {
         go_on(Phase::Writing)?;
         return Err(abort(sender, error));
     }
@@ -160,13 +164,13 @@ fn commit(
     go_on(Phase::Ending)?;
     // SAFETY: the client is live, and the error is ours.
     let ended = unsafe { ffi::take_error(rd::rd_kafka_commit_transaction(sender.native(), ffi::millis(timeout * 2))) };
-    ended.map(|()| checkpoints).map_err(|error| Uncommitted::Unknown(spent(sender, &error)))
+    ended.map(|()| checkpoints).map_err(|error| Uncommitted::Unknown(producer_error(sender, &error)))
 }
 
 fn abort(sender: &Sender, error: Error) -> Uncommitted {
     // A call that timed out is still under way in librdkafka, which takes no other meanwhile.
     if error.code == RDKafkaErrorCode::OperationTimedOut {
-        return Uncommitted::Abandoned(spent(sender, &error));
+        return Uncommitted::Abandoned(producer_error(sender, &error));
     }
     let error = root_cause(sender, sender.take_failure().unwrap_or(error));
     // SAFETY: the client is live, and the error is ours.
@@ -177,7 +181,7 @@ fn abort(sender: &Sender, error: Error) -> Uncommitted {
         _ if is_about_a_record(error.code) => Uncommitted::Refused(error.message),
         Ok(()) => Uncommitted::Aborted(error.message),
         Err(failure) => {
-            Uncommitted::Abandoned(spent(sender, &failure.during(format_args!("{error}, and then aborting"))))
+            Uncommitted::Abandoned(producer_error(sender, &failure.during(format_args!("{error}, and then aborting"))))
         }
     }
 }
@@ -196,23 +200,28 @@ fn root_cause(sender: &Sender, error: Error) -> Error {
 }
 
 /// Writes the records, waits until the broker has them, and says where each share's checkpoint went, and all its records.
-fn write(sender: &mut Sender, shares: &[Arc<Share>], timeout: Duration) -> Result<(Vec<i64>, Vec<Vec<Run>>), Error> {
+fn write(
+    sender: &mut Sender,
+    outputs: &[Arc<TaskOutput>],
+    timeout: Duration,
+) -> Result<(Vec<i64>, Vec<Vec<OffsetRange>>), Error> {
     let mut homes = Vec::new();
-    for (tag, share) in (1..).zip(shares) {
-        let mut home = None;
-        for one in share.records.iter() {
+    for (tag, output) in (1..).zip(outputs) {
+        let mut checkpoint_log = None;
+        for one in output.records.iter() {
             sender.send_tagged(one.topic, one.partition, &one.record, tag)?;
-            home = Some((one.topic, one.partition));
+            checkpoint_log = Some((one.topic, one.partition));
         }
-        homes.push(home);
+        homes.push(checkpoint_log);
     }
-    let mut placed = vec![Vec::new(); shares.len()];
+    let mut placed = vec![Vec::new(); outputs.len()];
     for (tag, run) in sender.flush(timeout)? {
         placed[tag - 1].push(run);
     }
-    let checkpoint = |(runs, home): (&mut Vec<Run>, _)| {
+    let checkpoint = |(runs, checkpoint_log): (&mut Vec<OffsetRange>, _)| {
         runs.sort_by_key(|run| run.offsets.start);
-        let last = runs.iter().rfind(|run| Some((&run.partition.topic, Some(run.partition.partition))) == home)?;
+        let last =
+            runs.iter().rfind(|run| Some((&run.partition.topic, Some(run.partition.partition))) == checkpoint_log)?;
         (runs[0].offsets.start >= 0).then_some(last.offsets.end - 1)
     };
     let checkpoints: Option<_> = placed.iter_mut().zip(homes).map(checkpoint).collect();
@@ -222,15 +231,15 @@ fn write(sender: &mut Sender, shares: &[Arc<Share>], timeout: Duration) -> Resul
 
 fn send_offsets(
     sender: &Sender,
-    shares: &[Arc<Share>],
+    outputs: &[Arc<TaskOutput>],
     group: &ConsumerGroupMetadata,
     timeout: Duration,
 ) -> Result<(), Error> {
     let mut offsets = TopicPartitionList::new();
-    for share in shares {
-        let mut entry = offsets.add_partition(&share.task.topic, share.task.partition);
-        entry.set_offset(Offset::Offset(share.checkpoint.offset))?;
-        entry.set_metadata(&share.metadata);
+    for output in outputs {
+        let mut entry = offsets.add_partition(&output.task.topic, output.task.partition);
+        entry.set_offset(Offset::Offset(output.checkpoint.offset))?;
+        entry.set_metadata(&output.metadata);
     }
     Ok(sender.producer.send_offsets_to_transaction(&offsets, group, timeout)?)
 }
@@ -249,9 +258,9 @@ fn is_about_a_record(code: RDKafkaErrorCode) -> bool {
     )
 }
 
-fn spent(sender: &Sender, error: &Error) -> Spent {
+fn producer_error(sender: &Sender, error: &Error) -> ProducerError {
     use RDKafkaErrorCode::{Fenced, InvalidProducerEpoch, ProducerFenced, TransactionCoordinatorFenced};
     let fatal = sender.producer.client().fatal_error().map(|(code, _)| code);
     let is_fence = |code| matches!(code, Fenced | InvalidProducerEpoch | ProducerFenced | TransactionCoordinatorFenced);
-    Spent { why: error.message.clone(), fenced: fatal.into_iter().chain([error.code]).any(is_fence) }
+    ProducerError { why: error.message.clone(), fenced: fatal.into_iter().chain([error.code]).any(is_fence) }
 }

@@ -7,7 +7,7 @@ use crate::api::Query;
 use crate::engine::{self, Halt, Plan};
 use crate::record::Time;
 use crate::runtime::{Fault, InstanceStatus, Meta, Shard, Store};
-use crate::state::{Scope, Want};
+use crate::state::{KeyState, ReadRequest};
 
 /// How often a view may ask for more of a key that keeps changing.
 const MAX_ROUNDS: usize = 200;
@@ -54,7 +54,7 @@ impl Lookup {
             return Ok(None);
         }
         let shard = Shard::of(plan, processor, engine::partition_of(key, plan.partitions));
-        let (mut want, mut scope, mut generation) = (Want::default(), Scope::default(), None);
+        let (mut want, mut scope, mut generation) = (ReadRequest::default(), KeyState::default(), None);
         for _ in 0..MAX_ROUNDS {
             match engine::view(plan, processor, key, query, Time::now(), generation.unwrap_or(0), &scope) {
                 Ok(view) if generation.is_some() => return Ok(view),
@@ -72,13 +72,13 @@ impl Lookup {
         Err(LookupError::Unavailable("it changes faster than it can be read; ask again".into()))
     }
 
-    async fn settled(&self, shard: &Shard, key: &str, want: &Want) -> Result<(Meta, Scope), LookupError> {
+    async fn settled(&self, shard: &Shard, key: &str, want: &ReadRequest) -> Result<(Meta, KeyState), LookupError> {
         let (mut claimed, wants) = (false, Vec::from_iter([(key, want)].into_iter().filter(|_| !want.is_empty())));
         for _ in 0..SETTLE_TRIES {
             let (meta, found) = self.0.read(shard, &wants).await?;
             claimed = meta.is_some();
             if let Some(meta) = meta.filter(|meta| !meta.dirty) {
-                let mut scope = Scope::default();
+                let mut scope = KeyState::default();
                 found.into_iter().for_each(|found| scope.fill(found));
                 return Ok((meta, scope));
             }

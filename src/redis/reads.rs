@@ -9,7 +9,7 @@ use super::layout::{self, ABSENT, Answers, FIELDS, META, MetaFields, Prefix, SIZ
 use super::{MAX_ARGS, Redis};
 use crate::record::Time;
 use crate::runtime::{Fault, Fence, Meta, Shard, Timer};
-use crate::state::{Change, Found, Slot, Want};
+use crate::state::{Change, ReadRequest, ReadResult, Slot};
 
 /// The most fields that one `HMGET` names.
 const MAX_FIELDS: usize = MAX_ARGS - 2;
@@ -107,8 +107,8 @@ impl Redis {
     pub(super) async fn read_fields(
         &self,
         shard: &Shard,
-        wants: &[(&str, &Want)],
-    ) -> Result<(Option<Meta>, Vec<Found>), Fault> {
+        wants: &[(&str, &ReadRequest)],
+    ) -> Result<(Option<Meta>, Vec<ReadResult>), Fault> {
         let suffixes = wants.iter().map(|(key, _)| [FIELDS, key].concat());
         let add = |reads: &mut Pipeline, prefix: &Prefix| {
             for (key, want) in wants {
@@ -190,12 +190,12 @@ fn refusal(answer: &Value) -> Option<&ServerError> {
 }
 
 /// What was read of one key, and how many fields the key has.
-fn found(want: &Want, answers: &mut Answers) -> Result<(Found, usize), Fault> {
+fn found(want: &ReadRequest, answers: &mut Answers) -> Result<(ReadResult, usize), Fault> {
     if want.all {
         let fields: Vec<(String, Vec<u8>)> = parse(answers.next())?;
         let count = fields.len();
         let fields = fields.into_iter().map(|(name, value)| (name.into(), Some(value.into()))).collect();
-        return Ok((Found { fields, complete: true }, count));
+        return Ok((ReadResult { fields, complete: true }, count));
     }
     let (count, mut values): (usize, Vec<Option<Vec<u8>>>) = (parse(answers.next())?, Vec::new());
     for _ in 0..want.fields.len().div_ceil(MAX_FIELDS) {
@@ -203,5 +203,5 @@ fn found(want: &Want, answers: &mut Answers) -> Result<(Found, usize), Fault> {
     }
     let complete = count == values.iter().flatten().count();
     let fields = want.fields.iter().cloned().zip(values.into_iter().map(|value| value.map(Into::into))).collect();
-    Ok((Found { fields, complete }, count))
+    Ok((ReadResult { fields, complete }, count))
 }

@@ -10,7 +10,7 @@ use super::connection::Connection;
 use super::layout::Prefix;
 use super::writes;
 use crate::runtime::{Advance, Applied, Epoch, Fault, Fence, Lineage, Meta, Shard, Store, Timer, WhenFull, Wiped};
-use crate::state::{Change, Found, Want};
+use crate::state::{Change, ReadRequest, ReadResult};
 
 /// One application's keys in one Redis. Clones share a connection.
 #[derive(Clone)]
@@ -74,7 +74,11 @@ impl Redis {
 
 #[async_trait(?Send)]
 impl Store for Redis {
-    async fn read(&self, shard: &Shard, wants: &[(&str, &Want)]) -> Result<(Option<Meta>, Vec<Found>), Fault> {
+    async fn read(
+        &self,
+        shard: &Shard,
+        wants: &[(&str, &ReadRequest)],
+    ) -> Result<(Option<Meta>, Vec<ReadResult>), Fault> {
         self.read_fields(shard, wants).await
     }
 

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::changelog::Checkpoint;
 use super::hint::Hint;
-use super::{Edge, Env, Fault, TaskId, checkpoints, doubts};
+use super::{Edge, Fault, Instance, TaskId, checkpoints, doubts};
 use crate::record::Time;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
@@ -26,24 +26,24 @@ pub(super) struct Passed {
 }
 
 /// Waits for the earlier stages to pass a time no earlier than `due`. It outlasts Kafka's being away.
-pub(super) async fn pass(env: Arc<Env>, task: TaskId, processor: usize, due: Time) -> Passed {
+pub(super) async fn pass(instance: Arc<Instance>, task: TaskId, processor: usize, due: Time) -> Passed {
     let attempt = async || -> Result<Passed, Fault> {
         let time = {
             // The processor's tasks share one wait.
-            let mut passed = env.barriers[processor].lock().await;
+            let mut passed = instance.barriers[processor].lock().await;
             match passed.filter(|passed| *passed >= due) {
                 Some(time) => time,
                 None => {
-                    let time = env.now();
-                    for topic in env.plan().upstream(processor) {
-                        pass_stage(&env, &topic).await?;
-                        pass_repairs(&env, &topic).await?;
+                    let time = instance.now();
+                    for topic in instance.plan().upstream(processor) {
+                        pass_stage(&instance, &topic).await?;
+                        pass_repairs(&instance, &topic).await?;
                     }
                     *passed.insert(time)
                 }
             }
         };
-        Ok(Passed { time, offset: env.world.log.offsets(slice::from_ref(&task), Edge::End).await?[0] })
+        Ok(Passed { time, offset: instance.services.log.offsets(slice::from_ref(&task), Edge::End).await?[0] })
     };
     loop {
         match attempt().await {
@@ -76,8 +76,8 @@ impl Awaited {
 }
 
 /// Waits for the repairs that a topic's tasks may owe by now. Until then, a checkpoint can be ahead of what was delivered.
-async fn pass_repairs(env: &Env, topic: &str) -> Result<(), Fault> {
-    let pending = async || doubts::pending(env, |task| *task.topic == *topic).await;
+async fn pass_repairs(instance: &Instance, topic: &str) -> Result<(), Fault> {
+    let pending = async || doubts::pending(instance, |task| *task.topic == *topic).await;
     let mut awaited = pending().await?;
     while !awaited.is_empty() {
         tokio::time::sleep(LONGEST_PAUSE).await;
@@ -89,8 +89,8 @@ async fn pass_repairs(env: &Env, topic: &str) -> Result<(), Fault> {
 }
 
 /// Notes the ends of a topic, and waits until its tasks have passed them.
-async fn pass_stage(env: &Env, topic: &str) -> Result<(), Fault> {
-    let log = &env.world.log;
+async fn pass_stage(instance: &Instance, topic: &str) -> Result<(), Fault> {
+    let log = &instance.services.log;
     let partitions = log.partitions(&[topic.to_owned()]).await?;
     let ends = log.offsets(&partitions, Edge::End).await?;
     let awaited = |(task, end)| Awaited { task, end, reached: None, hint: (None, Instant::now()), passed: end == 0 };
@@ -100,18 +100,18 @@ async fn pass_stage(env: &Env, topic: &str) -> Result<(), Fault> {
         let hints = log.committed(&tasks, false).await?;
         for (one, hint) in awaited.iter_mut().zip(hints) {
             // An old hint is behind the truth, so it can only delay. One that another program set says nothing.
-            let hint = Hint::read(&hint, env.engine.generation()).checkpoint();
+            let hint = Hint::read(&hint, instance.engine.generation()).checkpoint();
             if hint != one.hint.0 {
                 one.hint = (hint, Instant::now());
             }
-            one.learn(hint, env.now());
+            one.learn(hint, instance.now());
         }
 
         let still = awaited.iter_mut().filter(|one| !one.passed && one.hint.1.elapsed() >= HINT_PATIENCE);
         let (tasks, still): (Vec<_>, Vec<_>) = still.map(|one| (one.task.clone(), one)).unzip();
-        for (one, found) in still.into_iter().zip(checkpoints::recent(env, &tasks).await?) {
+        for (one, found) in still.into_iter().zip(checkpoints::recent(instance, &tasks).await?) {
             one.hint.1 = Instant::now();
-            one.learn(found.map(|found| found.checkpoint), env.now());
+            one.learn(found.map(|found| found.checkpoint), instance.now());
         }
 
         awaited.retain(|one| !one.passed);

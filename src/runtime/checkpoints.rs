@@ -8,8 +8,8 @@ use std::slice;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::changelog::{self, Checkpoint, Logged};
-use super::env::Role;
-use super::{Edge, Env, Fault, Log, TaskId, next_chunk, span, within};
+use super::instance::Role;
+use super::{Edge, Fault, Instance, Log, TaskId, next_chunk, span, within};
 
 /// How many offsets the first reading covers. Each further one covers `GROWTH` times as many.
 const FIRST_WINDOW: i64 = 256;
@@ -19,7 +19,7 @@ const CHUNK: usize = 2_000;
 
 /// A committed checkpoint.
 #[derive(Clone, Copy)]
-pub(super) struct Found {
+pub(super) struct Located {
     pub checkpoint: Checkpoint,
     /// The offset of its own record.
     pub at: i64,
@@ -27,33 +27,33 @@ pub(super) struct Found {
 
 /// The end of a partition, as far back as it has been read.
 struct Tail {
-    home: TaskId,
+    checkpoint_log: TaskId,
     unread: Range<i64>,
     window: i64,
-    last: BTreeMap<String, Found>,
+    last: BTreeMap<String, Located>,
 }
 
 impl Tail {
     /// No transaction may be open in `offsets`.
-    fn new(home: TaskId, offsets: Range<i64>) -> Self {
-        Self { home, unread: offsets, window: FIRST_WINDOW, last: BTreeMap::new() }
+    fn new(checkpoint_log: TaskId, offsets: Range<i64>) -> Self {
+        Self { checkpoint_log, unread: offsets, window: FIRST_WINDOW, last: BTreeMap::new() }
     }
 
     /// Waits for every transaction that has written to the partition so far. `None` if one stays open.
-    async fn settled(env: &Env, home: TaskId) -> Result<Option<Self>, Fault> {
-        let log = &*env.world.log;
-        let stable = async || Ok::<_, Fault>(log.offsets(slice::from_ref(&home), Edge::Stable).await?[0]);
-        let (holds, first) = tokio::try_join!(span(log, &home), stable())?;
+    async fn settled(instance: &Instance, checkpoint_log: TaskId) -> Result<Option<Self>, Fault> {
+        let log = &*instance.services.log;
+        let stable = async || Ok::<_, Fault>(log.offsets(slice::from_ref(&checkpoint_log), Edge::Stable).await?[0]);
+        let (holds, first) = tokio::try_join!(span(log, &checkpoint_log), stable())?;
         let passed = async || Ok((stable().await? >= holds.end).then_some(()));
-        let settled = first >= holds.end || within(env.tuning.revocation_patience, passed).await?.is_some();
-        Ok(settled.then(|| Self::new(home, holds)))
+        let settled = first >= holds.end || within(instance.config.revocation_patience, passed).await?.is_some();
+        Ok(settled.then(|| Self::new(checkpoint_log, holds)))
     }
 
-    async fn find(&mut self, log: &dyn Log, task: &TaskId) -> Result<Option<Found>, Fault> {
+    async fn find(&mut self, log: &dyn Log, task: &TaskId) -> Result<Option<Located>, Fault> {
         let name = task.to_string();
         while !self.last.contains_key(&name) && !self.unread.is_empty() {
             let from = self.unread.start.max(self.unread.end - self.window);
-            for (task, checkpoint) in read(log, &self.home, from..self.unread.end).await? {
+            for (task, checkpoint) in read(log, &self.checkpoint_log, from..self.unread.end).await? {
                 self.last.entry(task).or_insert(checkpoint);
             }
             (self.unread.end, self.window) = (from, self.window * GROWTH);
@@ -63,15 +63,15 @@ impl Tail {
 }
 
 /// The last checkpoint of each task in a range of a partition.
-async fn read(log: &dyn Log, home: &TaskId, offsets: Range<i64>) -> Result<BTreeMap<String, Found>, Fault> {
-    let (mut reader, mut checkpoints) = (log.open(home, offsets.start).await?, BTreeMap::new());
+async fn read(log: &dyn Log, checkpoint_log: &TaskId, offsets: Range<i64>) -> Result<BTreeMap<String, Located>, Fault> {
+    let (mut reader, mut checkpoints) = (log.open(checkpoint_log, offsets.start).await?, BTreeMap::new());
     loop {
         let chunk = next_chunk(&mut *reader, CHUNK).await?;
         for (offset, record) in chunk.records().filter(|(offset, _)| *offset < offsets.end) {
-            let logged =
-                changelog::read(&record).map_err(|why| Fault::Failed(format!("offset {offset} of {home}: {why}")))?;
+            let logged = changelog::read(&record)
+                .map_err(|why| Fault::Failed(format!("offset {offset} of {checkpoint_log}: {why}")))?;
             if let Logged::Checkpoint(task, checkpoint) = logged {
-                checkpoints.insert(task, Found { checkpoint, at: offset });
+                checkpoints.insert(task, Located { checkpoint, at: offset });
             }
         }
         if chunk.position() >= offsets.end {
@@ -93,7 +93,7 @@ pub(super) struct Claims {
 /// What a new owner finds.
 pub(super) enum Inherited {
     /// No earlier owner can add to it.
-    Final(Option<Found>),
+    Final(Option<Located>),
     /// A transaction that may hold a later checkpoint is still open.
     Unsettled,
 }
@@ -102,31 +102,32 @@ pub(super) enum Inherited {
 ///
 /// A transaction writes its checkpoints before the broker checks its membership. So any that can still commit after
 /// the task has changed hands lies below the end that this reads.
-pub(super) async fn inherited(env: &Env, task: &TaskId, role: Role) -> Result<Inherited, Fault> {
+pub(super) async fn inherited(instance: &Instance, task: &TaskId, role: Role) -> Result<Inherited, Fault> {
     let find = async |tail: Option<&mut Tail>| match tail {
-        Some(tail) => Ok(Inherited::Final(tail.find(&*env.world.log, task).await?)),
+        Some(tail) => Ok(Inherited::Final(tail.find(&*instance.services.log, task).await?)),
         None => Ok(Inherited::Unsettled),
     };
     if let Role::Stateful(_) = role {
-        return find(Tail::settled(env, env.home(task)).await?.as_mut()).await;
+        return find(Tail::settled(instance, instance.checkpoint_log(task)).await?.as_mut()).await;
     }
-    let asked_after = env.claims.begun.load(Ordering::SeqCst);
-    let mut reading = env.claims.reading.lock().await;
+    let asked_after = instance.claims.begun.load(Ordering::SeqCst);
+    let mut reading = instance.claims.reading.lock().await;
     if reading.0 <= asked_after {
-        let number = env.claims.begun.fetch_add(1, Ordering::SeqCst) + 1;
-        *reading = (number, Tail::settled(env, env.home(task)).await?);
+        let number = instance.claims.begun.fetch_add(1, Ordering::SeqCst) + 1;
+        *reading = (number, Tail::settled(instance, instance.checkpoint_log(task)).await?);
     }
     find(reading.1.as_mut()).await
 }
 
 /// A recent checkpoint of each of some tasks, whoever owns them. It waits for no transaction.
-pub(super) async fn recent(env: &Env, tasks: &[TaskId]) -> Result<Vec<Option<Found>>, Fault> {
-    let (log, mut found) = (&*env.world.log, Vec::new());
-    for neighbours in tasks.chunk_by(|a, b| env.home(a) == env.home(b)) {
-        let home = [env.home(&neighbours[0])];
-        let (start, stable) = tokio::try_join!(log.offsets(&home, Edge::Start), log.offsets(&home, Edge::Stable))?;
-        let [home] = home;
-        let mut tail = Tail::new(home, start[0]..stable[0]);
+pub(super) async fn recent(instance: &Instance, tasks: &[TaskId]) -> Result<Vec<Option<Located>>, Fault> {
+    let (log, mut found) = (&*instance.services.log, Vec::new());
+    for neighbours in tasks.chunk_by(|a, b| instance.checkpoint_log(a) == instance.checkpoint_log(b)) {
+        let checkpoint_log = [instance.checkpoint_log(&neighbours[0])];
+        let (start, stable) =
+            tokio::try_join!(log.offsets(&checkpoint_log, Edge::Start), log.offsets(&checkpoint_log, Edge::Stable))?;
+        let [checkpoint_log] = checkpoint_log;
+        let mut tail = Tail::new(checkpoint_log, start[0]..stable[0]);
         for task in neighbours {
             found.push(tail.find(log, task).await?);
         }

@@ -1,4 +1,4 @@
-//! The actor that writes to Kafka for one half of the tasks: it commits their finished batches together.
+//! The actor that writes to Kafka for one kind of task: it commits their finished batches together.
 //!
 //! The broker checks a commit's member and generation, not which partitions it owns. So ownership is
 //! checked here, by leases, and the group's news comes through the same mailbox as the batches.
@@ -15,13 +15,14 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::doubts;
-use super::env::Boarding;
-use super::pace::{self, Pace};
+use super::instance::BatchRequest;
 use super::producers::{self, Former, Reservations};
+use super::schedule::{self, CommitSchedule};
 use super::{
-    BatchReport, Env, Epoch, Fault, Half, Lack, Membership, Outcome, Producer, Share, Spent, TaskId, Uncommitted,
+    BatchReport, Dependency, Epoch, Fault, Instance, Membership, Outcome, Producer, ProducerError, TaskId, TaskKind,
+    TaskOutput, Uncommitted,
 };
-use crate::engine::Tally;
+use crate::engine::Counts;
 
 /// The pause after a transaction or a new producer has failed. A new assignment ends it early.
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
@@ -42,13 +43,13 @@ pub(super) struct Lease(u64);
 #[rtype("()")]
 pub(super) struct Batch {
     pub lease: Lease,
-    pub share: Arc<Share>,
+    pub output: Arc<TaskOutput>,
     pub epoch: Option<Epoch>,
-    pub tally: Tally,
+    pub counts: Counts,
     pub opened: Instant,
     pub sealed: Instant,
     /// Its task cannot go on, or not for long, until it is committed.
-    pub presses: bool,
+    pub is_urgent: bool,
     /// Its task has a backlog.
     pub behind: bool,
     pub committed: oneshot::Sender<i64>,
@@ -80,8 +81,8 @@ pub(super) struct Take(pub TaskId);
 struct Commit;
 
 pub(super) struct Committer {
-    env: Arc<Env>,
-    half: Half,
+    instance: Arc<Instance>,
+    kind: TaskKind,
     producer: Option<Rc<dyn Producer>>,
     /// What the next producer replaces, and when it may be made.
     former: Former,
@@ -101,7 +102,7 @@ pub(super) struct Committer {
     not_before: Instant,
     scheduled: Option<Instant>,
     /// When tasks are asked for their batches, and how long they then have.
-    boarding: Instant,
+    request_at: Instant,
     gather: Duration,
     /// When the first transaction since the last committed one began.
     failing_since: Option<Instant>,
@@ -109,10 +110,10 @@ pub(super) struct Committer {
 }
 
 impl Committer {
-    pub fn new(env: Arc<Env>, half: Half) -> Self {
+    pub fn new(instance: Arc<Instance>, kind: TaskKind) -> Self {
         Self {
-            env,
-            half,
+            instance,
+            kind,
             producer: None,
             former: Former::default(),
             replace_at: Instant::now(),
@@ -126,15 +127,15 @@ impl Committer {
             limit: usize::MAX,
             not_before: Instant::now(),
             scheduled: None,
-            boarding: Instant::now(),
-            gather: Pace::IDLE.gather,
+            request_at: Instant::now(),
+            gather: CommitSchedule::IDLE.gather,
             failing_since: None,
             failures: 0,
         }
     }
 
     fn drop_unleased_batches(&mut self) {
-        self.queue.retain(|batch| self.owned.get(&batch.share.task) == Some(&Some(batch.lease)));
+        self.queue.retain(|batch| self.owned.get(&batch.output.task) == Some(&Some(batch.lease)));
     }
 
     /// Makes each of its tasks recover from Kafka.
@@ -145,11 +146,11 @@ impl Committer {
 
     /// Makes each task whose batch a topic would refuse do that batch again, which turns the record into a dead letter.
     fn end_leases_of_unwritable_batches(&mut self) {
-        let (engine, outputs, now) = (&self.env.engine, self.env.plan().output_topics(), self.env.now());
-        for Batch { share, .. } in &self.queue {
-            let mut records = share.records.iter().filter(|one| outputs.contains(one.topic));
+        let (engine, outputs, now) = (&self.instance.engine, self.instance.plan().output_topics(), self.instance.now());
+        for Batch { output, .. } in &self.queue {
+            let mut records = output.records.iter().filter(|one| outputs.contains(one.topic));
             if records.any(|one| engine.rules(one.topic).check(one.topic, &one.record, now).is_err()) {
-                self.owned.insert(share.task.clone(), None);
+                self.owned.insert(output.task.clone(), None);
             }
         }
         self.drop_unleased_batches();
@@ -160,27 +161,28 @@ impl Committer {
     }
 
     /// When the next producer is made, or the next transaction begins if there is work for one.
-    fn departure(&self) -> Instant {
+    fn begins_at(&self) -> Instant {
         if self.producer.is_none() {
             return self.replace_at;
         }
-        let all_aboard = self.queue.len() >= self.owned.values().flatten().count();
-        let gather = if all_aboard { Duration::ZERO } else { self.gather };
-        let first = self.queue.first().map(|batch| batch.sealed.max(self.boarding) + gather);
+        let has_every_batch = self.queue.len() >= self.owned.values().flatten().count();
+        let gather = if has_every_batch { Duration::ZERO } else { self.gather };
+        let first = self.queue.first().map(|batch| batch.sealed.max(self.request_at) + gather);
         first.map_or(self.not_before, |at| at.max(self.not_before))
     }
 
     fn call_for_batches(&self, is_over: bool) {
-        let boarding = Boarding { at: self.boarding, is_over };
-        self.env.boarding[self.half as usize].send_if_modified(|told| std::mem::replace(told, boarding) != boarding);
+        let batch_request = BatchRequest { at: self.request_at, is_over };
+        self.instance.batch_request[self.kind as usize]
+            .send_if_modified(|told| std::mem::replace(told, batch_request) != batch_request);
     }
 
     fn schedule(&mut self, ctx: &mut Context<Self>) {
-        if self.queue.iter().any(|batch| batch.presses) {
-            self.boarding = self.boarding.min(self.not_before.max(Instant::now()));
+        if self.queue.iter().any(|batch| batch.is_urgent) {
+            self.request_at = self.request_at.min(self.not_before.max(Instant::now()));
         }
         self.call_for_batches(false);
-        let at = self.departure();
+        let at = self.begins_at();
         if !self.has_work() || self.scheduled.is_some_and(|scheduled| scheduled <= at) {
             return;
         }
@@ -201,24 +203,24 @@ impl Committer {
     }
 
     fn report(&self, outcome: Outcome, began: Instant) {
-        let batches = self.taken().iter().map(|Batch { share, epoch, tally, opened, sealed, .. }| {
-            let (task, offset, epoch) = (&share.task, share.checkpoint.offset, epoch.map(|epoch: Epoch| epoch.0));
+        let batches = self.taken().iter().map(|Batch { output, epoch, counts, opened, sealed, .. }| {
+            let (task, offset, epoch) = (&output.task, output.checkpoint.offset, epoch.map(|epoch: Epoch| epoch.0));
             BatchReport {
                 task,
-                stage: self.env.stage(task),
+                stage: self.instance.stage(task),
                 epoch,
                 offset,
                 opened: opened.elapsed(),
                 sealed: sealed.elapsed(),
-                tally,
+                counts,
             }
         });
-        self.env.world.watch.transaction(outcome, began.elapsed(), &batches.collect::<Vec<_>>());
+        self.instance.services.listener.transaction(outcome, began.elapsed(), &batches.collect::<Vec<_>>());
     }
 
     fn conclude(&mut self, result: Result<Vec<i64>, Uncommitted>, began: Instant) {
         self.not_before = Instant::now() + RETRY_PAUSE;
-        let fitting = pace::fitting(self.taken().len(), began.elapsed(), self.env.tuning.transaction_timeout);
+        let fitting = schedule::fitting(self.taken().len(), began.elapsed(), self.instance.config.transaction_timeout);
         self.producer.take_if(|_| result.is_err());
         self.failures = if result.is_ok() { 0 } else { self.failures.saturating_add(1) };
         let limit = if result.is_ok() { fitting } else { fitting.min(self.limit) };
@@ -230,27 +232,27 @@ impl Committer {
                     // A task that has stopped meanwhile finds this in Kafka.
                     let _ = batch.committed.send(offset);
                 }
-                self.not_before = Instant::now() + self.env.tuning.commit_interval;
-                let Pace { rest, gather } = Pace::after(began.elapsed(), self.half, behind);
-                (self.boarding, self.gather) = (self.not_before.max(Instant::now() + rest), gather);
+                self.not_before = Instant::now() + self.instance.config.commit_interval;
+                let CommitSchedule { rest, gather } = CommitSchedule::after(began.elapsed(), self.kind, behind);
+                (self.request_at, self.gather) = (self.not_before.max(Instant::now() + rest), gather);
                 self.failing_since = None;
-                self.env.world.board.set_lack(Lack::Commits(self.half), None);
+                self.instance.services.board.set_missing(Dependency::Commits(self.kind), None);
             }
             Err(Uncommitted::Aborted(why)) => self.keep_batches(&why, began),
             Err(Uncommitted::Refused(why)) => {
                 self.keep_batches(&why, began);
                 self.knows_rules = false;
             }
-            Err(Uncommitted::Abandoned(spent)) => {
-                tracing::warn!("a transaction was given up, and is tried again with a new producer: {}", spent.why);
-                self.keep_batches(&spent.why, began);
-                self.give_up(&spent);
+            Err(Uncommitted::Abandoned(error)) => {
+                tracing::warn!("a transaction was given up, and is tried again with a new producer: {}", error.why);
+                self.keep_batches(&error.why, began);
+                self.give_up(&error);
             }
-            Err(Uncommitted::Unknown(spent)) => {
+            Err(Uncommitted::Unknown(error)) => {
                 self.report(Outcome::Unknown, began);
-                let why = &spent.why;
+                let why = &error.why;
                 tracing::warn!("a transaction's outcome is unknown, so its producer's tasks recover from Kafka: {why}");
-                self.give_up(&spent);
+                self.give_up(&error);
                 self.end_all_leases();
             }
         }
@@ -265,45 +267,46 @@ impl Committer {
     fn keep_batches(&mut self, why: &str, began: Instant) {
         self.report(Outcome::Aborted, began);
         tracing::debug!("a transaction was aborted and will be tried again: {why}");
-        let (board, lack) = (&self.env.world.board, Lack::Commits(self.half));
-        if self.failing_since.get_or_insert(began).elapsed() >= FAILING_OF_NOTE && !board.lacks(&lack) {
-            board.set_lack(lack, Some(format!("transactions keep being aborted: {why}")));
+        let (board, dependency) = (&self.instance.services.board, Dependency::Commits(self.kind));
+        if self.failing_since.get_or_insert(began).elapsed() >= FAILING_OF_NOTE && !board.is_missing(&dependency) {
+            board.set_missing(dependency, Some(format!("transactions keep being aborted: {why}")));
         }
     }
 
     /// The fault lay with the producer, so the next one need not pause.
-    fn give_up(&mut self, spent: &Spent) {
-        if let (Former::Own(serial), true) = (self.former, spent.fenced) {
+    fn give_up(&mut self, error: &ProducerError) {
+        if let (Former::Own(serial), true) = (self.former, error.fenced) {
             self.former = Former::Fenced(serial);
         }
         self.not_before = Instant::now();
     }
 
     fn replace_producer(&mut self) -> AtomicResponse<Self, ()> {
-        let (env, half, knows_rules, former) = (self.env.clone(), self.half, self.knows_rules, self.former);
+        let (instance, kind, knows_rules, former) = (self.instance.clone(), self.kind, self.knows_rules, self.former);
         let reservations = self.reservations.clone();
         let made = async move {
             if !knows_rules {
-                env.read_rules().await?;
+                instance.read_rules().await?;
             }
-            producers::replace(&env, half, former, &reservations).await
+            producers::replace(&instance, kind, former, &reservations).await
         };
         let made = unless_panic(made, Fault::Failed);
         AtomicResponse::new(Box::pin(made.into_actor(self).map(|made, this, ctx| {
-            let board = this.env.world.board.clone();
+            let board = this.instance.services.board.clone();
             match made {
                 Ok((producer, serial)) => {
                     (this.producer, this.former, this.knows_rules) = (Some(producer.into()), Former::Own(serial), true);
-                    let (env, half) = (this.env.clone(), this.half);
-                    this.reservations.renew(&env, half, serial);
-                    actix::spawn(async move { producers::note(&env, half, serial).await });
+                    let (instance, kind) = (this.instance.clone(), this.kind);
+                    this.reservations.renew(&instance, kind, serial);
+                    actix::spawn(async move { producers::note(&instance, kind, serial).await });
                     this.end_leases_of_unwritable_batches();
                     if this.failing_since.is_none_or(|since| since.elapsed() < FAILING_OF_NOTE) {
-                        board.set_lack(Lack::Commits(this.half), None);
+                        board.set_missing(Dependency::Commits(this.kind), None);
                     }
                 }
                 Err(why) => {
-                    board.set_lack(Lack::Commits(this.half), Some(format!("cannot start transactions: {why}")));
+                    board
+                        .set_missing(Dependency::Commits(this.kind), Some(format!("cannot start transactions: {why}")));
                     this.replace_at = Instant::now() + RETRY_PAUSE;
                 }
             }
@@ -324,7 +327,7 @@ impl Actor for Committer {
     fn started(&mut self, ctx: &mut Context<Self>) {
         ctx.run_interval(producers::RENEW_EVERY, |this, _| {
             if let (Some(_), Former::Own(serial)) = (&this.producer, this.former) {
-                this.reservations.renew(&this.env, this.half, serial);
+                this.reservations.renew(&this.instance, this.kind, serial);
             }
         });
         self.schedule(ctx);
@@ -338,16 +341,16 @@ impl Handler<Commit> for Committer {
     fn handle(&mut self, _: Commit, ctx: &mut Context<Self>) -> Self::Result {
         let began = Instant::now();
         self.scheduled = self.scheduled.filter(|scheduled| *scheduled > began);
-        let ready = self.has_work() && began >= self.departure();
+        let ready = self.has_work() && began >= self.begins_at();
         self.producer.take_if(|producer| !producer.is_sound());
         match (self.producer.clone(), self.membership.clone()) {
             (None, _) if ready => self.replace_producer(),
             (Some(producer), Some(membership)) if ready => {
                 self.call_for_batches(true);
-                let shares: Vec<_> = self.taken().iter().map(|batch| batch.share.clone()).collect();
-                let env = self.env.clone();
-                let transaction = async move { doubts::commit(&env, &*producer, &shares, &membership).await };
-                let transaction = unless_panic(transaction, |why| Uncommitted::Unknown(Spent::new(why)));
+                let outputs: Vec<_> = self.taken().iter().map(|batch| batch.output.clone()).collect();
+                let instance = self.instance.clone();
+                let transaction = async move { doubts::commit(&instance, &*producer, &outputs, &membership).await };
+                let transaction = unless_panic(transaction, |why| Uncommitted::Unknown(ProducerError::new(why)));
                 AtomicResponse::new(Box::pin(transaction.into_actor(self).map(move |result, this, ctx| {
                     this.conclude(result, began);
                     this.schedule(ctx);

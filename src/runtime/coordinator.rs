@@ -9,7 +9,7 @@ use tokio::sync::watch;
 
 use super::committer::{Assign, Committer, Revoke};
 use super::task::{Abandon, Stop, Task};
-use super::{Env, Half, Membership, TaskId, TaskState, stalls};
+use super::{Instance, Membership, TaskId, TaskKind, TaskState, stalls};
 
 /// The pause before a panicked task is rebuilt, so that one that always panics does not spin.
 const REBUILD_PAUSE: Duration = Duration::from_secs(1);
@@ -46,8 +46,8 @@ pub(super) struct Ended {
 }
 
 pub(crate) struct Coordinator {
-    env: Arc<Env>,
-    committers: BTreeMap<Half, Addr<Committer>>,
+    instance: Arc<Instance>,
+    committers: BTreeMap<TaskKind, Addr<Committer>>,
     /// The threads that tasks run on.
     arbiters: Vec<ArbiterHandle>,
     tasks: BTreeMap<TaskId, Running>,
@@ -64,12 +64,20 @@ struct Running {
 
 impl Coordinator {
     /// Starts the coordinator and the committers on this thread.
-    pub fn launch(env: Arc<Env>, arbiters: Vec<ArbiterHandle>) -> Addr<Self> {
+    pub fn launch(instance: Arc<Instance>, arbiters: Vec<ArbiterHandle>) -> Addr<Self> {
         assert!(!arbiters.is_empty(), "tasks need a thread");
-        let halves = [Half::Ingest].into_iter().chain(env.plan().processors.first().map(|_| Half::Stateful));
-        let committers = halves.map(|half| (half, Committer::new(env.clone(), half).start())).collect();
-        Self { env, committers, arbiters, tasks: BTreeMap::new(), incarnations: 0, stop: watch::Sender::new(false) }
-            .start()
+        let kinds =
+            [TaskKind::Ingest].into_iter().chain(instance.plan().processors.first().map(|_| TaskKind::Stateful));
+        let committers = kinds.map(|kind| (kind, Committer::new(instance.clone(), kind).start())).collect();
+        Self {
+            instance,
+            committers,
+            arbiters,
+            tasks: BTreeMap::new(),
+            incarnations: 0,
+            stop: watch::Sender::new(false),
+        }
+        .start()
     }
 
     fn start_task(&mut self, id: TaskId, ctx: &Context<Self>) {
@@ -84,10 +92,10 @@ impl Coordinator {
         let arbiter = (0..self.arbiters.len()).min_by_key(load).unwrap_or_default();
         self.incarnations += 1;
         let task = Task {
-            env: self.env.clone(),
+            instance: self.instance.clone(),
             id: id.clone(),
             incarnation: self.incarnations,
-            committer: self.committers[&self.env.half(&id)].clone(),
+            committer: self.committers[&self.instance.kind(&id)].clone(),
             coordinator: ctx.address(),
             stop: Stop(self.stop.subscribe()),
         };
@@ -104,11 +112,11 @@ impl Actor for Coordinator {
     type Context = Context<Self>;
 
     fn started(&mut self, ctx: &mut Context<Self>) {
-        ctx.spawn(stalls::watch(self.env.clone()).into_actor(self));
+        ctx.spawn(stalls::watch(self.instance.clone()).into_actor(self));
         ctx.run_interval(RULES_EVERY, |this, _| {
-            let env = this.env.clone();
+            let instance = this.instance.clone();
             actix::spawn(async move {
-                if let Err(why) = env.read_rules().await {
+                if let Err(why) = instance.read_rules().await {
                     tracing::debug!("the settings of the output topics stay as last read: {why}");
                 }
             });
@@ -125,7 +133,7 @@ impl Handler<Assigned> for Coordinator {
         }
         for task in tasks {
             if !self.tasks.contains_key(&task) {
-                self.env.world.board.add(&task, self.env.stage(&task));
+                self.instance.services.board.add(&task, self.instance.stage(&task));
                 self.start_task(task, ctx);
             }
         }
@@ -139,9 +147,9 @@ impl Handler<Revoked> for Coordinator {
         for task in &tasks {
             if let Some(running) = self.tasks.remove(task) {
                 running.address.do_send(Abandon);
-                self.env.world.watch.revoked(task);
+                self.instance.services.listener.revoked(task);
             }
-            self.env.world.board.remove(task);
+            self.instance.services.board.remove(task);
         }
         let done = Arc::new(Mutex::new(done));
         // `do_send`, unlike `send`, cannot be overtaken by a later message when the mailbox is full.
@@ -170,9 +178,9 @@ impl Handler<Ended> for Coordinator {
         }
         let task = &ended.task;
         tracing::error!(%task, "the task panicked, and is rebuilt from its last commit");
-        self.env.world.watch.restarted(task, self.env.stage(task), "panic");
-        self.env
-            .world
+        self.instance.services.listener.restarted(task, self.instance.stage(task), "panic");
+        self.instance
+            .services
             .board
             .update(task, |status| (status.state, status.detail) = (TaskState::Failed, Some("it panicked".into())));
         ctx.run_later(REBUILD_PAUSE, |this, ctx| {

@@ -17,8 +17,8 @@ use tokio::time::Instant;
 use super::changelog::Checkpoint;
 use super::producers::Note;
 use super::{
-    Edge, Env, Fault, GONE_PATIENCE, Isolation, Membership, Producer, Run, Share, TaskId, Uncommitted, checkpoints,
-    lock, next_chunk, span,
+    Edge, Fault, GONE_PATIENCE, Instance, Isolation, Membership, OffsetRange, Producer, TaskId, TaskOutput,
+    Uncommitted, checkpoints, lock, next_chunk, span,
 };
 use crate::record::Record;
 
@@ -40,20 +40,20 @@ pub(super) struct Doubt {
     /// The offset of the checkpoint's own record.
     pub at: i64,
     /// The other records.
-    pub runs: Vec<Run>,
+    pub runs: Vec<OffsetRange>,
     /// The commit was confirmed after all, and this withdraws the doubt.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     confirmed: bool,
 }
 
 impl Doubt {
-    fn new(env: &Env, share: &Share, mut runs: Vec<Run>) -> Option<Self> {
-        let home = env.home(&share.task);
-        let last = runs.iter_mut().filter(|run| run.partition == home).max_by_key(|run| run.offsets.end)?;
+    fn new(instance: &Instance, output: &TaskOutput, mut runs: Vec<OffsetRange>) -> Option<Self> {
+        let checkpoint_log = instance.checkpoint_log(&output.task);
+        let last = runs.iter_mut().filter(|run| run.partition == checkpoint_log).max_by_key(|run| run.offsets.end)?;
         last.offsets.end -= 1;
-        let (at, lineage) = (last.offsets.end, env.ground.claims_id.clone());
+        let (at, lineage) = (last.offsets.end, instance.metadata.claims_id.clone());
         runs.retain(|run| !run.offsets.is_empty());
-        let (task, checkpoint) = (share.task.clone(), share.checkpoint);
+        let (task, checkpoint) = (output.task.clone(), output.checkpoint);
         Some(Self { format: FORMAT, lineage, task, checkpoint, at, runs, confirmed: false })
     }
 
@@ -128,13 +128,13 @@ impl Doubts {
 
 /// Commits the shares, and tells every instance if that is in doubt.
 pub(super) async fn commit(
-    env: &Arc<Env>,
+    instance: &Arc<Instance>,
     producer: &dyn Producer,
-    shares: &[Arc<Share>],
+    outputs: &[Arc<TaskOutput>],
     membership: &Membership,
 ) -> Result<Vec<i64>, Uncommitted> {
     let (asking, mut asked) = oneshot::channel();
-    let mut transaction = producer.commit(shares, membership, asking);
+    let mut transaction = producer.commit(outputs, membership, asking);
     let (runs, ended) = tokio::select! {
         biased;
         Ok(runs) = &mut asked => (runs, tokio::time::timeout(PATIENCE, &mut transaction).await.ok()),
@@ -143,51 +143,58 @@ pub(super) async fn commit(
     if let Some(Ok(checkpoints)) = ended {
         return Ok(checkpoints);
     }
-    let doubts: Vec<_> = shares.iter().zip(runs).filter_map(|(share, runs)| Doubt::new(env, share, runs)).collect();
-    announce(env, doubts.clone());
+    let doubts: Vec<_> =
+        outputs.iter().zip(runs).filter_map(|(output, runs)| Doubt::new(instance, output, runs)).collect();
+    announce(instance, doubts.clone());
     let ended = match ended {
         Some(failed) => failed,
         None => transaction.await,
     };
     if ended.is_ok() {
-        announce(env, doubts.into_iter().map(|doubt| Doubt { runs: Vec::new(), confirmed: true, ..doubt }).collect());
+        announce(
+            instance,
+            doubts.into_iter().map(|doubt| Doubt { runs: Vec::new(), confirmed: true, ..doubt }).collect(),
+        );
     }
     ended
 }
 
 /// Writes the doubts to every partition of their topic, since the broker that has gone may lead any one.
-fn announce(env: &Arc<Env>, doubts: Vec<Doubt>) {
+fn announce(instance: &Arc<Instance>, doubts: Vec<Doubt>) {
     if doubts.is_empty() {
         return;
     }
     let records: Vec<_> = doubts.iter().map(Doubt::record).collect();
-    doubts.into_iter().for_each(|doubt| env.doubts.add(doubt));
-    let env = env.clone();
+    doubts.into_iter().for_each(|doubt| instance.doubts.add(doubt));
+    let instance = instance.clone();
     actix::spawn(async move {
-        if let Err(why) = env.world.log.post(&env.ground.in_doubt, &records).await {
+        if let Err(why) = instance.services.log.post(&instance.metadata.in_doubt, &records).await {
             tracing::warn!("cannot tell other instances of a transaction in doubt: {why}");
         }
     });
 }
 
 /// The doubts that may yet need a repair, whoever owns them, of the tasks that are `wanted`. It waits for no transaction.
-pub(super) async fn pending(env: &Env, wanted: impl Fn(&TaskId) -> bool) -> Result<Vec<Arc<Doubt>>, Fault> {
-    let doubted = || Vec::from_iter(env.doubts.tasks().into_iter().filter(&wanted));
-    refresh(env).await?;
+pub(super) async fn pending(instance: &Instance, wanted: impl Fn(&TaskId) -> bool) -> Result<Vec<Arc<Doubt>>, Fault> {
+    let doubted = || Vec::from_iter(instance.doubts.tasks().into_iter().filter(&wanted));
+    refresh(instance).await?;
     let tasks = doubted();
     if !tasks.is_empty() {
-        for (task, last) in tasks.iter().zip(checkpoints::recent(env, &tasks).await?) {
-            env.doubts.settle(task, last.map_or(0, |last| last.at));
+        for (task, last) in tasks.iter().zip(checkpoints::recent(instance, &tasks).await?) {
+            instance.doubts.settle(task, last.map_or(0, |last| last.at));
         }
         // The checkpoint that has settled one may be in doubt itself.
-        refresh(env).await?;
+        refresh(instance).await?;
     }
-    Ok(doubted().iter().flat_map(|task| env.doubts.of(task)).collect())
+    Ok(doubted().iter().flat_map(|task| instance.doubts.of(task)).collect())
 }
 
 /// Lowers each offset to the first that a repair may have to read in its partition.
-pub(crate) async fn spare(env: &Env, mut offsets: Vec<(TaskId, i64)>) -> Result<Vec<(TaskId, i64)>, Fault> {
-    let pending = pending(env, |_| true).await?;
+pub(crate) async fn keep_for_repairs(
+    instance: &Instance,
+    mut offsets: Vec<(TaskId, i64)>,
+) -> Result<Vec<(TaskId, i64)>, Fault> {
+    let pending = pending(instance, |_| true).await?;
     for (partition, offset) in &mut offsets {
         let runs = pending.iter().flat_map(|doubt| &doubt.runs).filter(|run| run.partition == *partition);
         *offset = runs.map(|run| run.offsets.start).fold(*offset, i64::min);
@@ -196,13 +203,13 @@ pub(crate) async fn spare(env: &Env, mut offsets: Vec<(TaskId, i64)>) -> Result<
 }
 
 /// Reads the doubts, and the producers' notes, that have been written since the last time.
-pub(super) async fn refresh(env: &Env) -> Result<(), Fault> {
-    let ends = ends(env).await?;
-    let mut read_to = env.doubts.read_to.lock().await;
+pub(super) async fn refresh(instance: &Instance) -> Result<(), Fault> {
+    let ends = ends(instance).await?;
+    let mut read_to = instance.doubts.read_to.lock().await;
     for (partition, end) in ends {
         let from = read_to.get(&partition).copied().unwrap_or_default();
         if from != end {
-            let reached = read(env, &partition, from).await?;
+            let reached = read(instance, &partition, from).await?;
             read_to.insert(partition, reached);
         }
     }
@@ -210,18 +217,19 @@ pub(super) async fn refresh(env: &Env) -> Result<(), Fault> {
 }
 
 /// The partitions of the doubts' topic, with their ends. If the topic has been deleted, work goes on without it.
-async fn ends(env: &Env) -> Result<Vec<(TaskId, i64)>, Fault> {
-    let (log, all) = (&env.world.log, &env.ground.in_doubt);
+async fn ends(instance: &Instance) -> Result<Vec<(TaskId, i64)>, Fault> {
+    let (log, all) = (&instance.services.log, &instance.metadata.in_doubt);
     let Some(topic) = all.first().map(|partition| partition.topic.to_string()) else { return Ok(Vec::new()) };
     let fault = match log.offsets(all, Edge::End).await {
         Ok(ends) => {
-            *lock(&env.doubts.gone) = None;
+            *lock(&instance.doubts.gone) = None;
             return Ok(all.iter().cloned().zip(ends).collect());
         }
         Err(fault) => fault,
     };
     let left = log.partitions(&[topic]).await?;
-    if left.len() >= all.len() || lock(&env.doubts.gone).get_or_insert_with(Instant::now).elapsed() < GONE_PATIENCE {
+    if left.len() >= all.len() || lock(&instance.doubts.gone).get_or_insert_with(Instant::now).elapsed() < GONE_PATIENCE
+    {
         return Err(fault);
     }
     let ends = log.offsets(&left, Edge::End).await?;
@@ -229,8 +237,8 @@ async fn ends(env: &Env) -> Result<Vec<(TaskId, i64)>, Fault> {
 }
 
 /// Reads a partition of the doubts' topic to its end, and gives that.
-async fn read(env: &Env, partition: &TaskId, from: i64) -> Result<i64, Fault> {
-    let log = &*env.world.log;
+async fn read(instance: &Instance, partition: &TaskId, from: i64) -> Result<i64, Fault> {
+    let log = &*instance.services.log;
     let Range { start, end } = span(log, partition).await?;
     // Past its end, it has been made again.
     let mut position = if from > end { start } else { from.max(start) };
@@ -254,9 +262,10 @@ async fn read(env: &Env, partition: &TaskId, from: i64) -> Result<i64, Fault> {
                 ))
             };
             match Doubt::read(&record).map_err(newer)? {
-                Some(doubt) if doubt.lineage != env.ground.claims_id || env.role(&doubt.task).is_none() => {}
-                Some(doubt) => env.doubts.add(doubt),
-                None => Note::read(&record).map_or_else(|| strays += 1, |note| note.heed(env)),
+                Some(doubt) if doubt.lineage != instance.metadata.claims_id || instance.role(&doubt.task).is_none() => {
+                }
+                Some(doubt) => instance.doubts.add(doubt),
+                None => Note::read(&record).map_or_else(|| strays += 1, |note| note.heed(instance)),
             }
         }
         position = chunk.position();

@@ -7,19 +7,19 @@ use std::sync::Arc;
 use actix::Addr;
 
 use super::admission::{Admission, Request, admit};
+use super::batches::PendingBatches;
 use super::changelog::Checkpoint;
 use super::checkpoints::{self, Inherited};
 use super::committer::Committer;
-use super::env::Role;
 use super::hint::Hint;
-use super::outbox::Outbox;
+use super::instance::Role;
 use super::repair::{self, Start};
-use super::{Activity, Committed, Edge, Env, Epoch, Fault, Meta, Shard, TaskId, lock, span, within};
+use super::{Activity, Committed, Edge, Epoch, Fault, Instance, Meta, Shard, TaskId, lock, span, within};
 
 /// A task's place within the instance's capacity, given back when dropped.
-pub(super) struct Place(Arc<Env>);
+pub(super) struct Permit(Arc<Instance>);
 
-impl Drop for Place {
+impl Drop for Permit {
     fn drop(&mut self) {
         *lock(&self.0.load) -= 1;
     }
@@ -29,13 +29,17 @@ impl Drop for Place {
 pub(super) struct Taken {
     pub admission: Admission,
     pub role: Role,
-    pub outbox: Outbox,
+    pub batches: PendingBatches,
     /// The epoch in Redis that admission compared with.
     pub seen: Option<Epoch>,
-    pub place: Place,
+    pub permit: Permit,
 }
 
-pub(super) async fn take_over(env: &Arc<Env>, committer: &Addr<Committer>, task: &TaskId) -> Result<Taken, Fault> {
+pub(super) async fn take_over(
+    instance: &Arc<Instance>,
+    committer: &Addr<Committer>,
+    task: &TaskId,
+) -> Result<Taken, Fault> {
     // What is not known yet is taken to be well, so that a refusal that is certain already writes no claim.
     let mut request = Request {
         revocation_complete: true,
@@ -43,26 +47,27 @@ pub(super) async fn take_over(env: &Arc<Env>, committer: &Addr<Committer>, task:
         current_epoch: None,
         checkpoint: Some(0),
         topic: &task.topic,
-        subscription: &env.subscription,
+        subscription: &instance.subscription,
         load: 0,
         adding: 1,
-        capacity: env.tuning.max_tasks,
+        capacity: instance.config.max_tasks,
     };
-    let place = {
-        let mut load = lock(&env.load);
+    let permit = {
+        let mut load = lock(&instance.load);
         request.load = *load;
         admit(&request)?;
         *load += 1;
-        Place(env.clone())
+        Permit(instance.clone())
     };
-    let role = env.role(task).ok_or_else(|| Fault::Failed(format!("nothing in the topology reads {}", task.topic)))?;
-    let mut outbox = Outbox::lease(env, committer, task).await?;
-    let doing = |activity| env.world.board.doing(task, activity);
+    let role =
+        instance.role(task).ok_or_else(|| Fault::Failed(format!("nothing in the topology reads {}", task.topic)))?;
+    let mut batches = PendingBatches::lease(instance, committer, task).await?;
+    let doing = |activity| instance.services.board.doing(task, activity);
     doing(Activity::AwaitingEarlierOwner);
     // While Redis is away there is no use in a claim.
-    let (_, hint) = tokio::try_join!(shard_meta(env, task, role), group_offset(env, task))?;
-    let start = match checkpoints::inherited(env, task, role).await? {
-        Inherited::Final(last) => repair::start(env, task, last, hint).await?,
+    let (_, hint) = tokio::try_join!(shard_meta(instance, task, role), group_offset(instance, task))?;
+    let start = match checkpoints::inherited(instance, task, role).await? {
+        Inherited::Final(last) => repair::start(instance, task, last, hint).await?,
         Inherited::Unsettled => None,
     };
     request.revocation_complete = start.is_some();
@@ -70,10 +75,10 @@ pub(super) async fn take_over(env: &Arc<Env>, committer: &Addr<Committer>, task:
     let Start { checkpoint: own, owed, goes_back } = start.unwrap_or_default();
     let hint = if goes_back { Hint::Nothing } else { hint };
 
-    let holds = span(&*env.world.log, task).await?;
-    let last = resume_from(env, task, role, own, hint, holds.start);
+    let holds = span(&*instance.services.log, task).await?;
+    let last = resume_from(instance, task, role, own, hint, holds.start);
     let lag = (holds.end - last.offset).max(0);
-    env.world.board.update(task, |status| (status.offset, status.lag) = (Some(last.offset), Some(lag)));
+    instance.services.board.update(task, |status| (status.offset, status.lag) = (Some(last.offset), Some(lag)));
     let gap = lost_checkpoint(task, own, hint).or_else(|| gap(task, role, last.offset, holds));
     request.checkpoint = gap.is_none().then_some(last.offset);
     admit(&request).map_err(|refusal| match (refusal, gap) {
@@ -82,58 +87,68 @@ pub(super) async fn take_over(env: &Arc<Env>, committer: &Addr<Committer>, task:
     })?;
 
     doing(Activity::Committing);
-    request.epoch = outbox.claim(last, owed).await?;
+    request.epoch = batches.claim(last, owed).await?;
     doing(Activity::AwaitingEarlierOwner);
-    let home = [env.home(task)];
-    let settled = async || Ok((env.world.log.offsets(&home, Edge::Stable).await?[0] > request.epoch.0).then_some(()));
-    request.revocation_complete = within(env.tuning.revocation_patience, settled).await?.is_some();
+    let checkpoint_log = [instance.checkpoint_log(task)];
+    let settled = async || {
+        Ok((instance.services.log.offsets(&checkpoint_log, Edge::Stable).await?[0] > request.epoch.0).then_some(()))
+    };
+    request.revocation_complete = within(instance.config.revocation_patience, settled).await?.is_some();
 
-    let meta = shard_meta(env, task, role).await?;
+    let meta = shard_meta(instance, task, role).await?;
     request.current_epoch = match role {
         Role::Ingest(_) => last.epoch,
         // What is left from before a reset counts for nothing.
         Role::Stateful(processor) => meta
             .as_ref()
-            .filter(|meta| meta.lineage == env.ground.changelogs[processor].lineage)
+            .filter(|meta| meta.lineage == instance.metadata.changelogs[processor].lineage)
             .map(|meta| meta.fence.epoch),
     };
-    Ok(Taken { admission: admit(&request)?, role, outbox, seen: meta.map(|meta| meta.fence.epoch), place })
+    Ok(Taken { admission: admit(&request)?, role, batches, seen: meta.map(|meta| meta.fence.epoch), permit })
 }
 
 /// The group's offset, once no transaction has one pending for the task.
 ///
 /// An owner of the first release sends its offsets before its checkpoints, so only this shows all its open transactions.
 /// One that outlasts the patience has timed out: the coordinator has lost track of it, and may never learn better.
-async fn group_offset(env: &Env, task: &TaskId) -> Result<Hint, Fault> {
-    let ask = async |stable| Ok::<_, Fault>(env.world.log.committed(slice::from_ref(task), stable).await?.remove(0));
+async fn group_offset(instance: &Instance, task: &TaskId) -> Result<Hint, Fault> {
+    let ask =
+        async |stable| Ok::<_, Fault>(instance.services.log.committed(slice::from_ref(task), stable).await?.remove(0));
     let stable = async || Ok(Some(ask(true).await?).filter(|committed| *committed != Committed::Pending));
-    let committed = match within(env.tuning.revocation_patience, stable).await? {
+    let committed = match within(instance.config.revocation_patience, stable).await? {
         Some(committed) => committed,
         None => ask(false).await?,
     };
-    Ok(Hint::read(&committed, env.engine.generation()))
+    Ok(Hint::read(&committed, instance.engine.generation()))
 }
 
 /// The meta of a stateful task's shard. A shard of some other changelog is not this application's to take.
-async fn shard_meta(env: &Env, task: &TaskId, role: Role) -> Result<Option<Meta>, Fault> {
+async fn shard_meta(instance: &Instance, task: &TaskId, role: Role) -> Result<Option<Meta>, Fault> {
     let Role::Stateful(processor) = role else { return Ok(None) };
-    let shard = Shard::of(env.plan(), processor, task.partition);
-    let (meta, _) = env.world.store.read(&shard, &[]).await?;
-    match meta.as_ref().and_then(|meta| env.ground.changelogs[processor].disowns(&shard, meta)) {
+    let shard = Shard::of(instance.plan(), processor, task.partition);
+    let (meta, _) = instance.services.store.read(&shard, &[]).await?;
+    match meta.as_ref().and_then(|meta| instance.metadata.changelogs[processor].disowns(&shard, meta)) {
         Some(why) => Err(Fault::Failed(why)),
         None => Ok(meta),
     }
 }
 
 /// Where the task goes on from: its own last checkpoint, whatever the group says, unless an operator moved a source on.
-fn resume_from(env: &Env, task: &TaskId, role: Role, own: Option<Checkpoint>, hint: Hint, start: i64) -> Checkpoint {
+fn resume_from(
+    instance: &Instance,
+    task: &TaskId,
+    role: Role,
+    own: Option<Checkpoint>,
+    hint: Hint,
+    start: i64,
+) -> Checkpoint {
     let moved = if let Hint::Outside(offset) = hint { Some(offset) } else { None };
     let kept = own.map(|own| own.offset);
     let offset = match role {
         Role::Stateful(_) => kept.unwrap_or(0),
         // Forward, to pass a gap, but never back over what is done.
         Role::Ingest(_) => kept.max(moved).unwrap_or_else(|| {
-            let starts = env.ground.starts.get(&*task.topic);
+            let starts = instance.metadata.starts.get(&*task.topic);
             starts.and_then(|starts| starts.get(task.partition as usize)).copied().unwrap_or(start)
         }),
     };

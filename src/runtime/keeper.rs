@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::mirror::Mirror;
+use super::fenced_store::FencedStore;
 use super::status::MAX_FLAGGED;
 use super::timers::Timers;
-use super::{Activity, Env, Fault, Flagged, TaskId};
+use super::{Activity, Fault, Flagged, Instance, TaskId};
 use crate::api::Flag;
-use crate::engine::{Halt, Out, Step};
+use crate::engine::{BatchOutput, Call, Halt};
 use crate::record::Time;
-use crate::state::{self, Cache, FLAGS, Want};
+use crate::state::{self, Cache, FLAGS, ReadRequest};
 
 /// The version stored with each flag.
 const FLAG_FORMAT: u8 = 1;
@@ -24,10 +24,10 @@ const FRUITLESS: u8 = 8;
 
 /// One stateful task's state.
 pub(super) struct Keeper {
-    env: Arc<Env>,
+    instance: Arc<Instance>,
     task: TaskId,
     processor: usize,
-    pub mirror: Mirror,
+    pub store: FencedStore,
     pub cache: Cache,
     pub timers: Timers,
     flags: BTreeMap<String, Flag>,
@@ -35,20 +35,25 @@ pub(super) struct Keeper {
 }
 
 impl Keeper {
-    pub async fn load(env: &Arc<Env>, task: &TaskId, processor: usize, mirror: Mirror) -> Result<Self, Fault> {
-        let all = Want { all: true, ..Want::default() };
+    pub async fn load(
+        instance: &Arc<Instance>,
+        task: &TaskId,
+        processor: usize,
+        store: FencedStore,
+    ) -> Result<Self, Fault> {
+        let all = ReadRequest { all: true, ..ReadRequest::default() };
         let mut flags = BTreeMap::new();
-        for (key, value) in mirror.read(&[(FLAGS, &all)]).await?.into_iter().flat_map(|found| found.fields) {
+        for (key, value) in store.read(&[(FLAGS, &all)]).await?.into_iter().flat_map(|found| found.fields) {
             let flag = state::decode(FLAG_FORMAT, value.as_deref().unwrap_or_default());
             flags.insert(key.to_string(), flag.map_err(|why| Fault::Failed(format!("the flag of {key:?} {why}")))?);
         }
-        let timers = Timers::new(mirror.timers(1).await?.first(), env.now());
+        let timers = Timers::new(store.timers(1).await?.first(), instance.now());
         Ok(Self {
-            env: env.clone(),
+            instance: instance.clone(),
             task: task.clone(),
             processor,
-            mirror,
-            cache: Cache::new(env.tuning.cache_bytes),
+            store,
+            cache: Cache::new(instance.config.cache_bytes),
             timers,
             flags,
             flags_changed: true,
@@ -75,27 +80,28 @@ impl Keeper {
     /// Rehearses the steps to learn what they read, and fetches it for all of them together.
     ///
     /// A rehearsal sees the state as it is before the steps ahead of it, so any error or panic in it means nothing.
-    pub async fn prefetch(&mut self, steps: &[Step<'_>], now: Time, out: &mut Out) -> Result<(), Fault> {
-        let mut suspects: Vec<&Step> = steps.iter().collect();
+    pub async fn prefetch(&mut self, calls: &[Call<'_>], now: Time, out: &mut BatchOutput) -> Result<(), Fault> {
+        let mut suspects: Vec<&Call> = calls.iter().collect();
         let mut misses = 0;
         for round in 0..REHEARSALS {
-            let mut wants: BTreeMap<&str, Want> = BTreeMap::new();
+            let mut wants: BTreeMap<&str, ReadRequest> = BTreeMap::new();
             let mut fruitless: BTreeMap<&str, u8> = BTreeMap::new();
-            suspects.retain(|step| {
-                let scope = self.cache.scope(step.key());
+            suspects.retain(|call| {
+                let scope = self.cache.scope(call.key());
                 // A key that is not cached at all is often new, and then one read settles all its steps.
-                if scope.is_complete() || (round == 0 && scope.is_empty() && wants.contains_key(step.key())) {
+                if scope.is_complete() || (round == 0 && scope.is_empty() && wants.contains_key(call.key())) {
                     return !scope.is_complete();
                 }
-                let fruitless = fruitless.entry(step.key()).or_default();
+                let fruitless = fruitless.entry(call.key()).or_default();
                 if *fruitless == FRUITLESS {
                     return false;
                 }
                 *fruitless += u8::from(round > 0);
-                let Err(Halt::Missing(want)) = self.env.engine.attempt(self.processor, step, now, scope, true) else {
+                let Err(Halt::Missing(want)) = self.instance.engine.attempt(self.processor, call, now, scope, true)
+                else {
                     return false;
                 };
-                if wants.entry(step.key()).or_default().add(want) {
+                if wants.entry(call.key()).or_default().add(want) {
                     *fruitless = 0;
                 }
                 true
@@ -106,30 +112,30 @@ impl Keeper {
             misses = misses.max(if round == 0 { wants.len() } else { suspects.len() });
             self.fetch(&wants.iter().map(|(key, want)| (*key, want)).collect::<Vec<_>>()).await?;
         }
-        out.tally.cache_misses += misses as u64;
-        out.tally.cache_hits += (steps.len() - misses) as u64;
+        out.counts.cache_misses += misses as u64;
+        out.counts.cache_hits += (calls.len() - misses) as u64;
         Ok(())
     }
 
     /// Runs a step for good.
-    pub async fn run(&mut self, step: &Step<'_>, now: Time, out: &mut Out) -> Result<(), Fault> {
-        let key = step.key();
+    pub async fn run(&mut self, call: &Call<'_>, now: Time, out: &mut BatchOutput) -> Result<(), Fault> {
+        let key = call.key();
         let failed = |why| Fault::Failed(format!("its processor cannot go on: {why}"));
         let mut effects = loop {
-            match self.env.engine.attempt(self.processor, step, now, self.cache.scope(key), false) {
+            match self.instance.engine.attempt(self.processor, call, now, self.cache.scope(key), false) {
                 Ok(effects) => break effects,
                 Err(Halt::Missing(want)) => self.fetch(&[(key, &want)]).await?,
                 Err(Halt::Failed(why)) => return Err(failed(why)),
             }
         };
-        self.env.engine.publish(self.processor, step, now, &mut effects, out).map_err(failed)?;
-        if let Step::Timer { name, .. } = step {
+        self.instance.engine.publish(self.processor, call, now, &mut effects, out).map_err(failed)?;
+        if let Call::Timer { name, .. } = call {
             self.cache.set_timer(key, name, None);
         }
         self.cache.write(key, effects.writes);
         for (name, at) in effects.timers {
             self.cache.set_timer(key, &name, at);
-            self.timers.changed(key, &name, at, matches!(step, Step::Fact(..)).then_some(now));
+            self.timers.changed(key, &name, at, matches!(call, Call::Fact(..)).then_some(now));
         }
         if let Some(flag) = effects.flag.filter(|flag| flag.as_ref() != self.flags.get(key)) {
             let value = flag.map(|flag| state::encode(FLAG_FORMAT, &flag)).transpose().map_err(failed)?;
@@ -144,35 +150,35 @@ impl Keeper {
     }
 
     /// Writes the dead letters whose records did not come along, reading those from their sources again.
-    pub async fn bury(&self, out: &mut Out) -> Result<(), Fault> {
-        let recalls = std::mem::take(&mut out.recalls);
+    pub async fn write_dead_letter(&self, out: &mut BatchOutput) -> Result<(), Fault> {
+        let deferred = std::mem::take(&mut out.deferred);
         let mut wanted: BTreeMap<TaskId, BTreeSet<i64>> = BTreeMap::new();
-        for recall in recalls.iter().filter(|recall| self.env.plan().source_of(&recall.topic).is_some()) {
+        for letter in deferred.iter().filter(|letter| self.instance.plan().source_of(&letter.topic).is_some()) {
             wanted
-                .entry(TaskId { topic: recall.topic.as_str().into(), partition: recall.partition })
+                .entry(TaskId { topic: letter.topic.as_str().into(), partition: letter.partition })
                 .or_default()
-                .insert(recall.offset);
+                .insert(letter.offset);
         }
         let mut found = BTreeMap::new();
         for (id, offsets) in &wanted {
             let offsets: Vec<_> = offsets.iter().copied().collect();
-            self.env.world.board.doing(&self.task, Activity::Recalling);
-            let records = self.env.world.log.recall(id, &offsets).await?;
+            self.instance.services.board.doing(&self.task, Activity::Rereading);
+            let records = self.instance.services.log.reread(id, &offsets).await?;
             found.extend(offsets.into_iter().map(|offset| (&*id.topic, id.partition, offset)).zip(records));
         }
-        for recall in &recalls {
-            let record = found.get(&(&*recall.topic, recall.partition, recall.offset)).and_then(Option::as_ref);
-            self.env.engine.bury(record, recall.origin(), &recall.cause, out);
+        for letter in &deferred {
+            let record = found.get(&(&*letter.topic, letter.partition, letter.offset)).and_then(Option::as_ref);
+            self.instance.engine.write_dead_letter(record, letter.origin(), &letter.cause, out);
         }
         Ok(())
     }
 
-    async fn fetch(&mut self, wants: &[(&str, &Want)]) -> Result<(), Fault> {
-        self.env.world.board.doing(&self.task, Activity::ReadingState);
-        for ((key, _), found) in wants.iter().zip(self.mirror.read(wants).await?) {
+    async fn fetch(&mut self, wants: &[(&str, &ReadRequest)]) -> Result<(), Fault> {
+        self.instance.services.board.doing(&self.task, Activity::ReadingState);
+        for ((key, _), found) in wants.iter().zip(self.store.read(wants).await?) {
             self.cache.fill(key, found);
         }
-        self.env.world.board.doing(&self.task, Activity::Processing);
+        self.instance.services.board.doing(&self.task, Activity::Processing);
         Ok(())
     }
 }

@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 
 use super::changelog::Checkpoint;
 use super::{Fault, TaskId};
-use crate::engine::{Packed, TopicRules};
+use crate::engine::{RecordBuffer, TopicRules};
 use crate::record::Record;
 
 /// The offset of an owner's claim. A later owner's is greater.
@@ -51,10 +51,10 @@ pub(crate) enum Edge {
 
 /// One task's share of a transaction. It always has an offset, since the broker fences nothing else.
 #[derive(Debug)]
-pub(crate) struct Share {
+pub(crate) struct TaskOutput {
     pub task: TaskId,
     /// The last is the checkpoint, whose offset is reported.
-    pub records: Packed,
+    pub records: RecordBuffer,
     pub checkpoint: Checkpoint,
     /// What goes to the group with the checkpoint's offset.
     pub metadata: String,
@@ -62,7 +62,7 @@ pub(crate) struct Share {
 
 /// Offsets that follow each other, and hold records of one share.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Run {
+pub(crate) struct OffsetRange {
     #[serde(flatten)]
     pub partition: TaskId,
     #[serde(flatten)]
@@ -85,20 +85,20 @@ pub(crate) enum Uncommitted {
     /// It will never commit, because a topic refused a record for its size, its key or its timestamp.
     Refused(String),
     /// It will never commit, since that was not asked for. The next producer, or the broker, aborts it.
-    Abandoned(Spent),
+    Abandoned(ProducerError),
     /// It may have committed.
-    Unknown(Spent),
+    Unknown(ProducerError),
 }
 
 /// Why a producer cannot go on.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Spent {
+pub(crate) struct ProducerError {
     pub why: String,
     /// Another process may hold the transactional id.
     pub fenced: bool,
 }
 
-impl Spent {
+impl ProducerError {
     pub fn new(why: impl Into<String>) -> Self {
         Self { why: why.into(), fenced: false }
     }
@@ -106,10 +106,10 @@ impl Spent {
 
 /// The tasks that commit together, through a producer of their own.
 ///
-/// A broker takes one connection's writes a partition at a time, so an event that had to wait for the other half's
+/// A broker takes one connection's writes a partition at a time, so an event that had to wait for the other kind's
 /// partitions too, in both of its transactions, would take twice as long.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Half {
+pub(crate) enum TaskKind {
     Ingest,
     Stateful,
 }
@@ -125,9 +125,9 @@ pub(crate) trait Producer {
     /// Just before it asks the broker to commit, it tells `asking` where each share's records went, each partition's in order.
     async fn commit(
         &self,
-        shares: &[Arc<Share>],
+        outputs: &[Arc<TaskOutput>],
         membership: &Membership,
-        asking: oneshot::Sender<Vec<Vec<Run>>>,
+        asking: oneshot::Sender<Vec<Vec<OffsetRange>>>,
     ) -> Result<Vec<i64>, Uncommitted>;
 }
 
@@ -171,13 +171,13 @@ pub(crate) trait Log: Send + Sync {
     async fn post(&self, partitions: &[TaskId], records: &[Record<'static>]) -> Result<(), Fault>;
 
     /// Reads single records again, beside any reader. `offsets` ascend. One that has aged out is `None`.
-    async fn recall(&self, partition: &TaskId, offsets: &[i64]) -> Result<Vec<Option<Record<'static>>>, Fault>;
+    async fn reread(&self, partition: &TaskId, offsets: &[i64]) -> Result<Vec<Option<Record<'static>>>, Fault>;
 
     async fn rules(&self, topics: &[String]) -> Result<BTreeMap<String, TopicRules>, Fault>;
 
     /// A producer that has ended whatever its transactional id left open.
     /// Its batches fit a topic that takes `smallest_limit` bytes.
-    async fn producer(&self, half: Half, id: &str, smallest_limit: usize) -> Result<Box<dyn Producer>, Fault>;
+    async fn producer(&self, kind: TaskKind, id: &str, smallest_limit: usize) -> Result<Box<dyn Producer>, Fault>;
 }
 
 /// The offsets that a partition holds.

@@ -1,25 +1,26 @@
-//! Runs a plan on a log and a store: one actor a task, a committer for each half of them, and fenced hand-offs.
+//! Runs a plan on a log and a store: one actor a task, a committer for each kind of task, and fenced hand-offs.
 
 mod admission;
 mod barrier;
+mod batches;
 pub(crate) mod changelog;
 mod checkpoints;
 mod committer;
 mod coordinator;
 mod doubts;
-mod env;
 mod fault;
+mod fenced_store;
 mod handoff;
 mod hint;
 mod ingest;
+mod instance;
 mod keeper;
+mod listener;
 mod log;
-mod mirror;
-mod outbox;
-mod pace;
 mod producers;
 mod repair;
 mod restore;
+mod schedule;
 #[cfg(test)]
 mod sim;
 mod stalls;
@@ -28,7 +29,6 @@ mod status;
 mod store;
 mod task;
 mod timers;
-mod watch;
 
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -38,14 +38,14 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 pub(crate) use coordinator::{Assigned, Coordinator, Drain, Revoked};
-pub(crate) use doubts::spare;
-pub(crate) use env::{Changelog, Env, Ground, Tuning, World};
+pub(crate) use doubts::keep_for_repairs;
 pub(crate) use fault::Fault;
+pub(crate) use instance::{Changelog, Config, Instance, Services, TopicMetadata};
+pub(crate) use listener::{BatchReport, Listener, Outcome};
 pub(crate) use log::*;
 use status::Activity;
-pub(crate) use status::{Board, Flagged, InstanceStatus, Lack, Progress, TaskState, TaskStatus};
+pub(crate) use status::{Dependency, Flagged, InstanceStatus, Progress, StatusBoard, TaskState, TaskStatus};
 pub(crate) use store::*;
-pub(crate) use watch::{BatchReport, Outcome, Watch};
 
 /// How long an internal topic may seem to be gone before it is believed. A broker that has just started knows no topic.
 pub(crate) const GONE_PATIENCE: Duration = Duration::from_secs(10);

@@ -12,11 +12,11 @@ use futures_util::future::{LocalBoxFuture, OptionFuture, Shared};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::{Env, Fault, Half, Producer, doubts, lock};
+use super::{Fault, Instance, Producer, TaskKind, doubts, lock};
 use crate::engine::DEFAULT_MESSAGE_LIMIT;
 use crate::record::Record;
 
-/// How many ids each half of an instance goes round. Brokers remember an id for a week, so their number has a bound.
+/// How many ids each committer of an instance goes round. Brokers remember an id for a week, so their number has a bound.
 const IDS: u64 = 1_024;
 
 /// How far a new process moves on, and a fenced one. They keep clear of each other, and of a predecessor that wakes
@@ -32,11 +32,11 @@ const RESERVED: [u64; 3] = [1, 2, FENCED_STEP];
 pub(super) const RENEW_EVERY: Duration = Duration::from_secs(20);
 const RESERVATION_LASTS: Duration = Duration::from_secs(3_600);
 
-/// Says which id a half of an instance has come to, for the next process of that name.
+/// Says which id a committer of an instance has come to, for the next process of that name.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Note {
     format: u64,
-    /// `INSTANCE/HALF`. No instance's name has a slash.
+    /// `INSTANCE/KIND`. No instance's name has a slash.
     producer: String,
     serial: u64,
 }
@@ -52,16 +52,18 @@ impl Note {
     }
 
     /// Keeps its serial, if it is of this instance and the highest so far.
-    pub fn heed(&self, env: &Env) {
-        if let Some(half) = [Half::Ingest, Half::Stateful].into_iter().find(|half| self.producer == name(env, *half)) {
-            let noted = &mut lock(&env.noted_serials)[half as usize];
+    pub fn heed(&self, instance: &Instance) {
+        if let Some(kind) =
+            [TaskKind::Ingest, TaskKind::Stateful].into_iter().find(|kind| self.producer == name(instance, *kind))
+        {
+            let noted = &mut lock(&instance.noted_serials)[kind as usize];
             *noted = self.serial.max(*noted);
         }
     }
 }
 
-fn name(env: &Env, half: Half) -> String {
-    format!("{}/{}", env.instance, if half == Half::Ingest { "ingest" } else { "stateful" })
+fn name(instance: &Instance, kind: TaskKind) -> String {
+    format!("{}/{}", instance.name, if kind == TaskKind::Ingest { "ingest" } else { "stateful" })
 }
 
 /// The producer that a new one replaces.
@@ -84,11 +86,11 @@ pub(super) struct Reservations(BTreeMap<u64, Shared<LocalBoxFuture<'static, Opti
 
 impl Reservations {
     /// Reserves the ids after the one in use, in the background, unless that is under way or was done lately.
-    pub fn renew(&mut self, env: &Arc<Env>, half: Half, in_use: u64) {
+    pub fn renew(&mut self, instance: &Arc<Instance>, kind: TaskKind, in_use: u64) {
         let mut earlier = std::mem::take(&mut self.0);
         let holds = |made: Option<Instant>| made.is_some_and(|made| made.elapsed() < RESERVATION_LASTS);
         for serial in RESERVED.map(|ahead| in_use.wrapping_add(ahead)) {
-            let start = || actix::spawn(reserve(env.clone(), half, serial)).map(Result::unwrap_or_default);
+            let start = || actix::spawn(reserve(instance.clone(), kind, serial)).map(Result::unwrap_or_default);
             let kept = earlier.remove(&serial).filter(|reserved| reserved.clone().now_or_never().is_none_or(holds));
             self.0.insert(serial, kept.unwrap_or_else(|| start().boxed_local().shared()));
         }
@@ -102,62 +104,62 @@ impl Reservations {
     }
 }
 
-async fn reserve(env: Arc<Env>, half: Half, serial: u64) -> Option<Instant> {
-    let taken = in_time(&env, take(&env, half, serial)).await;
+async fn reserve(instance: Arc<Instance>, kind: TaskKind, serial: u64) -> Option<Instant> {
+    let taken = in_time(&instance, take(&instance, kind, serial)).await;
     taken.inspect_err(|why| tracing::info!("cannot reserve a transactional id: {why}")).ok().map(|_| Instant::now())
 }
 
-async fn end_transaction(env: Arc<Env>, half: Half, serial: u64) {
-    if let Err(why) = in_time(&env, take(&env, half, serial)).await {
+async fn end_transaction(instance: Arc<Instance>, kind: TaskKind, serial: u64) {
+    if let Err(why) = in_time(&instance, take(&instance, kind, serial)).await {
         tracing::debug!("a failed transaction is left to time out: {why}");
     }
 }
 
-async fn take(env: &Env, half: Half, serial: u64) -> Result<Box<dyn Producer>, Fault> {
-    let limits = env.plan().output_topics().into_iter().map(|topic| env.engine.rules(&topic).max_bytes);
+async fn take(instance: &Instance, kind: TaskKind, serial: u64) -> Result<Box<dyn Producer>, Fault> {
+    let limits = instance.plan().output_topics().into_iter().map(|topic| instance.engine.rules(&topic).max_bytes);
     let smallest_limit = limits.fold(DEFAULT_MESSAGE_LIMIT, usize::min);
     // The id with no number is the only one of a process that writes no notes.
     let number = if serial.is_multiple_of(IDS) { String::new() } else { format!("-{}", serial % IDS) };
-    let id = format!("{}-{}{number}", env.plan().application, name(env, half));
-    env.world.log.producer(half, &id, smallest_limit).await
+    let id = format!("{}-{}{number}", instance.plan().application, name(instance, kind));
+    instance.services.log.producer(kind, &id, smallest_limit).await
 }
 
-async fn in_time<T>(env: &Env, taking: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
-    let taken = tokio::time::timeout(env.tuning.transaction_timeout * 2, taking).await;
+async fn in_time<T>(instance: &Instance, taking: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+    let taken = tokio::time::timeout(instance.config.transaction_timeout * 2, taking).await;
     taken.map_err(|_| Fault::Away("Kafka did not give a producer in time".into()))?
 }
 
 /// A producer, and the serial of its id.
 pub(super) async fn replace(
-    env: &Arc<Env>,
-    half: Half,
+    instance: &Arc<Instance>,
+    kind: TaskKind,
     former: Former,
     reservations: &Reservations,
 ) -> Result<(Box<dyn Producer>, u64), Fault> {
     let (predecessor, serial) = match former {
         Former::Predecessor => {
-            doubts::refresh(env).await?;
-            let last = lock(&env.noted_serials)[half as usize];
+            doubts::refresh(instance).await?;
+            let last = lock(&instance.noted_serials)[kind as usize];
             (Some(last), last.wrapping_add(RESTART_STEP))
         }
         Former::Own(last) => {
             // Not waited for: the first request has the broker abort, and librdkafka asks again only after 500 ms.
-            actix::spawn(end_transaction(env.clone(), half, last));
+            actix::spawn(end_transaction(instance.clone(), kind, last));
             (None, last.wrapping_add(1))
         }
         Former::Fenced(last) => (None, last.wrapping_add(FENCED_STEP)),
     };
-    let end = OptionFuture::from(predecessor.map(|last| in_time(env, take(env, half, last))));
-    let next = in_time(env, reservations.finish(serial).then(|()| take(env, half, serial)));
+    let end = OptionFuture::from(predecessor.map(|last| in_time(instance, take(instance, kind, last))));
+    let next = in_time(instance, reservations.finish(serial).then(|()| take(instance, kind, serial)));
     let (ended, producer) = tokio::join!(end, next);
     ended.transpose()?;
     Ok((producer?, serial))
 }
 
 /// Writes a note. If it is lost, the next process of this name leaves an open transaction to time out.
-pub(super) async fn note(env: &Env, half: Half, serial: u64) {
-    let note = Note { format: doubts::FORMAT, producer: name(env, half), serial };
-    if let Err(why) = env.world.log.post(&env.ground.in_doubt, &[note.record()]).await {
+pub(super) async fn note(instance: &Instance, kind: TaskKind, serial: u64) {
+    let note = Note { format: doubts::FORMAT, producer: name(instance, kind), serial };
+    if let Err(why) = instance.services.log.post(&instance.metadata.in_doubt, &[note.record()]).await {
         tracing::warn!("cannot note the transactional id for a restart: {why}");
     }
 }

@@ -11,11 +11,11 @@ use futures_util::future::try_join_all;
 use tokio::time::Instant;
 
 use super::changelog::Checkpoint;
-use super::checkpoints::Found;
+use super::checkpoints::Located;
 use super::doubts::{self, Doubt};
 use super::hint::Hint;
-use super::{Edge, Env, Fault, GONE_PATIENCE, Isolation, Log, TaskId, next_chunk, span, within};
-use crate::engine::Packed;
+use super::{Edge, Fault, GONE_PATIENCE, Instance, Isolation, Log, TaskId, next_chunk, span, within};
+use crate::engine::RecordBuffer;
 use crate::record::Record;
 
 const CHUNK: usize = 2_000;
@@ -40,27 +40,32 @@ type Fates = BTreeMap<TaskId, Fate>;
 pub(super) struct Start {
     pub checkpoint: Option<Checkpoint>,
     /// What it must commit with its claim for that checkpoint to be true.
-    pub owed: Packed,
+    pub owed: RecordBuffer,
     /// The group has a later checkpoint, of a torn transaction that cannot be completed.
     pub goes_back: bool,
 }
 
 /// Where a task starts, given its last committed checkpoint. `None` if a transaction in doubt stays open somewhere.
-pub(super) async fn start(env: &Env, task: &TaskId, last: Option<Found>, hint: Hint) -> Result<Option<Start>, Fault> {
-    doubts::refresh(env).await?;
-    env.doubts.settle(task, last.map_or(0, |last| last.at));
+pub(super) async fn start(
+    instance: &Instance,
+    task: &TaskId,
+    last: Option<Located>,
+    hint: Hint,
+) -> Result<Option<Start>, Fault> {
+    doubts::refresh(instance).await?;
+    instance.doubts.settle(task, last.map_or(0, |last| last.at));
     let (checkpoint, mut goes_back) = (last.map(|last| last.checkpoint), false);
     // The latest of which anything has committed includes what was owed for the earlier ones.
-    for doubt in env.doubts.of(task) {
+    for doubt in instance.doubts.of(task) {
         let is_home = last.is_some_and(|last| last.at == doubt.at);
-        let Some(fates) = final_fates(env, &doubt, is_home).await? else { return Ok(None) };
+        let Some(fates) = final_fates(instance, &doubt, is_home).await? else { return Ok(None) };
         let in_group = hint.checkpoint().is_some_and(|hinted| hinted == doubt.checkpoint && Some(hinted) != checkpoint);
         let has_committed = is_home || in_group || has(&fates, |fate| matches!(fate, Fate::Committed));
         let is_torn = has_committed && (!is_home || has(&fates, |fate| matches!(fate, Fate::Aborted(_))));
         let is_known = report_unknown(task, &fates, is_torn, is_home)?;
         // Going back repeats some records, where going forward without those that are gone would lose them.
         if is_home || (is_torn && is_known) {
-            let owed = owed(env, fates)?;
+            let owed = owed(instance, fates)?;
             if is_torn {
                 let count = owed.iter().len();
                 tracing::warn!(%task, "Kafka committed only a part of a transaction; {count} records are written again");
@@ -102,22 +107,22 @@ fn has(fates: &Fates, is: impl Fn(&Fate) -> bool) -> bool {
 }
 
 /// Waits until the transaction has ended everywhere. `None` if it does not.
-async fn final_fates(env: &Env, doubt: &Doubt, is_home: bool) -> Result<Option<Fates>, Fault> {
+async fn final_fates(instance: &Instance, doubt: &Doubt, is_home: bool) -> Result<Option<Fates>, Fault> {
     let began = Instant::now();
     let may_change = |fate: &Fate| match fate {
         Fate::Missing => began.elapsed() < GONE_PATIENCE,
         fate => matches!(fate, Fate::Open),
     };
-    let ended = async || Ok(Some(fates(env, doubt, is_home).await?).filter(|fates| !has(fates, may_change)));
-    within(env.tuning.revocation_patience.max(GONE_PATIENCE * 2), ended).await
+    let ended = async || Ok(Some(fates(instance, doubt, is_home).await?).filter(|fates| !has(fates, may_change)));
+    within(instance.config.revocation_patience.max(GONE_PATIENCE * 2), ended).await
 }
 
-fn owed(env: &Env, fates: Fates) -> Result<Packed, Fault> {
-    let (mut owed, outputs, now) = (Packed::default(), env.plan().output_topics(), env.now());
+fn owed(instance: &Instance, fates: Fates) -> Result<RecordBuffer, Fault> {
+    let (mut owed, outputs, now) = (RecordBuffer::default(), instance.plan().output_topics(), instance.now());
     for (TaskId { topic, partition }, fate) in fates {
         let Fate::Aborted(records) = fate else { continue };
         for mut record in records {
-            let check = |record: &Record| env.engine.rules(&topic).check(&topic, record, now);
+            let check = |record: &Record| instance.engine.rules(&topic).check(&topic, record, now);
             if outputs.contains(&topic) && check(&record).is_err() {
                 // It was taken once, and has grown too old for its topic since.
                 record.timestamp = None;
@@ -130,10 +135,10 @@ fn owed(env: &Env, fates: Fates) -> Result<Packed, Fault> {
 }
 
 /// The fate in each partition that the share wrote. `is_home` leaves out that of its checkpoint, which has committed.
-async fn fates(env: &Env, doubt: &Doubt, is_home: bool) -> Result<Fates, Fault> {
-    let (log, home) = (&*env.world.log, env.home(&doubt.task));
+async fn fates(instance: &Instance, doubt: &Doubt, is_home: bool) -> Result<Fates, Fault> {
+    let (log, checkpoint_log) = (&*instance.services.log, instance.checkpoint_log(&doubt.task));
     let mut runs: BTreeMap<&TaskId, Vec<Range<i64>>> = BTreeMap::new();
-    for run in doubt.runs.iter().filter(|run| !is_home || run.partition != home) {
+    for run in doubt.runs.iter().filter(|run| !is_home || run.partition != checkpoint_log) {
         runs.entry(&run.partition).or_default().push(run.offsets.clone());
     }
     let each = async |(partition, runs): (&TaskId, Vec<Range<i64>>)| {

@@ -10,7 +10,7 @@ use futures_util::future::join_all;
 use tokio::time::{Instant, sleep};
 
 use super::status::Stall;
-use super::{Activity, Edge, Env, Lack, Progress, TaskId, TaskStatus};
+use super::{Activity, Dependency, Edge, Instance, Progress, TaskId, TaskStatus};
 
 /// How many times a task is looked at before it counts as stalled.
 const LOOKS: u32 = 6;
@@ -21,26 +21,26 @@ struct Seen {
     waiting: Option<Instant>,
 }
 
-pub(super) async fn watch(env: Arc<Env>) {
+pub(super) async fn watch(instance: Arc<Instance>) {
     let mut seen = BTreeMap::new();
     loop {
-        sleep(env.tuning.stall_after / LOOKS).await;
-        let looks = env.world.board.own_tasks().into_iter().map(|(task, status)| {
-            let (env, before) = (&env, seen.remove(&task));
-            async move { (task.clone(), look(env, &task, &status, before).await) }
+        sleep(instance.config.stall_after / LOOKS).await;
+        let looks = instance.services.board.own_tasks().into_iter().map(|(task, status)| {
+            let (instance, before) = (&instance, seen.remove(&task));
+            async move { (task.clone(), look(instance, &task, &status, before).await) }
         });
         seen = BTreeMap::from_iter(join_all(looks).await);
     }
 }
 
-async fn look(env: &Env, task: &TaskId, status: &TaskStatus, before: Option<Seen>) -> Seen {
-    let (board, progress) = (&env.world.board, (status.offset, status.restore));
+async fn look(instance: &Instance, task: &TaskId, status: &TaskStatus, before: Option<Seen>) -> Seen {
+    let (board, progress) = (&instance.services.board, (status.offset, status.restore));
     let waiting = match before.filter(|before| before.progress == progress) {
-        Some(before) if has_input(env, task, status).await => Some(before.waiting.unwrap_or_else(Instant::now)),
+        Some(before) if has_input(instance, task, status).await => Some(before.waiting.unwrap_or_else(Instant::now)),
         _ => None,
     };
-    let stall = match waiting.map(|since| since.elapsed()).filter(|lasted| *lasted >= env.tuning.stall_after) {
-        Some(lasted) => Some(Stall { lasted, cause: cause(env, task, status).await }),
+    let stall = match waiting.map(|since| since.elapsed()).filter(|lasted| *lasted >= instance.config.stall_after) {
+        Some(lasted) => Some(Stall { lasted, cause: cause(instance, task, status).await }),
         None => None,
     };
     match (&status.stall, &stall) {
@@ -55,23 +55,23 @@ async fn look(env: &Env, task: &TaskId, status: &TaskStatus, before: Option<Seen
     Seen { progress, waiting }
 }
 
-async fn has_input(env: &Env, task: &TaskId, status: &TaskStatus) -> bool {
+async fn has_input(instance: &Instance, task: &TaskId, status: &TaskStatus) -> bool {
     let Some(offset) = status.offset else { return true };
-    let Ok(end) = env.world.log.offsets(slice::from_ref(task), Edge::End).await else {
+    let Ok(end) = instance.services.log.offsets(slice::from_ref(task), Edge::End).await else {
         // A partition that no broker serves may have any input.
         return true;
     };
-    env.world.board.update(task, |status| status.lag = status.offset.map(|offset| (end[0] - offset).max(0)));
+    instance.services.board.update(task, |status| status.lag = status.offset.map(|offset| (end[0] - offset).max(0)));
     end[0] > offset
 }
 
-async fn cause(env: &Env, task: &TaskId, status: &TaskStatus) -> String {
-    let because = |what: &str, lack: Lack| match env.world.board.why(&lack) {
+async fn cause(instance: &Instance, task: &TaskId, status: &TaskStatus) -> String {
+    let because = |what: &str, dependency: Dependency| match instance.services.board.why(&dependency) {
         Some(why) => format!("{what}: {why}"),
         None => what.to_owned(),
     };
     match status.activity {
-        Activity::Reading => match env.world.log.offsets(slice::from_ref(task), Edge::Stable).await {
+        Activity::Reading => match instance.services.log.offsets(slice::from_ref(task), Edge::Stable).await {
             Ok(stable) if Some(stable[0]) <= status.offset => format!(
                 "a producer's transaction is open at offset {}; if it lasts, see `kafka-transactions.sh find-hanging`",
                 stable[0]
@@ -80,14 +80,16 @@ async fn cause(env: &Env, task: &TaskId, status: &TaskStatus) -> String {
             Err(why) => format!("its partition cannot be read: {why}"),
         },
         Activity::Processing => "a processor has not returned".to_owned(),
-        Activity::Committing => because("its transaction does not commit", Lack::Commits(env.half(task))),
-        Activity::ReadingState => because("Redis does not answer a read", Lack::Redis),
-        Activity::WritingState if env.world.board.lacks(&Lack::RedisMemory) => {
-            because("Redis does not take its changes", Lack::RedisMemory)
+        Activity::Committing => because("its transaction does not commit", Dependency::Commits(instance.kind(task))),
+        Activity::ReadingState => because("Redis does not answer a read", Dependency::Redis),
+        Activity::WritingState if instance.services.board.is_missing(&Dependency::RedisMemory) => {
+            because("Redis does not take its changes", Dependency::RedisMemory)
         }
-        Activity::WritingState => because("Redis does not take its changes", Lack::Redis),
-        Activity::Recalling => "a record that is to be a dead letter cannot be read from its source".to_owned(),
-        Activity::AwaitingEarlierOwner => because("it waits for an earlier owner's transaction to end", Lack::Kafka),
+        Activity::WritingState => because("Redis does not take its changes", Dependency::Redis),
+        Activity::Rereading => "a record that is to be a dead letter cannot be read from its source".to_owned(),
+        Activity::AwaitingEarlierOwner => {
+            because("it waits for an earlier owner's transaction to end", Dependency::Kafka)
+        }
         Activity::Restoring => "its restore makes no progress".to_owned(),
     }
 }

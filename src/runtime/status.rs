@@ -49,7 +49,7 @@ pub(crate) enum Activity {
     Processing,
     ReadingState,
     /// Reading a dead letter's record from its source again.
-    Recalling,
+    Rereading,
     /// A new task begins by asking the committer for a lease.
     #[default]
     Committing,
@@ -125,13 +125,13 @@ pub(crate) struct InstanceStatus {
 
 /// Something that an instance lacks.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Lack {
+pub(crate) enum Dependency {
     Kafka,
     Redis,
     /// Room in Redis. Look-ups are answered meanwhile, so the instance is ready.
     RedisMemory,
     /// Transactions that go through.
-    Commits(super::Half),
+    Commits(super::TaskKind),
     /// A place in the consumer group, which refuses it.
     Group,
     /// A source topic. The other sources are read meanwhile, so the instance is ready.
@@ -141,7 +141,7 @@ pub(crate) enum Lack {
 #[derive(Default)]
 struct Inner {
     tasks: BTreeMap<TaskId, TaskStatus>,
-    lacks: BTreeMap<Lack, String>,
+    missing: BTreeMap<Dependency, String>,
     polled: Option<Instant>,
     joined: bool,
     stopping: bool,
@@ -149,9 +149,9 @@ struct Inner {
 
 /// The live status of this instance. The runtime writes it; HTTP and metrics read it.
 #[derive(Default)]
-pub(crate) struct Board(Mutex<Inner>);
+pub(crate) struct StatusBoard(Mutex<Inner>);
 
-impl Board {
+impl StatusBoard {
     /// This instance's tasks, by topic and partition.
     pub fn tasks(&self) -> Vec<TaskStatus> {
         let show = |(_, mut task): (TaskId, TaskStatus)| {
@@ -173,17 +173,17 @@ impl Board {
 
     /// A sentence for each thing that the instance lacks.
     pub fn waiting(&self) -> Vec<String> {
-        lock(&self.0).lacks.values().cloned().collect()
+        lock(&self.0).missing.values().cloned().collect()
     }
 
     /// True while the server or topic is missing.
-    pub fn lacks(&self, lack: &Lack) -> bool {
-        lock(&self.0).lacks.contains_key(lack)
+    pub fn is_missing(&self, dependency: &Dependency) -> bool {
+        lock(&self.0).missing.contains_key(dependency)
     }
 
     /// The sentence for something that the instance lacks.
-    pub(super) fn why(&self, lack: &Lack) -> Option<String> {
-        lock(&self.0).lacks.get(lack).cloned()
+    pub(super) fn why(&self, dependency: &Dependency) -> Option<String> {
+        lock(&self.0).missing.get(dependency).cloned()
     }
 
     /// False if the poll loop has started and no longer turns.
@@ -195,13 +195,16 @@ impl Board {
     /// refused or failed task, which needs a person and a status page.
     pub fn unready(&self) -> Vec<String> {
         let inner = lock(&self.0);
-        let lacks = inner.lacks.iter().filter(|(lack, _)| !matches!(lack, Lack::Topic(_) | Lack::RedisMemory));
+        let missing = inner
+            .missing
+            .iter()
+            .filter(|(dependency, _)| !matches!(dependency, Dependency::Topic(_) | Dependency::RedisMemory));
         let starting = inner.tasks.iter().filter(|(_, task)| {
             matches!(task.state, TaskState::Claiming | TaskState::Restoring) && task.detail.is_none()
         });
         let phases = [(!inner.joined, "it has not joined the consumer group yet"), (inner.stopping, "it is stopping")];
         let phases = phases.into_iter().filter(|(holds, _)| *holds).map(|(_, why)| why.to_owned());
-        lacks
+        missing
             .map(|(_, why)| why.clone())
             .chain(phases)
             .chain(starting.map(|(id, _)| format!("task {id} is starting")))
@@ -209,21 +212,21 @@ impl Board {
     }
 
     /// Records that something is lacking, or no longer is, and logs the change.
-    pub fn set_lack(&self, lack: Lack, why: Option<String>) {
+    pub fn set_missing(&self, dependency: Dependency, why: Option<String>) {
         let mut inner = lock(&self.0);
         match why {
-            Some(why) if inner.lacks.get(&lack) == Some(&why) => {}
+            Some(why) if inner.missing.get(&dependency) == Some(&why) => {}
             Some(why) => {
                 tracing::warn!("{why}");
-                inner.lacks.insert(lack, why);
+                inner.missing.insert(dependency, why);
             }
-            None if inner.lacks.remove(&lack).is_some() => match lack {
-                Lack::Kafka => tracing::info!("Kafka answers"),
-                Lack::Redis => tracing::info!("Redis answers"),
-                Lack::RedisMemory => tracing::info!("Redis has room again"),
-                Lack::Commits(_) => tracing::info!("transactions go through again"),
-                Lack::Group => tracing::info!("joined the consumer group"),
-                Lack::Topic(topic) => tracing::info!("source topic {topic} exists now"),
+            None if inner.missing.remove(&dependency).is_some() => match dependency {
+                Dependency::Kafka => tracing::info!("Kafka answers"),
+                Dependency::Redis => tracing::info!("Redis answers"),
+                Dependency::RedisMemory => tracing::info!("Redis has room again"),
+                Dependency::Commits(_) => tracing::info!("transactions go through again"),
+                Dependency::Group => tracing::info!("joined the consumer group"),
+                Dependency::Topic(topic) => tracing::info!("source topic {topic} exists now"),
             },
             None => {}
         }
@@ -231,7 +234,7 @@ impl Board {
 
     /// Notes that the group has given this instance an assignment, though perhaps an empty one.
     pub fn joined(&self) {
-        self.set_lack(Lack::Group, None);
+        self.set_missing(Dependency::Group, None);
         lock(&self.0).joined = true;
     }
 

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use super::{Epoch, Fault};
 use crate::engine::Plan;
 use crate::record::Time;
-use crate::state::{Change, Found, Want};
+use crate::state::{Change, ReadRequest, ReadResult};
 
 /// One partition of one processor's state.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,7 +28,7 @@ impl fmt::Display for Shard {
     }
 }
 
-/// The changelog that a shard mirrors.
+/// The changelog that a shard is a copy of.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Lineage {
     pub generation: u32,
@@ -107,7 +107,11 @@ pub(crate) struct Timer {
 #[async_trait(?Send)]
 pub(crate) trait Store: Send + Sync {
     /// The shard's meta, and what it has of each key.
-    async fn read(&self, shard: &Shard, wants: &[(&str, &Want)]) -> Result<(Option<Meta>, Vec<Found>), Fault>;
+    async fn read(
+        &self,
+        shard: &Shard,
+        wants: &[(&str, &ReadRequest)],
+    ) -> Result<(Option<Meta>, Vec<ReadResult>), Fault>;
 
     /// The shard's meta, and its earliest timers.
     async fn timers(&self, shard: &Shard, limit: usize) -> Result<(Option<Meta>, Vec<Timer>), Fault>;

@@ -11,11 +11,11 @@ use tokio::time::Instant;
 
 use super::committer::Committer;
 use super::coordinator::{Coordinator, Ended};
-use super::env::Role;
 use super::handoff::{Taken, take_over};
+use super::instance::Role;
 use super::restore::restore;
 use super::stateful::Stateful;
-use super::{Activity, Env, Fault, Lack, Reader, TaskId, TaskState, TaskStatus, ingest};
+use super::{Activity, Dependency, Fault, Instance, Reader, TaskId, TaskState, TaskStatus, ingest};
 
 /// How often a running task shows its status.
 pub(super) const TICK: Duration = Duration::from_secs(1);
@@ -44,7 +44,7 @@ impl Stop {
 pub(super) struct Abandon;
 
 pub(super) struct Task {
-    pub env: Arc<Env>,
+    pub instance: Arc<Instance>,
     pub id: TaskId,
     /// Tells this actor from earlier ones of the same partition.
     pub incarnation: u64,
@@ -57,7 +57,7 @@ impl Actor for Task {
     type Context = Context<Self>;
 
     fn started(&mut self, ctx: &mut Context<Self>) {
-        let life = live(self.env.clone(), self.id.clone(), self.committer.clone(), self.stop.clone());
+        let life = live(self.instance.clone(), self.id.clone(), self.committer.clone(), self.stop.clone());
         // All that a panic may have left half done is dropped with the future.
         ctx.spawn(AssertUnwindSafe(life).catch_unwind().into_actor(self).map(|_, _, ctx| ctx.stop()));
     }
@@ -78,10 +78,10 @@ impl Drop for Task {
     }
 }
 
-async fn live(env: Arc<Env>, task: TaskId, committer: Addr<Committer>, mut stop: Stop) {
-    let (watch, stage) = (&env.world.watch, env.stage(&task));
+async fn live(instance: Arc<Instance>, task: TaskId, committer: Addr<Committer>, mut stop: Stop) {
+    let (listener, stage) = (&instance.services.listener, instance.stage(&task));
     let (mut last, mut aways) = (None, 0);
-    while let Err(fault) = attempt(&env, &task, &committer, &mut stop, &mut last).await {
+    while let Err(fault) = attempt(&instance, &task, &committer, &mut stop, &mut last).await {
         let (state, cause, pause) = match &fault {
             Fault::Lease => (TaskState::Claiming, "lease", 20),
             Fault::State(_) => (TaskState::Claiming, "state", 100),
@@ -91,13 +91,15 @@ async fn live(env: Arc<Env>, task: TaskId, committer: Addr<Committer>, mut stop:
         };
         let rules = if let Fault::Refused { rules, .. } = &fault { Some(rules) } else { None };
         match rules {
-            Some(rules) => watch.refused(&task, stage, rules),
-            None => watch.restarted(&task, stage, cause),
+            Some(rules) => listener.refused(&task, stage, rules),
+            None => listener.restarted(&task, stage, cause),
         }
         match &fault {
             // The instance's own probes say once for all tasks that a server is away. This is for what they miss.
             Fault::Away(_) => {
-                let told = [Lack::Kafka, Lack::Redis].iter().any(|server| env.world.board.lacks(server));
+                let told = [Dependency::Kafka, Dependency::Redis]
+                    .iter()
+                    .any(|server| instance.services.board.is_missing(server));
                 aways = if told || !matches!(last, Some(Fault::Away(_))) { 0 } else { aways + 1 };
                 if aways == AWAYS_OF_NOTE {
                     tracing::warn!(%task, "the task keeps waiting: {fault}");
@@ -109,7 +111,7 @@ async fn live(env: Arc<Env>, task: TaskId, committer: Addr<Committer>, mut stop:
             Fault::Lease => {}
             _ => tracing::warn!(%task, "the task is tried again: {fault}"),
         }
-        env.world.board.update(&task, |status| {
+        instance.services.board.update(&task, |status| {
             (status.state, status.restore, status.barrier_wait) = (state, None, None);
             status.refusal = rules.map(|rules| rules.iter().map(|rule| (*rule).to_owned()).collect());
             status.detail = (state != TaskState::Claiming).then(|| fault.to_string());
@@ -125,7 +127,7 @@ async fn live(env: Arc<Env>, task: TaskId, committer: Addr<Committer>, mut stop:
 
 /// One hand-off and the work that follows it. `last` is the fault that came before, until the task runs.
 async fn attempt(
-    env: &Arc<Env>,
+    instance: &Arc<Instance>,
     task: &TaskId,
     committer: &Addr<Committer>,
     stop: &mut Stop,
@@ -133,38 +135,38 @@ async fn attempt(
 ) -> Result<(), Fault> {
     let began = Instant::now();
     let hand_off = async {
-        let taken = take_over(env, committer, task).await?;
-        env.world.board.doing(task, Activity::Restoring);
+        let taken = take_over(instance, committer, task).await?;
+        instance.services.board.doing(task, Activity::Restoring);
         // The input is fetched while the state is restored.
-        let reader = env.world.log.open(task, taken.admission.checkpoint()).await?;
+        let reader = instance.services.log.open(task, taken.admission.checkpoint()).await?;
         let restored = match taken.role {
             Role::Ingest(_) => None,
-            Role::Stateful(processor) => Some(restore(env, task, processor, &taken.admission, taken.seen).await?),
+            Role::Stateful(processor) => Some(restore(instance, task, processor, &taken.admission, taken.seen).await?),
         };
         Ok::<_, Fault>((taken, reader, restored))
     };
-    let (Taken { admission, role, outbox, place: _place, .. }, reader, restored) = tokio::select! {
+    let (Taken { admission, role, batches, permit: _permit, .. }, reader, restored) = tokio::select! {
         biased;
         () = stop.asked() => return Ok(()),
         handed = hand_off => handed?,
     };
 
     let (epoch, changes) = (admission.epoch().0, restored.as_ref().map_or(0, |(_, changes)| *changes));
-    env.world.watch.admitted(task, env.stage(task), epoch, changes, began.elapsed());
+    instance.services.listener.admitted(task, instance.stage(task), epoch, changes, began.elapsed());
     // A task that fails on its next record is admitted again and again, and is logged once.
     if !matches!(last, Some(Fault::Failed(_))) {
         tracing::info!(%task, epoch, offset = admission.checkpoint(), restored = changes, "the task runs");
         *last = None;
     }
-    env.world.board.update(task, |status| {
+    instance.services.board.update(task, |status| {
         (status.state, status.epoch) = (TaskState::Running, Some(epoch));
         (status.refusal, status.detail, status.restore) = (None, None, None);
     });
     match (role, restored) {
-        (Role::Stateful(processor), Some((mirror, _))) => {
-            Stateful::start(env, task, processor, mirror, outbox, reader).await?.run(stop).await
+        (Role::Stateful(processor), Some((store, _))) => {
+            Stateful::start(instance, task, processor, store, batches, reader).await?.run(stop).await
         }
-        (Role::Ingest(source), _) => ingest::run(env, task, source, outbox, reader, stop).await,
+        (Role::Ingest(source), _) => ingest::run(instance, task, source, batches, reader, stop).await,
         (Role::Stateful(_), None) => unreachable!("a stateful task is restored"),
     }
 }

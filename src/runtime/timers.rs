@@ -8,7 +8,7 @@ use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use super::barrier::{self, Passed};
-use super::{Env, TaskId, Timer};
+use super::{Instance, TaskId, Timer};
 use crate::record::{Period, Time};
 
 /// An event that sets a timer in the past is history, perhaps still being copied in. Its neighbours get this long.
@@ -67,14 +67,14 @@ impl Timers {
     }
 
     /// Starts the wait for the barrier if a timer is due.
-    pub fn tend(&mut self, env: &Arc<Env>, task: &TaskId, processor: usize) {
-        if let (Phase::Idle, Some(due)) = (&self.phase, self.next.filter(|next| *next <= env.now())) {
-            let wait = actix::spawn(barrier::pass(env.clone(), task.clone(), processor, due));
+    pub fn start_barrier(&mut self, instance: &Arc<Instance>, task: &TaskId, processor: usize) {
+        if let (Phase::Idle, Some(due)) = (&self.phase, self.next.filter(|next| *next <= instance.now())) {
+            let wait = actix::spawn(barrier::pass(instance.clone(), task.clone(), processor, due));
             self.phase = Phase::Waiting(Instant::now(), Wait(wait));
         }
     }
 
-    /// How long until `tend` has something to do.
+    /// How long until `start_barrier` has something to do.
     pub fn idle_for(&self, now: Time) -> Option<Duration> {
         let next = self.next.filter(|_| matches!(self.phase, Phase::Idle))?;
         Some(Duration::from_millis((next.millis() - now.millis()).max(1).unsigned_abs()))

@@ -19,11 +19,12 @@ use self::probes::{Fatal, Inspector};
 pub(crate) use self::reset::Reset;
 use crate::engine::{Engine, Plan};
 use crate::http;
-use crate::kafka::{KafkaLog, Member, Rebalances, Tools};
+use crate::kafka::{Cluster, KafkaLog, Member, Rebalances};
 use crate::record::Time;
 use crate::redis::{Lookup, Redis};
 use crate::runtime::{
-    Assigned, Board, Coordinator, Drain, Env, Lack, Membership, Revoked, TaskId, Tuning, World, lock,
+    Assigned, Config, Coordinator, Dependency, Drain, Instance, Membership, Revoked, Services, StatusBoard, TaskId,
+    lock,
 };
 use crate::telemetry::Telemetry;
 
@@ -33,15 +34,15 @@ const REVOKE_PATIENCE: Duration = Duration::from_secs(3);
 
 pub(crate) struct Service {
     pub plan: Arc<Plan>,
-    pub kafka: Tools,
+    pub kafka: Cluster,
     pub redis: Redis,
     pub instance: String,
-    pub tuning: Tuning,
+    pub config: Config,
     pub threads: usize,
     /// The longest that stopping takes.
     pub grace: Duration,
     pub token: Option<String>,
-    pub board: Arc<Board>,
+    pub board: Arc<StatusBoard>,
 }
 
 impl Service {
@@ -59,7 +60,7 @@ impl Service {
         };
 
         let address = listener.local_addr()?;
-        let site = http::Site {
+        let backend = http::Backend {
             plan: self.plan.clone(),
             instance: self.instance.clone(),
             board: self.board.clone(),
@@ -67,9 +68,9 @@ impl Service {
             lookup: Lookup(self.redis.clone()),
             token: self.token.clone(),
         };
-        actix::spawn(http::serve(listener, site)?);
+        actix::spawn(http::serve(listener, backend)?);
         tracing::info!(application = self.plan.application, instance = self.instance, "listening on {address}");
-        actix::spawn(probes::reload_keys(self.plan.clone(), telemetry.watch()));
+        actix::spawn(probes::reload_keys(self.plan.clone(), telemetry.listener()));
         let announcing = actix::spawn(redis_probes::watch_redis(
             self.plan.clone(),
             self.redis.clone(),
@@ -88,13 +89,13 @@ impl Service {
         let began = Instant::now();
         self.board.stopping();
         // With a server away nothing can be committed, and the next owner does that work again.
-        let can_commit = ended.is_ok() && !self.board.lacks(&Lack::Kafka);
+        let can_commit = ended.is_ok() && !self.board.is_missing(&Dependency::Kafka);
         if can_commit && timeout_at(began + self.grace / 2, coordinator.send(Drain)).await.is_err() {
             tracing::warn!("some work was not committed in time; its next owner will do it again");
         }
         announcing.abort();
         let leave = async { tokio::join!(member.leave(), self.redis.withdraw(&self.instance)) };
-        let patience = if self.board.lacks(&Lack::Kafka) { Duration::ZERO } else { self.grace * 3 / 4 };
+        let patience = if self.board.is_missing(&Dependency::Kafka) { Duration::ZERO } else { self.grace * 3 / 4 };
         let _ = timeout_at((began + patience).max(Instant::now() + self.grace / 20), leave).await;
         ended
     }
@@ -103,25 +104,25 @@ impl Service {
     async fn start(&self, telemetry: &Telemetry, fatal: Fatal) -> anyhow::Result<(Addr<Coordinator>, Member)> {
         let (plan, board) = (&self.plan, &self.board);
         let topics = probes::prepare_topics(plan, &self.kafka, board).await?;
-        redis_probes::check_shards(plan, &self.redis, &topics.ground, board).await?;
+        redis_probes::check_shards(plan, &self.redis, &topics.metadata, board).await?;
 
-        let world = World {
+        let services = Services {
             log: Arc::new(KafkaLog::new(self.kafka.clone(), plan.clone())?),
             store: Arc::new(self.redis.clone()),
             board: board.clone(),
-            watch: telemetry.watch(),
+            listener: telemetry.listener(),
             clock: Arc::new(Time::now),
         };
         // The client that reads the group's offsets finds its coordinator while the group is joined.
-        let (log, any) = (world.log.clone(), TaskId::all(&plan.claims_topic(), 1));
+        let (log, any) = (services.log.clone(), TaskId::all(&plan.claims_topic(), 1));
         actix::spawn(async move { log.committed(&any, false).await });
-        let engine = Engine::new(plan.clone(), topics.site.clone(), telemetry.tracer());
-        let env = Env::new(&self.instance, engine, world, self.tuning.clone(), topics.ground.clone());
+        let engine = Engine::new(plan.clone(), topics.resets.clone(), telemetry.tracer());
+        let instance = Instance::new(&self.instance, engine, services, self.config.clone(), topics.metadata.clone());
         let coordinator =
-            Coordinator::launch(env.clone(), (0..self.threads).map(|_| Arbiter::new().handle()).collect());
+            Coordinator::launch(instance.clone(), (0..self.threads).map(|_| Arbiter::new().handle()).collect());
 
         let inspector = Arc::new(Inspector::new(plan.clone(), self.kafka.clone(), board.clone(), topics, fatal));
-        actix::spawn(inspector.clone().watch(env.clone()));
+        actix::spawn(inspector.clone().watch(instance.clone()));
         let relay = Relay {
             coordinator: coordinator.clone(),
             inspector,
@@ -129,7 +130,7 @@ impl Service {
             member: Mutex::default(),
             runtime: tokio::runtime::Handle::current(),
         };
-        let member = Member::join(&self.kafka, &plan.application, env.subscription(), board.clone(), relay);
+        let member = Member::join(&self.kafka, &plan.application, instance.subscription(), board.clone(), relay);
         Ok((coordinator, member.context("cannot join the consumer group")?))
     }
 }
@@ -138,7 +139,7 @@ impl Service {
 struct Relay {
     coordinator: Addr<Coordinator>,
     inspector: Arc<Inspector>,
-    board: Arc<Board>,
+    board: Arc<StatusBoard>,
     /// The member id under which the topics were last found sound.
     member: Mutex<String>,
     runtime: tokio::runtime::Handle,

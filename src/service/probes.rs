@@ -9,8 +9,8 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::engine::Plan;
-use crate::kafka::{Obstacle, Tools, Topics};
-use crate::runtime::{Board, Env, GONE_PATIENCE, Lack, TaskId, Watch, lock, spare};
+use crate::kafka::{Cluster, Obstacle, Topics};
+use crate::runtime::{Dependency, GONE_PATIENCE, Instance, Listener, StatusBoard, TaskId, keep_for_repairs, lock};
 
 const SECOND: Duration = Duration::from_secs(1);
 const INSPECT_EVERY: Duration = Duration::from_secs(2);
@@ -27,7 +27,7 @@ impl Fatal {
 }
 
 /// Shows an obstacle that may pass, and gives back one that will not. `gone` is since when a topic has seemed gone.
-fn weigh(obstacle: Obstacle, gone: &mut Option<Instant>, board: &Board) -> Option<String> {
+fn report_obstacle(obstacle: Obstacle, gone: &mut Option<Instant>, board: &StatusBoard) -> Option<String> {
     let why = match obstacle {
         Obstacle::Refusal(why) => return Some(why),
         Obstacle::Gone(why) if gone.get_or_insert_with(Instant::now).elapsed() >= GONE_PATIENCE => return Some(why),
@@ -37,23 +37,23 @@ fn weigh(obstacle: Obstacle, gone: &mut Option<Instant>, board: &Board) -> Optio
             if error.message.contains("Kafka") { error.message } else { format!("Kafka: {error}") }
         }
     };
-    board.set_lack(Lack::Kafka, Some(format!("{why}; trying again")));
+    board.set_missing(Dependency::Kafka, Some(format!("{why}; trying again")));
     None
 }
 
 /// Prepares the topics, for as long as it takes Kafka to answer.
-pub(super) async fn prepare_topics(plan: &Arc<Plan>, kafka: &Tools, board: &Board) -> anyhow::Result<Topics> {
+pub(super) async fn prepare_topics(plan: &Arc<Plan>, kafka: &Cluster, board: &StatusBoard) -> anyhow::Result<Topics> {
     let mut gone = None;
     for attempt in 1.. {
         let (plan, kafka) = (plan.clone(), kafka.clone());
         match spawn_blocking(move || Topics::prepare(&kafka, &plan)).await? {
             Ok(topics) => {
-                board.set_lack(Lack::Kafka, None);
+                board.set_missing(Dependency::Kafka, None);
                 return Ok(topics);
             }
             // For a moment after a topic is created, a broker may say that it is unknown.
             Err(Obstacle::Kafka(error)) if error.is_new_topic() && attempt < 10 => sleep(SECOND / 10).await,
-            Err(obstacle) => match weigh(obstacle, &mut gone, board) {
+            Err(obstacle) => match report_obstacle(obstacle, &mut gone, board) {
                 Some(why) => bail!(why),
                 None => sleep(SECOND).await,
             },
@@ -62,11 +62,11 @@ pub(super) async fn prepare_topics(plan: &Arc<Plan>, kafka: &Tools, board: &Boar
     unreachable!("the attempts do not run out")
 }
 
-pub(super) async fn reload_keys(plan: Arc<Plan>, watch: Arc<dyn Watch>) {
+pub(super) async fn reload_keys(plan: Arc<Plan>, listener: Arc<dyn Listener>) {
     while let Some(keys) = plan.keys.clone() {
         sleep(SECOND).await;
         let Ok(Some(reloaded)) = spawn_blocking(move || keys.reload()).await else { continue };
-        watch.keys_reloaded(reloaded.is_ok());
+        listener.keys_reloaded(reloaded.is_ok());
         match reloaded {
             Ok(count) => tracing::info!("the key file changed, and has {count} keys"),
             Err(why) => tracing::warn!("the key file is bad, so the old keys stay: {why}"),
@@ -77,18 +77,18 @@ pub(super) async fn reload_keys(plan: Arc<Plan>, watch: Arc<dyn Watch>) {
 /// Checks the topics while the instance runs, and purges what is done from the internal ones.
 pub(super) struct Inspector {
     plan: Arc<Plan>,
-    kafka: Tools,
-    board: Arc<Board>,
+    kafka: Cluster,
+    board: Arc<StatusBoard>,
     topics: Mutex<(Topics, Option<Instant>)>,
     fatal: Fatal,
 }
 
 impl Inspector {
-    pub fn new(plan: Arc<Plan>, kafka: Tools, board: Arc<Board>, topics: Topics, fatal: Fatal) -> Self {
+    pub fn new(plan: Arc<Plan>, kafka: Cluster, board: Arc<StatusBoard>, topics: Topics, fatal: Fatal) -> Self {
         Self { plan, kafka, board, topics: Mutex::new((topics, None)), fatal }
     }
 
-    pub async fn watch(self: Arc<Self>, env: Arc<Env>) {
+    pub async fn watch(self: Arc<Self>, instance: Arc<Instance>) {
         let mut purged = Instant::now();
         loop {
             let (inspector, purge) = (self.clone(), purged.elapsed() >= PURGE_EVERY);
@@ -96,7 +96,7 @@ impl Inspector {
                 purged = Instant::now();
             }
             // The offsets are taken first, so that they are of topics that are then found unchanged.
-            let done = if purge { self.purgeable(&env).await } else { Vec::new() };
+            let done = if purge { self.purgeable(&instance).await } else { Vec::new() };
             let _ = spawn_blocking(move || {
                 if inspector.inspect() == Some(true)
                     && !done.is_empty()
@@ -127,22 +127,22 @@ impl Inspector {
         let missing = match topics.verify(&self.kafka, &self.plan) {
             Ok(missing) => missing,
             Err(obstacle) => {
-                self.fatal.raise(weigh(obstacle, gone, &self.board)?);
+                self.fatal.raise(report_obstacle(obstacle, gone, &self.board)?);
                 return Some(false);
             }
         };
         *gone = None;
-        self.board.set_lack(Lack::Kafka, None);
+        self.board.set_missing(Dependency::Kafka, None);
         for topic in self.plan.sources.iter().map(|source| source.topic.to_string()) {
             let why = missing.contains(&topic).then(|| format!("source topic {topic} does not exist; waiting for it"));
-            self.board.set_lack(Lack::Topic(topic), why);
+            self.board.set_missing(Dependency::Topic(topic), why);
         }
         Some(true)
     }
 
     /// What is done, and not needed to repair a torn transaction. Nothing, if Kafka does not say so in good time.
-    async fn purgeable(&self, env: &Env) -> Vec<(TaskId, i64)> {
-        match timeout(PURGE_EVERY, spare(env, self.done())).await {
+    async fn purgeable(&self, instance: &Instance) -> Vec<(TaskId, i64)> {
+        match timeout(PURGE_EVERY, keep_for_repairs(instance, self.done())).await {
             Ok(Ok(offsets)) => return offsets,
             Ok(Err(why)) => tracing::debug!("nothing is purged this time: {why}"),
             Err(_) => tracing::debug!("nothing is purged this time: Kafka is slow"),

@@ -9,7 +9,7 @@ use tokio::time::sleep;
 use super::probes::Fatal;
 use crate::engine::Plan;
 use crate::redis::Redis;
-use crate::runtime::{Board, Fault, Ground, InstanceStatus, Lack, Shard};
+use crate::runtime::{Dependency, Fault, InstanceStatus, Shard, StatusBoard, TopicMetadata};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -27,7 +27,12 @@ fn eviction(policy: &str) -> Option<String> {
 }
 
 /// Refuses a Redis that may evict or that holds another cluster's state, waiting for as long as it takes it to answer.
-pub(super) async fn check_shards(plan: &Plan, redis: &Redis, ground: &Ground, board: &Board) -> anyhow::Result<()> {
+pub(super) async fn check_shards(
+    plan: &Plan,
+    redis: &Redis,
+    metadata: &TopicMetadata,
+    board: &StatusBoard,
+) -> anyhow::Result<()> {
     let check = async || -> Result<bool, Fault> {
         let mut told = true;
         for (processor, shard) in shards(plan) {
@@ -37,7 +42,7 @@ pub(super) async fn check_shards(plan: &Plan, redis: &Redis, ground: &Ground, bo
                 Err(Fault::Away(_)) => None,
                 meta => meta?,
             };
-            let foreign = meta.and_then(|meta| ground.changelogs[processor].disowns(&shard, &meta));
+            let foreign = meta.and_then(|meta| metadata.changelogs[processor].disowns(&shard, &meta));
             if let Some(why) = policy.as_deref().and_then(eviction).or(foreign) {
                 return Err(Fault::Failed(why));
             }
@@ -53,14 +58,20 @@ pub(super) async fn check_shards(plan: &Plan, redis: &Redis, ground: &Ground, bo
                 return Ok(());
             }
             Err(Fault::Failed(why)) => bail!(why),
-            Err(away) => board.set_lack(Lack::Redis, Some(format!("{away}; trying again"))),
+            Err(away) => board.set_missing(Dependency::Redis, Some(format!("{away}; trying again"))),
         }
         sleep(SECOND).await;
     }
 }
 
 /// Tells the other instances of this one, which also shows whether Redis takes writes, and asks whether it is full.
-pub(super) async fn watch_redis(plan: Arc<Plan>, redis: Redis, board: Arc<Board>, instance: String, fatal: Fatal) {
+pub(super) async fn watch_redis(
+    plan: Arc<Plan>,
+    redis: Redis,
+    board: Arc<StatusBoard>,
+    instance: String,
+    fatal: Fatal,
+) {
     let shards: Vec<_> = shards(&plan).collect();
     // A topology without state needs no Redis.
     for (_, shard) in shards.iter().cycle() {
@@ -74,11 +85,11 @@ pub(super) async fn watch_redis(plan: Arc<Plan>, redis: Redis, board: Arc<Board>
         };
         match probe.await {
             Ok((policy, full)) => {
-                board.set_lack(Lack::Redis, None);
-                board.set_lack(Lack::RedisMemory, full);
+                board.set_missing(Dependency::Redis, None);
+                board.set_missing(Dependency::RedisMemory, full);
                 policy.as_deref().and_then(eviction).into_iter().for_each(|why| fatal.raise(why));
             }
-            Err(why) => board.set_lack(Lack::Redis, Some(format!("{why}; trying again"))),
+            Err(why) => board.set_missing(Dependency::Redis, Some(format!("{why}; trying again"))),
         }
         sleep(SECOND).await;
     }

@@ -6,7 +6,7 @@ use anyhow::bail;
 use serde::Serialize;
 
 use crate::engine::Plan;
-use crate::kafka::{Entry, Internal, Manifest, Tools};
+use crate::kafka::{Cluster, Entry, Internal, Manifest};
 use crate::redis::Redis;
 use crate::runtime::{Edge, Shard};
 
@@ -25,7 +25,7 @@ pub(crate) struct Reset {
 
 impl Reset {
     /// Finds what a reset would clear, and clears it if `apply`. It blocks on Kafka. One cut short can be run again.
-    pub async fn run(plan: &Plan, kafka: &Tools, redis: &Redis, apply: bool) -> anyhow::Result<Self> {
+    pub async fn run(plan: &Plan, kafka: &Cluster, redis: &Redis, apply: bool) -> anyhow::Result<Self> {
         let application = &plan.application;
         let refuse_if_live = || match kafka.client.members(application)? {
             0 => Ok(()),

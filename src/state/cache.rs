@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::scope::Write;
-use super::{Change, Found, Scope, Slot};
+use super::key::Write;
+use super::{Change, KeyState, ReadResult, Slot};
 use crate::record::Time;
 
 /// The bytes that a cached key takes beyond its name and fields.
@@ -21,7 +21,7 @@ const TIME_BYTES: usize = 15;
 #[derive(Debug)]
 struct Entry {
     key: Arc<str>,
-    scope: Scope,
+    scope: KeyState,
     used: u64,
 }
 
@@ -29,7 +29,7 @@ struct Entry {
 #[derive(Debug)]
 pub(crate) struct Cache {
     entries: HashMap<Arc<str>, Entry>,
-    unknown: Scope,
+    unknown: KeyState,
     budget: usize,
     bytes: usize,
     uses: u64,
@@ -44,7 +44,7 @@ impl Cache {
     pub fn new(budget: usize) -> Self {
         Self {
             entries: HashMap::default(),
-            unknown: Scope::default(),
+            unknown: KeyState::default(),
             budget,
             bytes: 0,
             uses: 0,
@@ -56,11 +56,11 @@ impl Cache {
         }
     }
 
-    pub fn scope(&self, key: &str) -> &Scope {
+    pub fn scope(&self, key: &str) -> &KeyState {
         self.entries.get(key).map_or(&self.unknown, |entry| &entry.scope)
     }
 
-    pub fn fill(&mut self, key: &str, found: Found) {
+    pub fn fill(&mut self, key: &str, found: ReadResult) {
         self.change(key, |entry, _| entry.scope.fill(found));
     }
 
@@ -149,7 +149,7 @@ impl Cache {
             None => {
                 self.bytes += KEY_OVERHEAD + key.len();
                 let key: Arc<str> = key.into();
-                self.entries.entry(key.clone()).or_insert(Entry { key, scope: Scope::default(), used: 0 })
+                self.entries.entry(key.clone()).or_insert(Entry { key, scope: KeyState::default(), used: 0 })
             }
         };
         self.uses += 1;
@@ -185,7 +185,7 @@ mod tests {
     fn a_read_does_not_undo_a_change() {
         let mut cache = Cache::new(1 << 20);
         put(&mut cache, "k", b"new");
-        cache.fill("k", Found { fields: vec![("f".into(), Some(b"old"[..].into()))], complete: true });
+        cache.fill("k", ReadResult { fields: vec![("f".into(), Some(b"old"[..].into()))], complete: true });
         assert_eq!(cache.scope("k").get("f"), Some(Some(&b"new"[..])));
     }
 

@@ -3,9 +3,9 @@
 mod cache;
 mod change;
 mod codec;
-mod scope;
+mod key;
 
 pub(crate) use cache::Cache;
 pub(crate) use change::{Change, FLAGS, Note, Slot};
 pub(crate) use codec::{decode, encode};
-pub(crate) use scope::{Found, Scope, Want};
+pub(crate) use key::{KeyState, ReadRequest, ReadResult};

@@ -14,7 +14,7 @@ use opentelemetry_sdk::trace::{Sampler, SdkTracerProvider, SpanData, SpanExporte
 use url::Url;
 
 use super::sampling::Sampling;
-use super::{Env, Metrics};
+use super::{Metrics, Variables};
 use crate::text;
 
 /// Where spans are posted. It is displayed without the parts of a URL that may hold a secret.
@@ -28,9 +28,9 @@ impl fmt::Display for Endpoint {
 }
 
 /// The collector that the environment names, or `None` if it asks for no traces.
-pub(super) fn endpoint(env: Env) -> Result<Option<Endpoint>, String> {
-    let exporters = env("OTEL_TRACES_EXPORTER").unwrap_or_else(|| "otlp".into()).to_ascii_lowercase();
-    if env("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true")) || exporters == "none" {
+pub(super) fn endpoint(variable: Variables) -> Result<Option<Endpoint>, String> {
+    let exporters = variable("OTEL_TRACES_EXPORTER").unwrap_or_else(|| "otlp".into()).to_ascii_lowercase();
+    if variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true")) || exporters == "none" {
         return Ok(None);
     }
     if !exporters.split(',').any(|exporter| exporter.trim() == "otlp") {
@@ -38,7 +38,7 @@ pub(super) fn endpoint(env: Env) -> Result<Option<Endpoint>, String> {
     }
     let setting = |name: &str| {
         let names = [format!("OTEL_EXPORTER_OTLP_TRACES_{name}"), format!("OTEL_EXPORTER_OTLP_{name}")];
-        names.into_iter().find_map(|name| Some((env(&name)?, name)))
+        names.into_iter().find_map(|name| Some((variable(&name)?, name)))
     };
     let Some((endpoint, name)) = setting("ENDPOINT") else { return Ok(None) };
     if let Some((protocol, name)) = setting("PROTOCOL").filter(|(is, _)| !is.eq_ignore_ascii_case("http/protobuf")) {
@@ -56,8 +56,8 @@ pub(super) fn endpoint(env: Env) -> Result<Option<Endpoint>, String> {
 }
 
 /// Who is speaking. The environment's attributes win over the defaults, and `OTEL_SERVICE_NAME` over both.
-pub(super) fn resource(env: Env, application: &str, instance: &str) -> Resource {
-    let listed = env("OTEL_RESOURCE_ATTRIBUTES").unwrap_or_default();
+pub(super) fn resource(variable: Variables, application: &str, instance: &str) -> Resource {
+    let listed = variable("OTEL_RESOURCE_ATTRIBUTES").unwrap_or_default();
     let decoded = |part: &str| crate::text::percent_decode(part.trim()).unwrap_or_else(|| part.trim().to_owned());
     let listed = listed.split(',').filter_map(|pair| pair.split_once('='));
     Resource::builder_empty()
@@ -69,7 +69,7 @@ pub(super) fn resource(env: Env, application: &str, instance: &str) -> Resource 
             KeyValue::new("tidemark.application", application.to_owned()),
         ])
         .with_attributes(listed.map(|(name, value)| KeyValue::new(decoded(name), decoded(value))))
-        .with_attributes(env("OTEL_SERVICE_NAME").map(|name| KeyValue::new("service.name", name)))
+        .with_attributes(variable("OTEL_SERVICE_NAME").map(|name| KeyValue::new("service.name", name)))
         .build()
 }
 

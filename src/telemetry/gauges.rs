@@ -9,7 +9,7 @@ use prometheus_client::metrics::MetricType;
 
 use crate::engine::Plan;
 use crate::record::Time;
-use crate::runtime::{Board, Lack, TaskState, TaskStatus};
+use crate::runtime::{Dependency, StatusBoard, TaskState, TaskStatus};
 
 const STATES: [(TaskState, &str); 7] = [
     (TaskState::Claiming, "claiming"),
@@ -26,14 +26,14 @@ type Sample = (Vec<(&'static str, String)>, f64);
 
 /// Reads the board and the process.
 pub(super) struct Gauges {
-    board: Arc<Board>,
+    board: Arc<StatusBoard>,
     source_topics: Vec<String>,
     processors: Vec<String>,
     started: Time,
 }
 
 impl Gauges {
-    pub fn new(plan: &Plan, board: Arc<Board>) -> Self {
+    pub fn new(plan: &Plan, board: Arc<StatusBoard>) -> Self {
         let source_topics = plan.sources.iter().map(|source| source.topic.to_string()).collect();
         let processors = plan.processors.iter().map(|node| node.name.clone()).collect();
         Self { board, source_topics, processors, started: Time::now() }
@@ -45,15 +45,16 @@ impl Gauges {
         gauge(out, "tidemark_build_info", "The version of the binary.", [version])?;
         let ready = (vec![], flag(self.board.unready().is_empty()));
         gauge(out, "tidemark_ready", "1 while /readyz passes.", [ready])?;
-        let lacks = [
-            (Lack::Kafka, "kafka"),
-            (Lack::Redis, "redis"),
-            (Lack::RedisMemory, "redis_memory"),
-            (Lack::Group, "membership"),
+        let missing = [
+            (Dependency::Kafka, "kafka"),
+            (Dependency::Redis, "redis"),
+            (Dependency::RedisMemory, "redis_memory"),
+            (Dependency::Group, "membership"),
         ];
-        let lacks = lacks.map(|(lack, name)| (vec![("for", name.to_owned())], flag(self.board.lacks(&lack))));
-        gauge(out, "tidemark_waiting", "1 while the instance lacks a server or a place in the group.", lacks)?;
-        let missing = |topic: &String| flag(self.board.lacks(&Lack::Topic(topic.clone())));
+        let missing = missing
+            .map(|(dependency, name)| (vec![("for", name.to_owned())], flag(self.board.is_missing(&dependency))));
+        gauge(out, "tidemark_waiting", "1 while the instance lacks a server or a place in the group.", missing)?;
+        let missing = |topic: &String| flag(self.board.is_missing(&Dependency::Topic(topic.clone())));
         let topics = self.source_topics.iter().map(|topic| (vec![("topic", topic.clone())], missing(topic)));
         gauge(out, "tidemark_source_missing", "1 while a source topic does not exist.", topics)
     }

@@ -48,7 +48,7 @@ pub(super) fn filter(directives: Option<&str>, trouble: &mut Vec<String>) -> Env
 /// Logs what the processors warned of in a batch that has been committed.
 pub(super) fn warnings(batch: &BatchReport) {
     let mut counts = BTreeMap::new();
-    for (key, note, trace) in &batch.tally.warnings {
+    for (key, note, trace) in &batch.counts.warnings {
         let count = counts.entry(note.kind).or_insert(0);
         *count += 1;
         if *count <= MAX_WARNINGS {
@@ -78,7 +78,7 @@ impl Cautions {
 
     /// Takes a batch that has been committed.
     pub fn log(&self, batch: &BatchReport) {
-        for caution in batch.tally.cautions.keys() {
+        for caution in batch.counts.cautions.keys() {
             let mut said = lock(&self.said);
             if said.get(caution).is_none_or(|at| at.elapsed() >= Self::REPEAT_AFTER) {
                 said.insert(caution.clone(), Instant::now());

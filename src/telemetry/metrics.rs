@@ -13,9 +13,9 @@ use prometheus_client::registry::Registry;
 
 use super::gauges::Gauges;
 use super::outcome_name;
-use crate::engine::{Plan, Tally};
+use crate::engine::{Counts, Plan};
 use crate::record::Reason;
-use crate::runtime::{BatchReport, Board, Outcome, TaskId, Watch};
+use crate::runtime::{BatchReport, Listener, Outcome, StatusBoard, TaskId};
 
 /// The reasons for a dead letter. The last four are rejections.
 pub(super) const REASONS: [Reason; 11] = [
@@ -92,7 +92,7 @@ impl Metrics {
     pub const CONTENT_TYPE: &str = prometheus_text::CONTENT_TYPE;
 
     /// The metrics of a plan, with every counter that is known beforehand at 0.
-    pub fn new(plan: &Plan, board: Arc<Board>) -> Self {
+    pub fn new(plan: &Plan, board: Arc<StatusBoard>) -> Self {
         let application = (Cow::from("application"), Cow::from(plan.application.clone()));
         let mut root = Registry::with_labels([application].into_iter());
         root.register_collector(Box::new(Gauges::new(plan, board)));
@@ -146,7 +146,7 @@ impl Metrics {
     }
 
     fn start_at_zero(&self, plan: &Plan) {
-        let sources = || plan.sources.iter().map(|source| source.outlet.name.as_str());
+        let sources = || plan.sources.iter().map(|source| source.stream.name.as_str());
         for stage in sources().chain(plan.processors.iter().map(|node| node.name.as_str())) {
             [&self.events, &self.outputs, &self.dropped].iter().for_each(|counters| counters.add([stage], 0));
             REASONS.iter().for_each(|reason| self.dead_letters.add([stage, reason.as_str()], 0));
@@ -172,31 +172,31 @@ impl Metrics {
         [true, false].into_iter().for_each(|ok| self.exported(0, ok));
     }
 
-    fn count(&self, stage: &str, tally: &Tally) {
-        self.events.add_any([stage], tally.events);
-        self.outputs.add_any([stage], tally.outputs);
-        self.dropped.add_any([stage], tally.dropped);
-        self.timers.add_any([stage], tally.timers);
-        self.verdicts.add_any([stage, "verified"], tally.verified);
-        self.verdicts.add_any([stage, "unverified"], tally.unverified);
-        self.cache.add_any([stage, "hit"], tally.cache_hits);
-        self.cache.add_any([stage, "miss"], tally.cache_misses);
-        for (reason, &count) in &tally.dead_letters {
+    fn count(&self, stage: &str, counts: &Counts) {
+        self.events.add_any([stage], counts.events);
+        self.outputs.add_any([stage], counts.outputs);
+        self.dropped.add_any([stage], counts.dropped);
+        self.timers.add_any([stage], counts.timers);
+        self.verdicts.add_any([stage, "verified"], counts.verified);
+        self.verdicts.add_any([stage, "unverified"], counts.unverified);
+        self.cache.add_any([stage, "hit"], counts.cache_hits);
+        self.cache.add_any([stage, "miss"], counts.cache_misses);
+        for (reason, &count) in &counts.dead_letters {
             self.dead_letters.add_any([stage, reason.as_str()], count);
             if REJECTIONS.contains(reason) {
                 self.verdicts.add_any([stage, "rejected"], count);
             }
         }
-        for (kind, &count) in &tally.notes {
+        for (kind, &count) in &counts.notes {
             self.notes.add_any([stage, kind], count);
         }
-        for (caution, &count) in &tally.cautions {
+        for (caution, &count) in &counts.cautions {
             self.notes.add_any([stage, caution.kind()], count);
         }
     }
 }
 
-impl Watch for Metrics {
+impl Listener for Metrics {
     fn transaction(&self, outcome: Outcome, took: Duration, batches: &[BatchReport]) {
         self.transactions.add([outcome_name(outcome)], 1);
         if outcome != Outcome::Committed {
@@ -204,9 +204,9 @@ impl Watch for Metrics {
         }
         self.commit_seconds.observe(took.as_secs_f64());
         for batch in batches {
-            self.count(batch.stage, batch.tally);
+            self.count(batch.stage, batch.counts);
             // An idle task also commits, only to move its offset past a transaction marker.
-            if batch.tally.events + batch.tally.timers > 0 {
+            if batch.counts.events + batch.counts.timers > 0 {
                 self.batch_seconds.observe(batch.opened.as_secs_f64());
             }
         }

@@ -24,7 +24,7 @@ use self::logs::{Cautions, Lines};
 use self::sampling::Sampling;
 use self::spans::Spans;
 use crate::engine::{Plan, Tracer};
-use crate::runtime::{BatchReport, Board, Outcome, TaskId, Watch};
+use crate::runtime::{BatchReport, Listener, Outcome, StatusBoard, TaskId};
 
 /// The process's logs, metrics and traces.
 pub(crate) struct Telemetry {
@@ -34,7 +34,7 @@ pub(crate) struct Telemetry {
 
 impl Telemetry {
     /// Starts logging to stderr, and tracing if the environment names a collector. A process can do so once.
-    pub fn start(format: LogFormat, plan: &Arc<Plan>, instance: &str, board: Arc<Board>) -> anyhow::Result<Self> {
+    pub fn start(format: LogFormat, plan: &Arc<Plan>, instance: &str, board: Arc<StatusBoard>) -> anyhow::Result<Self> {
         let metrics = Arc::new(Metrics::new(plan, board));
         // Trouble with these settings is logged, and stops no work.
         let mut trouble = Vec::new();
@@ -75,7 +75,7 @@ impl Telemetry {
     }
 
     /// What the runtime reports to.
-    pub fn watch(&self) -> Arc<dyn Watch> {
+    pub fn listener(&self) -> Arc<dyn Listener> {
         self.observer.clone()
     }
 
@@ -93,7 +93,7 @@ impl Telemetry {
 }
 
 /// A way to read the environment.
-type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
+type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// An environment variable. As OpenTelemetry asks, an empty one counts as unset.
 fn variable(name: &str) -> Option<String> {
@@ -107,7 +107,7 @@ struct Observer {
     cautions: Cautions,
 }
 
-impl Watch for Observer {
+impl Listener for Observer {
     fn transaction(&self, outcome: Outcome, took: Duration, batches: &[BatchReport]) {
         self.metrics.transaction(outcome, took, batches);
         if let Some(spans) = &self.spans {

@@ -5,7 +5,7 @@ use std::fmt;
 use opentelemetry::trace::{SpanId, TraceId};
 use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator};
 
-use super::Env;
+use super::Variables;
 
 /// The samplers of `OTEL_TRACES_SAMPLER`. `always_on` and `always_off` are the ratios 1 and 0.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -16,14 +16,14 @@ pub(super) struct Sampling {
 
 impl Sampling {
     /// Reads the environment. For a bad value OpenTelemetry asks for a warning and the default.
-    pub fn read(env: Env, trouble: &mut Vec<String>) -> Self {
-        let name = env("OTEL_TRACES_SAMPLER").unwrap_or_else(|| "parentbased_always_on".into());
+    pub fn read(variable: Variables, trouble: &mut Vec<String>) -> Self {
+        let name = variable("OTEL_TRACES_SAMPLER").unwrap_or_else(|| "parentbased_always_on".into());
         let lower = name.to_ascii_lowercase();
         let root = lower.strip_prefix("parentbased_");
         let ratio = match root.unwrap_or(&lower) {
             "always_on" => 1.0,
             "always_off" => 0.0,
-            "traceidratio" => env("OTEL_TRACES_SAMPLER_ARG").map_or(1.0, |arg| {
+            "traceidratio" => variable("OTEL_TRACES_SAMPLER_ARG").map_or(1.0, |arg| {
                 arg.parse().ok().filter(|ratio| (0.0..=1.0).contains(ratio)).unwrap_or_else(|| {
                     trouble.push(format!("OTEL_TRACES_SAMPLER_ARG is {arg:?}, not a number from 0 to 1: using 1"));
                     1.0

@@ -18,9 +18,9 @@ use tracing_subscriber::registry::LookupSpan;
 
 use super::outcome_name;
 use super::sampling::Sampling;
-use crate::engine::{Hop, Traced, Tracer};
+use crate::engine::{OpenSpan, SpanInfo, Tracer};
 use crate::record::Trace;
-use crate::runtime::{BatchReport, Outcome, TaskId, Watch, lock};
+use crate::runtime::{BatchReport, Listener, Outcome, TaskId, lock};
 use crate::text::clip;
 
 /// The most bytes of other people's text in one attribute.
@@ -76,8 +76,8 @@ impl Spans {
         Self { sampling, application: application.to_owned(), handoffs: Mutex::default() }
     }
 
-    fn record(&self, hop: &Hop, parent: Option<SpanContext>) -> Span {
-        let span = match hop.origin {
+    fn record(&self, info: &SpanInfo, parent: Option<SpanContext>) -> Span {
+        let span = match info.origin {
             Some(origin) => info_span!(
                 parent: None,
                 "process",
@@ -90,20 +90,20 @@ impl Spans {
                 "messaging.destination.partition.id" = origin.partition.to_string(),
                 "messaging.kafka.offset" = origin.offset,
                 "messaging.consumer.group.name" = self.application,
-                "tidemark.stage" = hop.stage,
+                "tidemark.stage" = info.stage,
             ),
             None => info_span!(
                 parent: None,
                 "timer",
-                otel.name = format!("timer {}", hop.stage),
-                "tidemark.stage" = hop.stage,
+                otel.name = format!("timer {}", info.stage),
+                "tidemark.stage" = info.stage,
             ),
         };
         let text = |name: &'static str, value: &str| span.set_attribute(name, clip(value, MAX_TEXT).into_owned());
-        if let Some(key) = hop.key {
+        if let Some(key) = info.key {
             text("tidemark.key", key);
         }
-        if let Some(event) = hop.event {
+        if let Some(event) = info.event {
             for (attribute, name) in CLOUDEVENTS {
                 event.attribute(attribute).inspect(|value| text(name, value));
             }
@@ -122,16 +122,16 @@ impl Spans {
             parent: None,
             "batch",
             otel.name = format!("batch {}", batch.task.topic),
-            "messaging.batch.message_count" = batch.tally.events as i64,
+            "messaging.batch.message_count" = batch.counts.events as i64,
             "messaging.kafka.offset" = batch.offset,
             "tidemark.epoch" = batch.epoch,
-            "tidemark.outputs" = batch.tally.outputs as i64,
+            "tidemark.outputs" = batch.counts.outputs as i64,
         );
         self.describe(&span, batch.task, batch.stage);
         adopt(&span, commit.context().with_value(Began(now - batch.opened)));
         // First, since the SDK drops the links past its limit.
         let handoff = lock(&self.handoffs).get(batch.task).cloned();
-        handoff.into_iter().chain(batch.tally.links.iter().filter_map(context_of)).for_each(|to| span.add_link(to));
+        handoff.into_iter().chain(batch.counts.links.iter().filter_map(context_of)).for_each(|to| span.add_link(to));
         span.add_event_with_timestamp("sealed", now - batch.sealed, Vec::new());
     }
 
@@ -159,24 +159,24 @@ impl Spans {
 }
 
 impl Tracer for Spans {
-    fn start(&self, hop: &Hop) -> Option<Box<dyn Traced>> {
-        let parent = match hop.parent.and_then(|parent| Some((self.sampling.continues(&parent.parent)?, parent))) {
+    fn start(&self, info: &SpanInfo) -> Option<Box<dyn OpenSpan>> {
+        let parent = match info.parent.and_then(|parent| Some((self.sampling.continues(&parent.parent)?, parent))) {
             Some((true, parent)) => context_of(parent),
             Some((false, _)) => return None,
             // A fact without a trace was passed over at its source. To decide again would start traces midway.
-            None if hop.origin.is_some() && hop.key.is_some() => return None,
+            None if info.origin.is_some() && info.key.is_some() => return None,
             None if self.sampling.starts() => None,
             None => return None,
         };
-        let state = hop.parent.filter(|_| parent.is_some()).and_then(|parent| parent.state.clone());
-        Some(Box::new(RecordSpan { span: self.record(hop, parent), state }))
+        let state = info.parent.filter(|_| parent.is_some()).and_then(|parent| parent.state.clone());
+        Some(Box::new(RecordSpan { span: self.record(info, parent), state }))
     }
 }
 
-impl Watch for Spans {
+impl Listener for Spans {
     /// A commit is traced if one of its records was, so that each of those can be followed to its fate.
     fn transaction(&self, outcome: Outcome, took: Duration, batches: &[BatchReport]) {
-        let traced = || batches.iter().filter(|batch| !batch.tally.links.is_empty());
+        let traced = || batches.iter().filter(|batch| !batch.counts.links.is_empty());
         let telling = outcome != Outcome::Committed && self.sampling.ever_starts();
         if !telling && traced().next().is_none() {
             return;
@@ -190,13 +190,13 @@ impl Watch for Spans {
             "messaging.operation.name" = "commit",
             "messaging.operation.type" = "settle",
             "messaging.consumer.group.name" = self.application,
-            "messaging.batch.message_count" = batches.iter().map(|batch| batch.tally.events as i64).sum::<i64>(),
+            "messaging.batch.message_count" = batches.iter().map(|batch| batch.counts.events as i64).sum::<i64>(),
             "tidemark.outcome" = outcome_name(outcome),
         );
         adopt(&commit, Context::new().with_value(Began(now - took)));
         // A record of each batch in turn, so that the SDK's limit on links leaves no batch out.
-        let deepest = traced().map(|batch| batch.tally.links.len()).max().unwrap_or(0);
-        let links = (0..deepest).flat_map(|at| traced().filter_map(move |batch| batch.tally.links.get(at)));
+        let deepest = traced().map(|batch| batch.counts.links.len()).max().unwrap_or(0);
+        let links = (0..deepest).flat_map(|at| traced().filter_map(move |batch| batch.counts.links.get(at)));
         links.take(128).filter_map(context_of).for_each(|record| commit.add_link(record));
         if outcome != Outcome::Committed {
             fail(&commit, outcome_name(outcome), "");
@@ -229,7 +229,7 @@ struct RecordSpan {
     state: Option<String>,
 }
 
-impl Traced for RecordSpan {
+impl OpenSpan for RecordSpan {
     fn trace(&self) -> Trace {
         let context = self.span.context();
         let span = context.span();

@@ -9,7 +9,7 @@ use opentelemetry_sdk::trace::{SpanData, SpanExporter};
 use serde_json::Value;
 
 use super::*;
-use crate::engine::{Hop, Tally};
+use crate::engine::{Counts, SpanInfo};
 use crate::record::Reason;
 use crate::record::{Origin, Trace};
 use crate::state::Note;
@@ -73,17 +73,17 @@ fn trace(parent: &str) -> Trace {
 }
 
 /// A record at a source, or with a key a fact at a processor.
-fn hop<'a>(key: Option<&'a str>, parent: Option<&'a Trace>) -> Hop<'a> {
-    Hop { stage: "s", origin: Some(Origin { topic: "t", partition: 0, offset: 7 }), event: None, key, parent }
+fn info<'a>(key: Option<&'a str>, parent: Option<&'a Trace>) -> SpanInfo<'a> {
+    SpanInfo { stage: "s", origin: Some(Origin { topic: "t", partition: 0, offset: 7 }), event: None, key, parent }
 }
 
 fn task() -> TaskId {
     TaskId { topic: "t".into(), partition: 0 }
 }
 
-fn report<'a>(task: &'a TaskId, tally: &'a Tally) -> [BatchReport<'a>; 1] {
+fn report<'a>(task: &'a TaskId, counts: &'a Counts) -> [BatchReport<'a>; 1] {
     let (opened, sealed) = (Duration::from_secs(300), Duration::from_secs(200));
-    [BatchReport { task, stage: "lanes", epoch: Some(3), offset: 8, opened, sealed, tally }]
+    [BatchReport { task, stage: "lanes", epoch: Some(3), offset: 8, opened, sealed, counts }]
 }
 
 fn metrics() -> Arc<Metrics> {
@@ -157,8 +157,8 @@ fn a_sampled_trace_is_whole_and_a_passed_over_one_never_starts_midway() {
     for parent_based in [true, false] {
         let spans = traced(Sampling { parent_based, ratio: 0.1 }, |spans| {
             for _ in 0..5_000 {
-                let first = spans.start(&hop(None, None)).map(|span| span.trace());
-                assert_eq!(spans.start(&hop(Some("g"), first.as_ref())).is_some(), first.is_some());
+                let first = spans.start(&info(None, None)).map(|span| span.trace());
+                assert_eq!(spans.start(&info(Some("g"), first.as_ref())).is_some(), first.is_some());
             }
         });
         // 500 traces, give or take nine standard deviations.
@@ -183,7 +183,7 @@ fn a_parent_decides_only_under_a_parent_based_sampler() {
 fn a_parent_that_names_no_trace_is_no_parent() {
     let spans = traced(ALL, |spans| {
         for parent in [&format!("00-{:032}-b7ad6b7169203331-01", 0), &SAMPLED.replacen("00", "ff", 1), "é"] {
-            spans.start(&hop(None, Some(&trace(parent))));
+            spans.start(&info(None, Some(&trace(parent))));
         }
     });
     assert_eq!(spans.len(), 3);
@@ -194,7 +194,7 @@ fn a_parent_that_names_no_trace_is_no_parent() {
 fn a_rejection_fails_its_span_and_a_hold_or_a_clamp_only_shows() {
     let spans = traced(ALL, |spans| {
         for kind in ["bad_signature", "held", "clamped"] {
-            spans.start(&hop(None, None)).unwrap().note(kind, "why");
+            spans.start(&info(None, None)).unwrap().note(kind, "why");
         }
     });
     let seen: Vec<_> = spans.iter().map(|span| (&*span.events[0].name, span.status.clone())).collect();
@@ -206,9 +206,9 @@ fn a_batch_begins_when_it_was_opened_and_links_to_its_records_and_its_handoff() 
     let task = task();
     let spans = traced(ALL, |spans| {
         spans.admitted(&task, "lanes", 3, 0, Duration::from_secs(1));
-        spans.transaction(Outcome::Committed, Duration::ZERO, &report(&task, &Tally::default()));
-        let tally = Tally { links: vec![trace(SAMPLED)], ..Tally::default() };
-        spans.transaction(Outcome::Committed, Duration::ZERO, &report(&task, &tally));
+        spans.transaction(Outcome::Committed, Duration::ZERO, &report(&task, &Counts::default()));
+        let counts = Counts { links: vec![trace(SAMPLED)], ..Counts::default() };
+        spans.transaction(Outcome::Committed, Duration::ZERO, &report(&task, &counts));
     });
     let [handoff, batch, commit] = &spans[..] else { panic!("{spans:#?}") };
     assert_eq!([&handoff.name, &batch.name, &commit.name], ["handoff t", "batch t", "commit"]);
@@ -222,16 +222,16 @@ fn a_batch_begins_when_it_was_opened_and_links_to_its_records_and_its_handoff() 
 #[test]
 fn work_is_counted_and_warned_of_only_once_it_is_committed() {
     let note = Note { kind: "forced", detail: "skipped 68".into(), warn: true };
-    let tally = Tally {
+    let counts = Counts {
         notes: [("forced", 1)].into(),
         dead_letters: [(Reason::WrongRole, 2), (Reason::Malformed, 5)].into(),
         warnings: vec![("ops".into(), note, Some(trace(SAMPLED)))],
-        ..Tally::default()
+        ..Counts::default()
     };
     let observer = Observer { metrics: metrics(), spans: None, cautions: logs::Cautions::new(Arc::new(plan())) };
     let forced = || value_of(&observer.metrics, "notes_total", r#"stage="lanes",kind="forced""#);
     let end =
-        |outcome| logged(LogFormat::Json, || observer.transaction(outcome, Duration::ZERO, &report(&task(), &tally)));
+        |outcome| logged(LogFormat::Json, || observer.transaction(outcome, Duration::ZERO, &report(&task(), &counts)));
 
     assert_eq!((end(Outcome::Aborted) + &end(Outcome::Unknown), forced()), (String::new(), Some(0.0)));
     let line: Value = serde_json::from_str(&end(Outcome::Committed)).unwrap();
@@ -245,8 +245,8 @@ fn work_is_counted_and_warned_of_only_once_it_is_committed() {
 fn a_flood_of_holds_is_cut_short_and_hides_no_force() {
     let warning = |kind| ("ops".to_owned(), Note { kind, detail: "d".into(), warn: true }, None);
     let warnings = std::iter::repeat_n("held", 250).chain(["forced"]).map(warning).collect();
-    let tally = Tally { warnings, ..Tally::default() };
-    let log = logged(LogFormat::Text, || logs::warnings(&report(&task(), &tally)[0]));
+    let counts = Counts { warnings, ..Counts::default() };
+    let log = logged(LogFormat::Text, || logs::warnings(&report(&task(), &counts)[0]));
     assert_eq!(log.lines().count(), 102);
     assert!(log.contains("WARN forced: d kind=forced stage=lanes key=ops\n"), "{log}");
     assert!(log.contains("held: 150 more in this batch"), "{log}");
@@ -254,9 +254,9 @@ fn a_flood_of_holds_is_cut_short_and_hides_no_force() {
 
 #[test]
 fn a_caution_is_logged_once_for_many_batches() {
-    let tally = Tally { cautions: [(crate::engine::Caution::FramesWithheld(1), 3)].into(), ..Tally::default() };
+    let counts = Counts { cautions: [(crate::engine::Caution::FramesWithheld(1), 3)].into(), ..Counts::default() };
     let cautions = logs::Cautions::new(Arc::new(plan()));
-    let log = logged(LogFormat::Text, || (0..2).for_each(|_| cautions.log(&report(&task(), &tally)[0])));
+    let log = logged(LogFormat::Text, || (0..2).for_each(|_| cautions.log(&report(&task(), &counts)[0])));
     assert_eq!(log.lines().count(), 1);
     assert!(log.contains("withheld from processor lanes") && log.contains("frames: true"), "{log}");
 }

@@ -34,11 +34,11 @@ use sha2::{Digest, Sha256};
 
 pub use self::records::{Input, Output};
 use crate::api::{Error, Query, Result};
-use crate::engine::{self, Local, Plan, Written};
+use crate::engine::{self, MemoryDriver, Plan, Written};
 use crate::record::Time;
 use crate::record::lines::{Line, Parser};
 use crate::topology::yaml::{advice, quote};
-use crate::topology::{self, Registry, Roles, Surroundings};
+use crate::topology::{self, Environment, Registry, Roles};
 use crate::trust::{Keys, Signer};
 
 /// A key that every test has, and that holds no role unless the topology gives it one.
@@ -49,7 +49,7 @@ const TEST_KID: &str = "test";
 /// The topology's key file is not read. Each key id under its `roles`, and the id `test`, gets a stand-in key that
 /// [`Input::signed_by`] signs with.
 pub struct Driver {
-    local: Local,
+    driver: MemoryDriver,
     parser: Parser,
     sent: u64,
     /// What each output topic has that was not taken yet.
@@ -59,14 +59,14 @@ pub struct Driver {
 impl Driver {
     /// Starts from a topology's YAML text.
     pub fn new(topology: &str, registry: &Registry) -> Result<Self> {
-        let outside = Surroundings { keys: &|_, roles| stand_in_keys(roles, &[]), ..Surroundings::REAL };
-        let checked = topology::parse(topology, Path::new("topology"), registry, outside).map_err(Error::new)?;
+        let environment = Environment { keys: &|_, roles| stand_in_keys(roles, &[]), ..Environment::REAL };
+        let checked = topology::parse(topology, Path::new("topology"), registry, environment).map_err(Error::new)?;
         Ok(Self::of(checked.plan))
     }
 
     fn of(plan: Plan) -> Self {
         let outputs = plan.output_topics().into_iter().map(|topic| (topic, Vec::new())).collect();
-        Self { local: Local::new(Arc::new(plan)), parser: Parser::new(None), sent: 0, outputs }
+        Self { driver: MemoryDriver::new(Arc::new(plan)), parser: Parser::new(None), sent: 0, outputs }
     }
 
     /// Takes an event through the whole topology, as the next record of a source's topic. No timer fires.
@@ -81,7 +81,7 @@ impl Driver {
 
     /// Fires every timer that is due at `now`, earliest first.
     pub fn advance(&mut self, now: Time) -> Result<()> {
-        self.local.advance(now, &mut |written| keep(&mut self.outputs, written)).map_err(Error::new)
+        self.driver.advance(now, &mut |written| keep(&mut self.outputs, written)).map_err(Error::new)
     }
 
     /// What was written to a sink's topic or the dead-letter topic since the last call, in order.
@@ -92,10 +92,10 @@ impl Driver {
 
     /// What a processor's [`view`](crate::Processor::view) says of a key.
     pub fn view(&self, processor: &str, key: &str, query: &Query) -> Result<Option<Value>> {
-        let index = self.local.plan().processor(processor);
+        let index = self.driver.plan().processor(processor);
         let index =
             index.ok_or_else(|| Error::new(format!("no processor with state is named {}", quote(processor))))?;
-        self.local.view(index, key, query).map_err(Error::new)
+        self.driver.view(index, key, query).map_err(Error::new)
     }
 
     /// `line` has the topic, and may have any other field of a record line but the payload.
@@ -111,10 +111,10 @@ impl Driver {
     }
 
     fn feed(&mut self, line: &Line) -> Result<(), String> {
-        let plan = self.local.plan();
+        let plan = self.driver.plan();
         let source = plan.source_of(&line.topic).ok_or_else(|| topology::no_source(plan, &line.topic))?;
         let input = engine::Input { source, partition: line.partition, offset: line.offset, record: &line.record };
-        self.local.feed(&[input], &mut |written| keep(&mut self.outputs, written))
+        self.driver.feed(&[input], &mut |written| keep(&mut self.outputs, written))
     }
 
     fn check_output(&self, topic: &str) -> Result<(), String> {

@@ -11,7 +11,7 @@ use super::{Driver, Input, Output, stand_in_keys};
 use crate::record::Time;
 use crate::record::lines::Reader;
 use crate::topology::yaml::{self, Node};
-use crate::topology::{self, Registry, Surroundings};
+use crate::topology::{self, Environment, Registry};
 use crate::trust::Keys;
 
 /// The most records that a failure lists for one topic.
@@ -120,7 +120,7 @@ impl<'a> Suite<'a> {
                 false => stand_in_keys(roles, &self.file.keys),
             };
             let checked =
-                topology::parse(&text, topology, registry, Surroundings { variables: &variable, keys: &keys })?;
+                topology::parse(&text, topology, registry, Environment { variables: &variable, keys: &keys })?;
             let failures = self.run_one(&index.to_string(), test, Driver::of(checked.plan))?;
             Ok(Outcome { name: test.name.clone(), failures })
         };
@@ -148,7 +148,7 @@ impl<'a> Suite<'a> {
         for (number, item) in test.input.iter().enumerate() {
             self.send(item, &mut driver).map_err(|why| mistake(&["input", &number.to_string()], why))?;
         }
-        if let Some(now) = now.or(driver.local.clock()) {
+        if let Some(now) = now.or(driver.driver.clock()) {
             driver.advance(now).map_err(|why| mistake(&[], why.to_string()))?;
         }
         let mut judge = Judge { root: &self.root, index, failures: Vec::new() };
@@ -222,7 +222,7 @@ impl Judge<'_> {
             }
         }
         // Input that was thrown out would otherwise satisfy every expectation of no output.
-        let dead = &*driver.local.plan().dead_letter;
+        let dead = &*driver.driver.plan().dead_letter;
         if !written(dead).is_empty() && !test.expect.contains_key(dead) && !test.expect_last.contains_key(dead) {
             self.fail(
                 &[],

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use super::registry::Logic;
 use super::spec::{self, DEFAULT_PARTITIONS, MAX_PARTITIONS, Spec, Timestamp, Trust};
 use super::yaml::{self, Value, advice, nearest, quote};
-use super::{Findings, Registry, Surroundings, names, wiring};
+use super::{Environment, Findings, Registry, names, wiring};
 use crate::api::Setup;
-use crate::engine::{Node, Outlet, Plan, Source, Start, TopicSettings};
+use crate::engine::{Plan, Source, Start, Step, Stream, TopicSettings};
 use crate::trust::{Keys, Mode, Policy};
 
 /// The most sources, the most processors and the most sinks.
@@ -23,7 +23,7 @@ pub(super) fn plan(
     spec: &Spec,
     file: &Path,
     registry: &Registry,
-    outside: Surroundings,
+    environment: Environment,
     findings: &mut Findings,
 ) -> Option<Plan> {
     let sizes =
@@ -46,7 +46,7 @@ pub(super) fn plan(
         application: spec.application.clone(),
         partitions: partitions.cast_signed(),
         dead_letter: spec.dead_letter.as_str().into(),
-        keys: spec.keys.as_ref().and_then(|spec| keys(spec, file, outside, findings)).map(Arc::new),
+        keys: spec.keys.as_ref().and_then(|spec| keys(spec, file, environment, findings)).map(Arc::new),
         sources: spec.sources.0.iter().map(|(name, it)| source(name, it, spec.keys.is_some(), findings)).collect(),
         processors: Vec::new(),
         routers: Vec::new(),
@@ -66,8 +66,8 @@ pub(super) fn plan(
         let (name, kind) = (name.clone(), processor.kind.clone());
         let frames = frames.unwrap_or(kind == "groups" || matches!(logic, Logic::Router(_)));
         match logic {
-            Logic::Processor(logic) => plan.processors.push(Node { name, kind, logic, ports, frames }),
-            Logic::Router(logic) => plan.routers.push(Node { name, kind, logic, ports, frames }),
+            Logic::Processor(logic) => plan.processors.push(Step { name, kind, logic, ports, frames }),
+            Logic::Router(logic) => plan.routers.push(Step { name, kind, logic, ports, frames }),
         }
     }
     // The ports of a processor that could not be built are unknown, and would all be reported as dangling.
@@ -79,7 +79,7 @@ pub(super) fn plan(
     Some(plan)
 }
 
-fn keys(spec: &spec::Keys, topology: &Path, outside: Surroundings, findings: &mut Findings) -> Option<Keys> {
+fn keys(spec: &spec::Keys, topology: &Path, environment: Environment, findings: &mut Findings) -> Option<Keys> {
     for (role, kids) in &spec.roles {
         let path = ["keys", "roles", role];
         match nearest(role, &ROLES) {
@@ -95,7 +95,8 @@ fn keys(spec: &spec::Keys, topology: &Path, outside: Surroundings, findings: &mu
         }
     }
     let file = topology.parent().unwrap_or(Path::new("")).join(&spec.file);
-    let keys = (outside.keys)(&file, spec.roles.clone()).map_err(|why| findings.error(&["keys", "file"], why)).ok()?;
+    let keys =
+        (environment.keys)(&file, spec.roles.clone()).map_err(|why| findings.error(&["keys", "file"], why)).ok()?;
     for (role, kids) in &spec.roles {
         for kid in kids.iter().filter(|kid| !keys.has(kid)) {
             let why = format!("the key file has no {}; what it signs is rejected until it is added", quote(kid));
@@ -136,7 +137,7 @@ fn source(name: &str, spec: &spec::Source, has_keys: bool, findings: &mut Findin
         _ => {}
     }
     Source {
-        outlet: Outlet { name: name.to_owned(), targets: Vec::new() },
+        stream: Stream { name: name.to_owned(), targets: Vec::new() },
         topic: spec.topic.as_str().into(),
         policy: Policy { mode, unsigned_before },
         types: spec.types.clone(),
@@ -210,7 +211,7 @@ fn logic(
     built.map_err(|problem| findings.errors.push(problem.under(name).under("processors"))).ok()
 }
 
-fn ports(processor: &str, logic: &Logic, findings: &mut Findings) -> Vec<Outlet> {
+fn ports(processor: &str, logic: &Logic, findings: &mut Findings) -> Vec<Stream> {
     let ports = logic.ports();
     for (index, port) in ports.iter().enumerate() {
         let repeated = || ports[..index].contains(port).then(|| format!("{port} is there twice; rename one"));
@@ -218,5 +219,5 @@ fn ports(processor: &str, logic: &Logic, findings: &mut Findings) -> Vec<Outlet>
             findings.error(&["processors", processor], format!("of its ports, {why}"));
         }
     }
-    ports.iter().map(|port| Outlet { name: format!("{processor}.{port}"), targets: Vec::new() }).collect()
+    ports.iter().map(|port| Stream { name: format!("{processor}.{port}"), targets: Vec::new() }).collect()
 }

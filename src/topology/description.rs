@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::engine::{Outlet, Plan, Target, TopicSettings};
+use crate::engine::{Plan, Stream, Target, TopicSettings};
 use crate::trust::Mode;
 
 /// What `describe` prints.
@@ -160,21 +160,21 @@ impl Vertex {
 impl Graph {
     pub fn of(plan: &Plan) -> Self {
         let mut nodes = Vec::new();
-        let mut outlets: Vec<(usize, &Outlet)> = Vec::new();
+        let mut streams: Vec<(usize, &Stream)> = Vec::new();
         for source in &plan.sources {
             let trust = match source.policy.mode {
                 Mode::None => "none",
                 Mode::Prefer => "prefer",
                 Mode::Require => "require",
             };
-            outlets.push((nodes.len(), &source.outlet));
-            let vertex = Vertex::new(Kind::Source, &source.outlet.name, Some(source.topic.to_string()));
+            streams.push((nodes.len(), &source.stream));
+            let vertex = Vertex::new(Kind::Source, &source.stream.name, Some(source.topic.to_string()));
             nodes.push(Vertex { trust: Some(trust), ..vertex });
         }
         let stateful = plan.processors.iter().enumerate().map(|(i, n)| (&n.name, &n.kind, &n.ports, Some(i)));
         for (name, ty, ports, index) in stateful.chain(plan.routers.iter().map(|n| (&n.name, &n.kind, &n.ports, None)))
         {
-            outlets.extend(ports.iter().map(|port| (nodes.len(), port)));
+            streams.extend(ports.iter().map(|port| (nodes.len(), port)));
             let vertex = Vertex::new(Kind::Processor, name, index.map(|index| plan.input_topic(index)));
             nodes.push(Vertex { ty: Some(ty.clone()), ..vertex });
         }
@@ -193,9 +193,9 @@ impl Graph {
             Target::Sink(topic) => sinks.get(topic).copied(),
         };
         let mut links = Vec::new();
-        for (from, outlet) in outlets {
-            let port = outlet.name.split_once('.').map(|(_, port)| port);
-            links.extend(outlet.targets.iter().filter_map(position).map(|to| (from, port, to)));
+        for (from, stream) in streams {
+            let port = stream.name.split_once('.').map(|(_, port)| port);
+            links.extend(stream.targets.iter().filter_map(position).map(|to| (from, port, to)));
         }
         while let Some(&(from, _, to)) = links.iter().find(|(from, _, to)| nodes[*to].rank <= nodes[*from].rank) {
             nodes[to].rank = nodes[from].rank + 1;

@@ -29,12 +29,12 @@ pub(crate) type Roles = BTreeMap<String, Vec<String>>;
 
 /// What a topology takes from outside its own text. Tests and the demo bring their own.
 #[derive(Clone, Copy)]
-pub(crate) struct Surroundings<'a> {
+pub(crate) struct Environment<'a> {
     pub variables: yaml::Variables<'a>,
     pub keys: &'a dyn Fn(&Path, Roles) -> Result<Keys, String>,
 }
 
-impl Surroundings<'_> {
+impl Environment<'_> {
     /// The process's environment and the key file on disk.
     pub const REAL: Self =
         Self { variables: &|name| std::env::var(name).ok(), keys: &|file, roles| Keys::load(file, roles) };
@@ -49,28 +49,28 @@ pub(crate) struct Checked {
 
 /// Reads a topology, leaving its warnings aside, or names the file, the line and what is wrong there.
 pub(crate) fn load(file: &Path, registry: &Registry) -> Result<Plan, String> {
-    read(file, registry, Surroundings::REAL).map(|checked| checked.plan)
+    read(file, registry, Environment::REAL).map(|checked| checked.plan)
 }
 
 /// Reads a topology file. The error has a line for each thing that is wrong.
-pub(crate) fn read(file: &Path, registry: &Registry, outside: Surroundings) -> Result<Checked, String> {
-    parse(&yaml::read_file(file)?, file, registry, outside)
+pub(crate) fn read(file: &Path, registry: &Registry, environment: Environment) -> Result<Checked, String> {
+    parse(&yaml::read_file(file)?, file, registry, environment)
 }
 
 /// Reads a topology from text. Its key file is relative to the working directory.
 #[cfg(test)]
 pub(crate) fn from_text(text: &str, registry: &Registry) -> Result<Plan, String> {
-    parse(text, Path::new("topology.yaml"), registry, Surroundings::REAL).map(|checked| checked.plan)
+    parse(text, Path::new("topology.yaml"), registry, Environment::REAL).map(|checked| checked.plan)
 }
 
 /// Reads `text` as if it were the content of `file`.
-pub(crate) fn parse(text: &str, file: &Path, registry: &Registry, outside: Surroundings) -> Result<Checked, String> {
+pub(crate) fn parse(text: &str, file: &Path, registry: &Registry, environment: Environment) -> Result<Checked, String> {
     let in_file = |problem: Problem| problem.in_file(file);
     let mut root = yaml::parse(text).map_err(in_file)?;
-    root.expand(outside.variables).map_err(in_file)?;
+    root.expand(environment.variables).map_err(in_file)?;
     let spec = root.read().map_err(in_file)?;
     let mut findings = Findings { root: &root, errors: Vec::new(), warnings: Vec::new() };
-    let plan = build::plan(&spec, file, registry, outside, &mut findings);
+    let plan = build::plan(&spec, file, registry, environment, &mut findings);
     match plan.filter(|_| findings.errors.is_empty()) {
         Some(plan) => Ok(Checked { plan, warnings: listed(findings.warnings, file) }),
         None => Err(listed(findings.errors, file).join("\n")),

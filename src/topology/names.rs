@@ -74,7 +74,7 @@ pub(super) fn check_topics(plan: &Plan, findings: &mut Findings) {
         uses.extend(topics.iter().map(|topic| (&**topic, Use::Internal, vec!["processors", &node.name])));
     }
     for source in &plan.sources {
-        uses.push((&source.topic, Use::Source(&source.outlet.name), vec!["sources", &source.outlet.name, "topic"]));
+        uses.push((&source.topic, Use::Source(&source.stream.name), vec!["sources", &source.stream.name, "topic"]));
     }
     uses.push((&plan.dead_letter, Use::DeadLetter, vec!["dead_letter"]));
     uses.extend(plan.sinks.iter().map(|(name, topic)| (&**topic, Use::Sink, vec!["sinks", name, "topic"])));

@@ -49,7 +49,7 @@ fn check(text: &str) -> Result<Checked, String> {
     let known = BTreeMap::from([("N", "7"), ("EMPTY", ""), ("SLY", "x}\ntrust: none"), ("AGAIN", "${N}")]);
     let variables = |name: &str| known.get(name).map(|value| (*value).to_owned());
     let registry = Registry::default().router::<Careless>("careless");
-    parse(text, Path::new("t.yaml"), &registry, Surroundings { variables: &variables, ..Surroundings::REAL })
+    parse(text, Path::new("t.yaml"), &registry, Environment { variables: &variables, ..Environment::REAL })
 }
 
 #[track_caller]
@@ -82,7 +82,7 @@ fn defaults_are_those_of_the_manual() {
         (bare.partitions, bare.sources[0].start, bare.sources[0].policy.mode),
         (12, Start::Earliest, Mode::None)
     );
-    assert_eq!(bare.sources[0].outlet.targets, [Target::Processor(0)]);
+    assert_eq!(bare.sources[0].stream.targets, [Target::Processor(0)]);
     assert_eq!(bare.processors[0].ports[0].targets, [Target::Sink("ledger".into())]);
     assert_eq!(plan(&format!("{BASE}{KEYS}")).sources[0].policy.mode, Mode::Require);
 }

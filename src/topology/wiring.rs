@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Findings;
 use super::spec::Spec;
 use super::yaml::{advice, quote};
-use crate::engine::{Outlet, Plan, Target};
+use crate::engine::{Plan, Stream, Target};
 
 /// The most ways through a graph. It bounds how often one event is copied, and every walk over the plan.
 const MAX_PATHS: u64 = 100_000;
@@ -23,8 +23,8 @@ pub(super) fn connect(spec: &Spec, plan: &mut Plan, findings: &mut Findings) {
     }
     check_flow(spec, findings);
 
-    for source in plan.sources.iter().filter(|source| source.outlet.targets.is_empty()) {
-        findings.warn(&["sources", &source.outlet.name], "no inputs list this source, so its events are dropped");
+    for source in plan.sources.iter().filter(|source| source.stream.targets.is_empty()) {
+        findings.warn(&["sources", &source.stream.name], "no inputs list this source, so its events are dropped");
     }
     for node in plan.processors.iter().filter(|node| node.kind == "lanes") {
         if node.ports.iter().any(|port| port.name.ends_with(".digests") && port.targets.is_empty()) {
@@ -34,8 +34,8 @@ pub(super) fn connect(spec: &Spec, plan: &mut Plan, findings: &mut Findings) {
     }
 }
 
-fn outlets(plan: &mut Plan) -> impl Iterator<Item = &mut Outlet> {
-    let sources = plan.sources.iter_mut().map(|source| &mut source.outlet);
+fn streams(plan: &mut Plan) -> impl Iterator<Item = &mut Stream> {
+    let sources = plan.sources.iter_mut().map(|source| &mut source.stream);
     let ports = plan.processors.iter_mut().flat_map(|node| &mut node.ports);
     sources.chain(ports).chain(plan.routers.iter_mut().flat_map(|node| &mut node.ports))
 }
@@ -45,16 +45,16 @@ fn attach(plan: &mut Plan, [section, name]: [&str; 2], inputs: &[String], target
         findings.error(&[section, name, "inputs"], "list at least one source or PROCESSOR.PORT");
     }
     for (index, input) in inputs.iter().enumerate() {
-        let found = outlets(plan).find(|outlet| outlet.name == *input);
+        let found = streams(plan).find(|stream| stream.name == *input);
         let why = match found {
-            Some(outlet) if outlet.targets.contains(target) => {
+            Some(stream) if stream.targets.contains(target) => {
                 format!("{input} already leads here, and each event would come twice; list it once")
             }
-            Some(outlet) => {
-                outlet.targets.push(target.clone());
+            Some(stream) => {
+                stream.targets.push(target.clone());
                 continue;
             }
-            None => dangling(input, &outlets(plan).map(|outlet| outlet.name.as_str()).collect::<Vec<_>>()),
+            None => dangling(input, &streams(plan).map(|stream| stream.name.as_str()).collect::<Vec<_>>()),
         };
         findings.error(&[section, name, "inputs", &index.to_string()], why);
         if findings.is_full() {

@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use sha2::{Digest, Sha256};
 
-use crate::record::json::{self, Canonical, Fault};
+use crate::record::json::{self, Canonical, SyntaxError};
 use crate::record::{Event, Reason, Unfit};
 
 /// The longest protected header that is read, in its base64url form.
@@ -99,8 +99,8 @@ impl Messages {
             Ok(text) if is_json => match self.json.of(text) {
                 Ok(b"null") => b"",
                 Ok(canonical) => canonical,
-                Err(Fault::TooDeep) => return Err(Fault::TooDeep.unfit("data")),
-                Err(Fault::Unexpected(_) | Fault::CutShort) => event.data(),
+                Err(SyntaxError::TooDeep) => return Err(SyntaxError::TooDeep.unfit("data")),
+                Err(SyntaxError::Unexpected(_) | SyntaxError::CutShort) => event.data(),
             },
             Ok(text) => {
                 self.canonical.clear();

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use self::records::Signed;
 use self::texts::{INFINITY, LONE_SURROGATE, NAN, pick};
-use crate::engine::{Input, Local, Plan, Written};
+use crate::engine::{Input, MemoryDriver, Plan, Written};
 use crate::record::{Origin, Record, platform};
 use crate::{Context, Event, Keyed, Processor, Registry, Result, Setup, Unfit, Verdict, topology, trust};
 
@@ -111,7 +111,7 @@ fn story(rng: &mut Rng) -> Vec<Signed> {
 
 /// What was written, and how the group and the lanes ended up.
 fn run(plan: &Arc<Plan>, records: &[&Record]) -> (Vec<String>, Vec<Value>) {
-    let (mut local, mut written) = (Local::new(plan.clone()), Vec::new());
+    let (mut driver, mut written) = (MemoryDriver::new(plan.clone()), Vec::new());
     let inputs: Vec<_> = records.iter().map(|record| Input { source: 0, partition: 0, offset: 0, record }).collect();
     let mut keep = |Written { topic, record }| {
         // A dead letter holds its record as it came, and an id is a hash of its event's data and time.
@@ -121,10 +121,10 @@ fn run(plan: &Arc<Plan>, records: &[&Record]) -> (Vec<String>, Vec<Value>) {
         };
         written.push(format!("{topic} {}", parts.map(|part| String::from_utf8_lossy(part.unwrap())).join(" ")));
     };
-    local.feed(&inputs, &mut keep).unwrap();
+    driver.feed(&inputs, &mut keep).unwrap();
     // Topics have no order between them.
     written.sort_by_cached_key(|line| line.split(' ').next().map(str::to_owned));
-    let view = |(name, key)| local.view(plan.processor(name).unwrap(), key, &[].into()).unwrap().unwrap_or_default();
+    let view = |(name, key)| driver.view(plan.processor(name).unwrap(), key, &[].into()).unwrap().unwrap_or_default();
     let mut views = [("groups", "g"), ("lanes", "ops"), ("lanes", "team")].map(view);
     // A rejected copy is counted, as any forgery is.
     views[0].as_object_mut().unwrap().retain(|name, _| !["revision", "rejected", "rejections"].contains(&&**name));

@@ -152,7 +152,7 @@ impl Args {
             return Some(format!("still {unfit}"));
         }
         let is_one_targets = OF_ONE_TARGET.iter().any(|reason| reason.as_str() == letter.reason);
-        (is_one_targets && plan.fan_out(&source.outlet) > 1)
+        (is_one_targets && plan.fan_out(&source.stream) > 1)
             .then(|| "its source's other targets have it, and would get it twice".into())
     }
 

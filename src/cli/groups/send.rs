@@ -13,7 +13,7 @@ use super::{FLUSH_TIMEOUT, SigningArgs};
 use crate::cli::common::{TopologyArg, Usage};
 use crate::cli::offline::layout::{PLAIN, count, progress};
 use crate::engine::{Plan, TopicSettings};
-use crate::kafka::Tools;
+use crate::kafka::Cluster;
 use crate::record::lines::{Line, Reader};
 use crate::record::{Event, MAX_RECORD, Record};
 use crate::text::{clip, plain};
@@ -59,7 +59,7 @@ struct Report {
 
 /// Finds each record its topic and partition.
 struct Addresser {
-    kafka: Tools,
+    kafka: Cluster,
     plan: Option<Arc<Plan>>,
     signer: Option<Signer>,
     partition: Option<i32>,
@@ -164,7 +164,7 @@ impl Addresser {
         let plan = self.plan.as_ref()?;
         let event = Event::decode(record).ok().filter(|event| event.ty().starts_with("dev.tidemark."))?;
         let lanes = || (0..plan.processors.len()).filter(|index| plan.processors[*index].kind == "lanes");
-        let feeding = || plan.sources.iter().filter(|source| lanes().any(|index| plan.feeds(&source.outlet, index)));
+        let feeding = || plan.sources.iter().filter(|source| lanes().any(|index| plan.feeds(&source.stream, index)));
         let listing: Vec<_> =
             feeding().filter(|source| source.types.iter().flatten().any(|ty| ty == event.ty())).collect();
         let admitting =

@@ -36,8 +36,8 @@ impl Args {
 }
 
 fn follow_lane(live: &Live, lane: &str, mut printer: Printer) -> anyhow::Result<()> {
-    let (topic, tools) = (live.needed_sink(DIGESTS)?, live.servers.kafka()?);
-    let mut tail = follow(&tools, &topic)?;
+    let (topic, cluster) = (live.needed_sink(DIGESTS)?, live.servers.kafka()?);
+    let mut tail = follow(&cluster, &topic)?;
     let mut arrived = Vec::from_iter(live.digest(lane)?);
     if arrived.is_empty() {
         notice(format_args!("lane {lane:?} has no digest yet; waiting"));

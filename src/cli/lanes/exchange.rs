@@ -12,7 +12,7 @@ use crate::agents::lanes::ALARMS;
 use crate::agents::lanes::events::{self, Alarm, AlarmKind};
 use crate::cli::common::{Format, Usage};
 use crate::cli::groups::SigningArgs;
-use crate::kafka::{Sender, Tail, Tools};
+use crate::kafka::{Cluster, Sender, Tail};
 use crate::record::{Event, Period, Record, Time};
 use crate::runtime::Edge;
 use crate::trust::Signer;
@@ -45,7 +45,7 @@ pub(super) struct Exchange {
     /// Readers of dead letters and alarms. They only explain a failure, so one that cannot be read is left out.
     complaints: Vec<Tail>,
     sender: Sender,
-    tools: Tools,
+    cluster: Cluster,
     signer: Option<Signer>,
     ty: &'static str,
     topic: Arc<str>,
@@ -62,18 +62,18 @@ impl Exchange {
         if live.plan.source_of(&topic).is_none() {
             return Err(Usage(format!("--topic: no source of the topology reads {topic}")).into());
         }
-        let tools = live.servers.kafka()?;
-        if tools.topic(&topic)?.is_none() {
+        let cluster = live.servers.kafka()?;
+        if cluster.topic(&topic)?.is_none() {
             bail!("the topic {topic} does not exist; create it, as `run` waits for it too");
         }
         // An ack that raises an alarm is still answered by its watermark.
         let alarms = live.sink(ALARMS).filter(|_| ty != events::ACK);
         let watched = alarms.iter().chain([&live.plan.dead_letter]);
-        let complaints = watched.filter_map(|topic| follow(&tools, topic).ok()).collect();
+        let complaints = watched.filter_map(|topic| follow(&cluster, topic).ok()).collect();
         Ok(Self {
             complaints,
-            sender: tools.sender()?,
-            tools,
+            sender: cluster.sender()?,
+            cluster,
             signer,
             ty,
             topic,
@@ -84,7 +84,7 @@ impl Exchange {
 
     /// What is written to a topic from now on.
     pub fn follow(&self, topic: &str) -> anyhow::Result<Tail> {
-        follow(&self.tools, topic)
+        follow(&self.cluster, topic)
     }
 
     /// Sends one event, and gives its id once the broker has it.
@@ -141,12 +141,12 @@ impl Exchange {
 }
 
 /// What is committed to an output topic from now on.
-pub(super) fn follow(tools: &Tools, topic: &str) -> anyhow::Result<Tail> {
-    let offsets = tools.offsets(topic, Edge::Stable)?;
+pub(super) fn follow(cluster: &Cluster, topic: &str) -> anyhow::Result<Tail> {
+    let offsets = cluster.offsets(topic, Edge::Stable)?;
     if offsets.is_empty() {
         bail!("the topic {topic} does not exist; has `tidemark run` been started?");
     }
-    Ok(tools.tail(topic, &offsets)?)
+    Ok(cluster.tail(topic, &offsets)?)
 }
 
 /// What a dead letter or a `refused` alarm says of one of these events.

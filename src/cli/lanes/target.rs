@@ -113,7 +113,7 @@ impl Live<'_> {
     pub fn source(&self, ty: &str) -> Result<Arc<str>, Usage> {
         let admits =
             |source: &&Source| source.types.as_ref().is_none_or(|types| types.iter().any(|listed| listed == ty));
-        let feeds = |source: &&Source| self.plan.feeds(&source.outlet, self.processor);
+        let feeds = |source: &&Source| self.plan.feeds(&source.stream, self.processor);
         let topics: Vec<_> =
             self.plan.sources.iter().filter(feeds).filter(admits).map(|source| &source.topic).collect();
         match topics[..] {

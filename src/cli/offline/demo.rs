@@ -11,7 +11,7 @@ use super::replay::{Replay, SHOWN};
 use crate::cli::common::Format;
 use crate::record::lines::{BadLine, Parser};
 use crate::text;
-use crate::topology::{self, Registry, Surroundings};
+use crate::topology::{self, Environment, Registry};
 use crate::trust::Keys;
 
 /// Each file's name and content.
@@ -43,9 +43,9 @@ impl Args {
         if let Some(directory) = &self.save {
             return save(directory);
         }
-        let outside = Surroundings { variables: &|_| None, keys: &|_, roles| Keys::from_json(KEYS.1, roles) };
+        let environment = Environment { variables: &|_| None, keys: &|_, roles| Keys::from_json(KEYS.1, roles) };
         let checked =
-            topology::parse(TOPOLOGY.1, Path::new(TOPOLOGY.0), registry, outside).map_err(|why| anyhow!(why))?;
+            topology::parse(TOPOLOGY.1, Path::new(TOPOLOGY.0), registry, environment).map_err(|why| anyhow!(why))?;
         let mut parser = Parser::new(None);
         let items = RECORDS.1.lines().zip(1..).map(|(text, line)| {
             let place = |cause| BadLine { file: RECORDS.0.into(), line, cause };

@@ -15,7 +15,7 @@ use std::process::ExitCode;
 use clap::CommandFactory;
 
 use super::common::{TopologyArg, Usage};
-use crate::topology::{self, Checked, Registry, Surroundings};
+use crate::topology::{self, Checked, Environment, Registry};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -67,7 +67,7 @@ fn print(result: impl AsRef<[u8]>) -> anyhow::Result<ExitCode> {
 
 /// Reads the topology, and prints its warnings.
 fn checked(topology: &TopologyArg, registry: &Registry) -> anyhow::Result<Checked> {
-    let checked = topology::read(&topology.file, registry, Surroundings::REAL).map_err(Usage)?;
+    let checked = topology::read(&topology.file, registry, Environment::REAL).map_err(Usage)?;
     for warning in &checked.warnings {
         let _ = writeln!(io::stderr(), "warning: {warning}");
     }

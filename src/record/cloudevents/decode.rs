@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::attributes::Attributes;
 use super::modes::{self, Content};
-use crate::record::json::{self, Fault, Oddities, Scanner};
+use crate::record::json::{self, Oddities, Scanner, SyntaxError};
 use crate::record::{Reason, Unfit};
 use crate::record::{Record, Time};
 use crate::text::clip;
@@ -26,7 +26,7 @@ pub struct Event<'a> {
     data: Cow<'a, [u8]>,
     is_structured: bool,
     /// The data as standard JSON, if it had to be written again to be read.
-    rewritten: OnceLock<Result<Option<String>, Fault>>,
+    rewritten: OnceLock<Result<Option<String>, SyntaxError>>,
     time: Option<Time>,
 }
 
@@ -135,8 +135,8 @@ impl<'a> Event<'a> {
         let mut scanner = Scanner::new(text.as_bytes());
         match scanner.find(path).and_then(|found| scanner.end().map(|()| found)) {
             Ok(found) => Ok(found.is_some_and(|value| value.raw() == b"true")),
-            Err(Fault::TooDeep) => Err(Fault::TooDeep.unfit("data")),
-            Err(Fault::Unexpected(_) | Fault::CutShort) => Ok(false),
+            Err(SyntaxError::TooDeep) => Err(SyntaxError::TooDeep.unfit("data")),
+            Err(SyntaxError::Unexpected(_) | SyntaxError::CutShort) => Ok(false),
         }
     }
 

@@ -9,7 +9,7 @@ use super::attributes::{Attributes, PREFIX, Pair, has_capital};
 use super::decode::MAX_HEADERS;
 use super::headers::Headers;
 use crate::record::Record;
-use crate::record::json::{Fault, Scanner, Value};
+use crate::record::json::{Scanner, SyntaxError, Value};
 use crate::record::{Reason, Unfit};
 use crate::text::clip;
 
@@ -138,7 +138,7 @@ pub(crate) fn members<'a>(record: &'a Record<'a>) -> Result<Vec<Named<'a, Value<
         Some(b'[') => return Err(Unfit::malformed("the value is a list; Kafka's binding has no batches of events")),
         _ => return Err(Unfit::malformed("content-type says structured mode, but the value is not a JSON object")),
     }
-    let fault = |fault: Fault| fault.unfit("the structured event");
+    let fault = |fault: SyntaxError| fault.unfit("the structured event");
     let mut members = Vec::with_capacity(16);
     let mut more = scanner.open(b'{').map_err(fault)?;
     while more {

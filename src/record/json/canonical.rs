@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use super::float::{is_shortest, write_float};
 use super::readable::Oddities;
-use super::scan::{Fault, Scanner, escape, plain_run};
+use super::scan::{Scanner, SyntaxError, escape, plain_run};
 
 /// A member in the draft: `"name":value`.
 #[derive(Clone, Copy, Debug)]
@@ -56,7 +56,7 @@ impl Canonical {
     }
 
     /// The canonical form of a text.
-    pub fn of(&mut self, text: &str) -> Result<&[u8], Fault> {
+    pub fn of(&mut self, text: &str) -> Result<&[u8], SyntaxError> {
         self.write_draft(text)?;
         Ok(self.finish())
     }
@@ -66,7 +66,7 @@ impl Canonical {
         self.irregular
     }
 
-    pub(super) fn write_draft(&mut self, text: &str) -> Result<(), Fault> {
+    pub(super) fn write_draft(&mut self, text: &str) -> Result<(), SyntaxError> {
         self.draft.clear();
         self.open.clear();
         self.sorted.clear();
@@ -88,7 +88,7 @@ impl Canonical {
         &self.result
     }
 
-    fn value(&mut self, scanner: &mut Scanner) -> Result<(), Fault> {
+    fn value(&mut self, scanner: &mut Scanner) -> Result<(), SyntaxError> {
         match scanner.peek() {
             Some(b'{') => self.object(scanner),
             Some(b'[') => {
@@ -107,7 +107,7 @@ impl Canonical {
         }
     }
 
-    fn object(&mut self, scanner: &mut Scanner) -> Result<(), Fault> {
+    fn object(&mut self, scanner: &mut Scanner) -> Result<(), SyntaxError> {
         let (start, first) = (self.draft.len(), self.open.len());
         self.draft.push(b'{');
         let mut more = scanner.open(b'{')?;
@@ -158,7 +158,7 @@ impl Canonical {
         }
     }
 
-    fn string(&mut self, scanner: &mut Scanner) -> Result<bool, Fault> {
+    fn string(&mut self, scanner: &mut Scanner) -> Result<bool, SyntaxError> {
         let (mut rest, plain) = scanner.string()?;
         self.draft.push(b'"');
         while !plain && let Some(special) = copy_plain(rest, &mut self.draft) {
@@ -180,7 +180,7 @@ impl Canonical {
         Ok(plain)
     }
 
-    fn scalar(&mut self, scanner: &mut Scanner) -> Result<(), Fault> {
+    fn scalar(&mut self, scanner: &mut Scanner) -> Result<(), SyntaxError> {
         let (mut text, float) = scanner.scalar()?;
         if float && !is_shortest(text) {
             let number: f64 = str::from_utf8(text).ok().and_then(|text| text.parse().ok()).unwrap_or(f64::NAN);

@@ -12,11 +12,11 @@ mod tests;
 
 pub(crate) use canonical::{Canonical, quote};
 pub(crate) use readable::{Oddities, readable};
-pub(crate) use scan::{Fault, Scanner, Value};
+pub(crate) use scan::{Scanner, SyntaxError, Value};
 
 use super::{Reason, Unfit};
 
-impl Fault {
+impl SyntaxError {
     /// The dead letter's cause when `what` is not JSON.
     pub(crate) fn unfit(self, what: &str) -> Unfit {
         let reason = if self == Self::TooDeep { Reason::TooLarge } else { Reason::Malformed };

@@ -1,7 +1,7 @@
 //! Gives a parser one text for all those that share a signature.
 
 use super::canonical::{Canonical, Spelling};
-use super::scan::Fault;
+use super::scan::SyntaxError;
 
 /// What becomes of the values that Python reads and standard JSON lacks.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -15,7 +15,7 @@ pub(crate) enum Oddities {
 /// JSON that means what Python takes the text to mean, with sorted keys and no white space.
 ///
 /// If the text is not signed and any parser would read it as Python does, it is left as it is, and this gives `None`.
-pub(crate) fn readable(text: &str, is_signed: bool, oddities: Oddities) -> Result<Option<String>, Fault> {
+pub(crate) fn readable(text: &str, is_signed: bool, oddities: Oddities) -> Result<Option<String>, SyntaxError> {
     let mut writer = Canonical::new(Spelling::Readable(oddities), text.len());
     writer.write_draft(text)?;
     let written = match (writer.is_irregular(), oddities) {

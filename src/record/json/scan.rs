@@ -8,14 +8,14 @@ pub(super) const MAX_DEPTH: usize = 1_000;
 
 /// Why a text is not JSON.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Fault {
+pub(crate) enum SyntaxError {
     /// The byte at this index cannot stand there.
     Unexpected(usize),
     CutShort,
     TooDeep,
 }
 
-impl fmt::Display for Fault {
+impl fmt::Display for SyntaxError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Unexpected(at) => write!(f, "not JSON at byte {}", at + 1),
@@ -77,36 +77,36 @@ impl<'a> Scanner<'a> {
     }
 
     /// Demands that nothing but white space is left.
-    pub fn end(&mut self) -> Result<(), Fault> {
+    pub fn end(&mut self) -> Result<(), SyntaxError> {
         self.peek().map_or(Ok(()), |_| Err(self.fault()))
     }
 
     /// Steps into an object or an array, and says whether it has a first item.
     #[inline]
-    pub fn open(&mut self, bracket: u8) -> Result<bool, Fault> {
+    pub fn open(&mut self, bracket: u8) -> Result<bool, SyntaxError> {
         self.expect(bracket)?;
         self.depth += 1;
         if self.depth > MAX_DEPTH {
-            return Err(Fault::TooDeep);
+            return Err(SyntaxError::TooDeep);
         }
         Ok(!self.close(bracket))
     }
 
     /// After an item of what `bracket` opened, says whether another follows.
     #[inline]
-    pub fn more(&mut self, bracket: u8) -> Result<bool, Fault> {
+    pub fn more(&mut self, bracket: u8) -> Result<bool, SyntaxError> {
         if self.close(bracket) { Ok(false) } else { self.expect(b',').map(|()| true) }
     }
 
     /// Reads a member's name and its colon.
-    pub fn name(&mut self) -> Result<Cow<'a, [u8]>, Fault> {
+    pub fn name(&mut self) -> Result<Cow<'a, [u8]>, SyntaxError> {
         let (name, plain) = self.string()?;
         self.expect(b':')?;
         Ok(if plain { name.into() } else { unescape(name) })
     }
 
     /// Reads a value, and gives the one that a path of names leads to within it. Of a repeated name the last counts.
-    pub fn find(&mut self, path: &[&str]) -> Result<Option<Value<'a>>, Fault> {
+    pub fn find(&mut self, path: &[&str]) -> Result<Option<Value<'a>>, SyntaxError> {
         let Some((wanted, rest)) = path.split_first() else { return self.value().map(Some) };
         if self.peek() != Some(b'{') {
             return self.value().map(|_| None);
@@ -124,7 +124,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// Reads any value.
-    pub fn value(&mut self) -> Result<Value<'a>, Fault> {
+    pub fn value(&mut self) -> Result<Value<'a>, SyntaxError> {
         let first = self.peek();
         let start = self.at;
         match first {
@@ -147,7 +147,7 @@ impl<'a> Scanner<'a> {
 
     /// Reads a string. Gives what is between its quotes, and whether that is printable ASCII without escapes.
     #[inline]
-    pub(super) fn string(&mut self) -> Result<(&'a [u8], bool), Fault> {
+    pub(super) fn string(&mut self) -> Result<(&'a [u8], bool), SyntaxError> {
         self.expect(b'"')?;
         let start = self.at;
         let mut plain = true;
@@ -168,7 +168,7 @@ impl<'a> Scanner<'a> {
 
     /// Reads a number or a word, and says whether it is a number with a fraction or an exponent.
     #[inline]
-    pub(super) fn scalar(&mut self) -> Result<(&'a [u8], bool), Fault> {
+    pub(super) fn scalar(&mut self) -> Result<(&'a [u8], bool), SyntaxError> {
         self.peek();
         let rest = &self.text[self.at..];
         let digits = |from: usize| rest.iter().skip(from).take_while(|byte| byte.is_ascii_digit()).count();
@@ -194,7 +194,7 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline]
-    pub(super) fn expect(&mut self, byte: u8) -> Result<(), Fault> {
+    pub(super) fn expect(&mut self, byte: u8) -> Result<(), SyntaxError> {
         if self.peek() != Some(byte) {
             return Err(self.fault());
         }
@@ -210,8 +210,8 @@ impl<'a> Scanner<'a> {
         closes
     }
 
-    fn fault(&self) -> Fault {
-        if self.at < self.text.len() { Fault::Unexpected(self.at) } else { Fault::CutShort }
+    fn fault(&self) -> SyntaxError {
+        if self.at < self.text.len() { SyntaxError::Unexpected(self.at) } else { SyntaxError::CutShort }
     }
 }
 

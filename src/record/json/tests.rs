@@ -8,7 +8,7 @@ use fastrand::Rng;
 use super::scan::MAX_DEPTH;
 use super::*;
 
-fn canonical(text: &str) -> Result<String, Fault> {
+fn canonical(text: &str) -> Result<String, SyntaxError> {
     Canonical::default().of(text).map(|bytes| String::from_utf8(bytes.to_vec()).unwrap())
 }
 
@@ -40,8 +40,8 @@ fn what_python_does_not_parse_is_refused() {
 fn nesting_is_read_up_to_its_limit_and_refused_past_it() {
     let nested = |depth| "{\"b\":0,\"a\":".repeat(depth) + "0" + &"}".repeat(depth);
     assert!(canonical(&nested(MAX_DEPTH)).unwrap().starts_with("{\"a\":{\"a\":"));
-    assert_eq!(canonical(&nested(MAX_DEPTH + 1)), Err(Fault::TooDeep));
-    assert_eq!(Scanner::new("[".repeat(1 << 20).as_bytes()).value(), Err(Fault::TooDeep));
+    assert_eq!(canonical(&nested(MAX_DEPTH + 1)), Err(SyntaxError::TooDeep));
+    assert_eq!(Scanner::new("[".repeat(1 << 20).as_bytes()).value(), Err(SyntaxError::TooDeep));
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use crate::record::json::{Fault, Scanner, Value};
+use crate::record::json::{Scanner, SyntaxError, Value};
 use crate::record::{Header, Origin, Record};
 
 /// Far above the headers that an event may have, so that too many make a dead letter, as they do on a broker.
@@ -59,9 +59,9 @@ struct Fields<'a> {
 /// What is wrong with a line.
 struct Cause(String);
 
-impl From<Fault> for Cause {
-    fn from(fault: Fault) -> Self {
-        let hint = if fault == Fault::CutShort { "; a record must be on one line (jq -c does that)" } else { "" };
+impl From<SyntaxError> for Cause {
+    fn from(fault: SyntaxError) -> Self {
+        let hint = if fault == SyntaxError::CutShort { "; a record must be on one line (jq -c does that)" } else { "" };
         Self(format!("the line is {fault}{hint}"))
     }
 }

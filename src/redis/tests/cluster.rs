@@ -5,7 +5,7 @@ use futures_util::future::join_all;
 use super::{Server, eventually, field};
 use crate::record::Time;
 use crate::runtime::{Advance, Epoch, Fault, Fence, Lineage, Shard, Store, WhenFull};
-use crate::state::{Change, Slot, Want};
+use crate::state::{Change, ReadRequest, Slot};
 
 fn timer(key: &str, at: Option<&str>) -> Change {
     Change { slot: Slot::Timer, ..field(key, "due", at) }
@@ -22,7 +22,7 @@ impl Server {
     }
 
     async fn touch(&self, key: &str) -> Result<(), Fault> {
-        self.redis.read(&self.shard, &[(key, &Want { fields: ["f".into()].into(), all: false })]).await?;
+        self.redis.read(&self.shard, &[(key, &ReadRequest { fields: ["f".into()].into(), all: false })]).await?;
         self.redis.timers(&self.shard, 1).await.map(drop)
     }
 }
@@ -53,7 +53,7 @@ async fn nothing_reads_or_writes_a_shard_whichever_of_its_keys_have_moved() {
         server.command(&["CLUSTER", "SETSLOT", &slot, "MIGRATING", to]);
         (0..4).filter(|bit| partition >> bit & 1 == 1).for_each(|bit| migrate(&keys[bit]));
 
-        let (all, lineage) = (Want { all: true, ..Want::default() }, Lineage::default());
+        let (all, lineage) = (ReadRequest { all: true, ..ReadRequest::default() }, Lineage::default());
         let (old, new) = (field("a", "h", Some("3")), field("new", "f", Some("3")));
         let (wants, old, new) = ([("a", &all)], [&old], [&new]);
         let to_six = Advance { position: 6, fresh: Time::default(), dirty: false };
@@ -166,10 +166,10 @@ async fn no_command_has_more_than_3999_words() {
     }
     changes.extend(names.iter().map(|name| field(name, "f", Some("1"))));
     server.apply(fence, &changes, 6).await.unwrap();
-    let want = Want { fields: names.iter().map(|name| name.as_str().into()).collect(), all: false };
+    let want = ReadRequest { fields: names.iter().map(|name| name.as_str().into()).collect(), all: false };
     let found = server.redis.read(&server.shard, &[("large", &want)]).await.unwrap().1.remove(0);
     assert!(found.complete && found.fields.iter().all(|(_, value)| value.as_deref() == Some(b"2")));
-    let one = Want { fields: ["f".into()].into(), all: false };
+    let one = ReadRequest { fields: ["f".into()].into(), all: false };
     let wants: Vec<_> = names.iter().map(|name| (name.as_str(), &one)).collect();
     assert_eq!(server.redis.read(&server.shard, &wants).await.unwrap().1.len(), names.len());
     server.redis.remove(&server.shard).await.unwrap();

@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::{Address, Redis, Secrets};
 use crate::record::Time;
 use crate::runtime::{Advance, Applied, Epoch, Fault, Fence, Lineage, Meta, Shard, Store, WhenFull};
-use crate::state::{Change, Slot, Want};
+use crate::state::{Change, ReadRequest, Slot};
 
 struct Server {
     process: Child,
@@ -96,7 +96,7 @@ impl Server {
 
     async fn read(&self, key: &str) -> (Meta, Vec<String>) {
         let (meta, mut found) =
-            self.redis.read(&self.shard, &[(key, &Want { all: true, ..Want::default() })]).await.unwrap();
+            self.redis.read(&self.shard, &[(key, &ReadRequest { all: true, ..ReadRequest::default() })]).await.unwrap();
         let values =
             found.remove(0).fields.into_iter().map(|(_, value)| String::from_utf8(value.unwrap().into()).unwrap());
         (meta.unwrap(), values.collect())

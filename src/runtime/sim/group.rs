@@ -96,11 +96,11 @@ impl Group {
     /// Shares the tasks out evenly. One that must move goes to nobody until its owner has let it go.
     fn assign(&mut self, random: &mut fastrand::Rng) {
         (self.generation, self.rebalancing) = (self.generation + 1, false);
-        let (share, mut free) = (self.tasks.len().div_ceil(self.members.len()), self.tasks.clone());
+        let (output, mut free) = (self.tasks.len().div_ceil(self.members.len()), self.tasks.clone());
         random.shuffle(&mut free);
         for member in self.members.values_mut() {
             let owned = member.joined.take().unwrap_or_default();
-            member.assignment = free.iter().filter(|task| owned.contains(task)).take(share).cloned().collect();
+            member.assignment = free.iter().filter(|task| owned.contains(task)).take(output).cloned().collect();
             free.retain(|task| !owned.contains(task));
         }
         for task in free {

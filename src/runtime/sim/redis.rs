@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use super::link::{Link, Model, Server};
 use crate::record::Time;
 use crate::runtime::{Advance, Applied, Epoch, Fault, Fence, Lineage, Meta, Shard, Store, Timer, WhenFull, Wiped};
-use crate::state::{Change, Found, Slot, Want};
+use crate::state::{Change, ReadRequest, ReadResult, Slot};
 
 /// A shard's fields and timers, by key and name.
 pub type Contents = BTreeMap<(Slot, String, String), Box<[u8]>>;
@@ -50,17 +50,21 @@ fn let_in<'a>(model: &'a mut Model, shard: &Shard, fence: Fence) -> Result<(&'a 
 
 #[async_trait(?Send)]
 impl Store for Link {
-    async fn read(&self, shard: &Shard, wants: &[(&str, &Want)]) -> Result<(Option<Meta>, Vec<Found>), Fault> {
+    async fn read(
+        &self,
+        shard: &Shard,
+        wants: &[(&str, &ReadRequest)],
+    ) -> Result<(Option<Meta>, Vec<ReadResult>), Fault> {
         self.call(Server::Redis, |model| {
             let Held { meta, contents } = held(model, shard);
-            let find = |(key, want): &(&str, &Want)| {
+            let find = |(key, want): &(&str, &ReadRequest)| {
                 let own = contents.iter().filter(|((slot, of, _), _)| *slot == Slot::Field && of == key);
                 let mut fields: BTreeMap<Box<str>, _> =
                     own.map(|((.., name), value)| (name.as_str().into(), Some(value.clone()))).collect();
                 let complete = want.all || fields.keys().all(|name| want.fields.contains(name));
                 fields.retain(|name, _| want.all || want.fields.contains(name));
                 want.fields.iter().for_each(|name| _ = fields.entry(name.clone()).or_default());
-                Found { fields: fields.into_iter().collect(), complete }
+                ReadResult { fields: fields.into_iter().collect(), complete }
             };
             Ok((meta.clone(), wants.iter().map(find).collect()))
         })

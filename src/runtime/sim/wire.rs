@@ -17,8 +17,8 @@ use crate::engine::{Outgoing, TopicRules};
 use crate::record::Record;
 use crate::runtime::doubts::Doubt;
 use crate::runtime::{
-    Chunk, Committed, Edge, Fault, Half, Isolation, Log, Membership, Producer, Reader, Records, Run, Share, Spent,
-    TaskId, Uncommitted,
+    Chunk, Committed, Edge, Fault, Isolation, Log, Membership, OffsetRange, Producer, ProducerError, Reader, Records,
+    TaskId, TaskKind, TaskOutput, Uncommitted,
 };
 
 pub const IN_DOUBT: &str = "sim-in-doubt";
@@ -64,7 +64,7 @@ impl Log for Wire {
         self.link.call(Server::Kafka, append).await
     }
 
-    async fn recall(&self, partition: &TaskId, offsets: &[i64]) -> Result<Vec<Option<Record<'static>>>, Fault> {
+    async fn reread(&self, partition: &TaskId, offsets: &[i64]) -> Result<Vec<Option<Record<'static>>>, Fault> {
         self.link
             .call(Server::Kafka, |model| {
                 model.count("recalled");
@@ -77,7 +77,7 @@ impl Log for Wire {
         self.link.call(Server::Kafka, |_| Ok(BTreeMap::new())).await
     }
 
-    async fn producer(&self, _: Half, id: &str, _: usize) -> Result<Box<dyn Producer>, Fault> {
+    async fn producer(&self, _: TaskKind, id: &str, _: usize) -> Result<Box<dyn Producer>, Fault> {
         let epoch = self.link.call(Server::Kafka, |model| Ok(model.broker.init(id))).await?;
         Ok(Box::new(Writer { link: self.link.clone(), id: id.to_owned(), epoch }))
     }
@@ -158,11 +158,12 @@ struct Writer {
 
 impl Writer {
     /// One request of a transaction. A lost answer leaves its outcome unknown.
-    async fn request<T>(&self, request: impl FnOnce(&mut Model) -> T) -> Result<T, Spent> {
+    async fn request<T>(&self, request: impl FnOnce(&mut Model) -> T) -> Result<T, ProducerError> {
         let unless_fenced =
             |model: &mut Model| Ok((model.broker.producers[&self.id] == self.epoch).then(|| request(model)));
-        let answer = self.link.call(Server::Kafka, unless_fenced).await.map_err(|cut| Spent::new(cut.to_string()))?;
-        answer.ok_or_else(|| Spent { why: "fenced".into(), fenced: true })
+        let answer =
+            self.link.call(Server::Kafka, unless_fenced).await.map_err(|cut| ProducerError::new(cut.to_string()))?;
+        answer.ok_or_else(|| ProducerError { why: "fenced".into(), fenced: true })
     }
 
     /// The coordinator dies on hearing of a commit, and comes back to tear it. That takes it longer than the producer
@@ -195,9 +196,9 @@ impl Producer for Writer {
 
     async fn commit(
         &self,
-        shares: &[Arc<Share>],
+        outputs: &[Arc<TaskOutput>],
         membership: &Membership,
-        asking: oneshot::Sender<Vec<Vec<Run>>>,
+        asking: oneshot::Sender<Vec<Vec<OffsetRange>>>,
     ) -> Result<Vec<i64>, Uncommitted> {
         let proof: &Proof = membership.proof.downcast_ref().unwrap();
         let produce = |model: &mut Model| {
@@ -205,19 +206,19 @@ impl Producer for Writer {
             let mut append = |one: Outgoing| {
                 let to = TaskId { topic: one.topic.clone(), partition: one.partition.unwrap_or(0) };
                 let offset = model.broker.append(&to, Some(one.record.to_static()), Some(number));
-                Run { partition: to, offsets: offset..offset + 1 }
+                OffsetRange { partition: to, offsets: offset..offset + 1 }
             };
-            let write = |share: &Arc<Share>| share.records.iter().map(&mut append).collect::<Vec<_>>();
-            (number, shares.iter().map(write).collect::<Vec<_>>())
+            let write = |output: &Arc<TaskOutput>| output.records.iter().map(&mut append).collect::<Vec<_>>();
+            (number, outputs.iter().map(write).collect::<Vec<_>>())
         };
         let (number, runs) = self.request(produce).await.map_err(Uncommitted::Abandoned)?;
         let checkpoints: Vec<_> = runs.iter().map(|runs| runs[runs.len() - 1].offsets.start).collect();
         if self.link.model().slow {
             let timeout = self.link.model().transaction_timeout();
-            tokio::time::sleep(if shares.len() == 1 { timeout / 2 } else { timeout }).await;
-            if shares.len() > 1 {
+            tokio::time::sleep(if outputs.len() == 1 { timeout / 2 } else { timeout }).await;
+            if outputs.len() > 1 {
                 self.link.model().count("timed out");
-                return Err(Uncommitted::Abandoned(Spent::new("timed out")));
+                return Err(Uncommitted::Abandoned(ProducerError::new("timed out")));
             }
         }
 
@@ -226,17 +227,17 @@ impl Producer for Writer {
                 model.count("stale offsets refused");
                 return false;
             }
-            for share in shares {
-                if !model.broker.group.owns(proof.member, &share.task) {
+            for output in outputs {
+                if !model.broker.group.owns(proof.member, &output.task) {
                     model
                         .story
                         .broken
-                        .push(format!("{} sent an offset for {}, which is not its own", self.link.name, share.task));
+                        .push(format!("{} sent an offset for {}, which is not its own", self.link.name, output.task));
                 }
                 model.broker.transactions[number].offsets.push((
-                    share.task.clone(),
-                    share.checkpoint.offset,
-                    share.metadata.clone(),
+                    output.task.clone(),
+                    output.checkpoint.offset,
+                    output.metadata.clone(),
                 ));
             }
             !model.mishap(40)
@@ -248,8 +249,8 @@ impl Producer for Writer {
 
         let _ = asking.send(runs);
         if self.link.model().mishap(30) {
-            self.lose_coordinator(number, (&shares[0].task, checkpoints[0])).await;
-            return Err(Uncommitted::Unknown(Spent::new("the coordinator is gone")));
+            self.lose_coordinator(number, (&outputs[0].task, checkpoints[0])).await;
+            return Err(Uncommitted::Unknown(ProducerError::new("the coordinator is gone")));
         }
         let (hidden, lost) = {
             let mut model = self.link.model();
@@ -272,6 +273,6 @@ impl Producer for Writer {
             self.link.model().count("confirmed late");
             tokio::time::sleep(Duration::from_millis(400)).await;
         }
-        if hidden { Err(Uncommitted::Unknown(Spent::new("no answer"))) } else { Ok(checkpoints) }
+        if hidden { Err(Uncommitted::Unknown(ProducerError::new("no answer"))) } else { Ok(checkpoints) }
     }
 }

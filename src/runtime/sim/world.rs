@@ -13,11 +13,11 @@ use super::counter::{Counter, Follower, Input, Output, TOPOLOGY};
 use super::group::poll_loop;
 use super::link::{Link, Model, clock};
 use super::wire::{IN_DOUBT, Wire};
-use crate::engine::{Engine, Plan, Site};
+use crate::engine::{Engine, Plan, Resets};
 use crate::record::{Record, Time};
 use crate::runtime::{
-    BatchReport, Board, Changelog, Coordinator, Drain, Env, Ground, Lineage, Outcome, TaskId, TaskState, Tuning, Watch,
-    World, lock,
+    BatchReport, Changelog, Config, Coordinator, Drain, Instance, Lineage, Listener, Outcome, Services, StatusBoard,
+    TaskId, TaskState, TopicMetadata, lock,
 };
 use crate::topology::{self, Registry};
 
@@ -34,7 +34,7 @@ pub struct Story {
     pub broken: Vec<String>,
 }
 
-impl Watch for Link {
+impl Listener for Link {
     fn transaction(&self, outcome: Outcome, _: Duration, _: &[BatchReport]) {
         match outcome {
             Outcome::Committed => self.model().count("committed"),
@@ -63,9 +63,9 @@ impl Watch for Link {
     }
 }
 
-struct Instance {
+struct Process {
     link: Link,
-    board: Arc<Board>,
+    board: Arc<StatusBoard>,
     max_tasks: u64,
     coordinator: Addr<Coordinator>,
     leave: oneshot::Sender<()>,
@@ -75,7 +75,7 @@ struct Run {
     model: Arc<Mutex<Model>>,
     plan: Arc<Plan>,
     random: fastrand::Rng,
-    instances: Vec<Instance>,
+    instances: Vec<Process>,
     sent: Vec<(Time, Input)>,
     /// The group's offsets as they were in each round.
     offsets: Vec<BTreeMap<TaskId, (i64, String)>>,
@@ -87,15 +87,15 @@ impl Run {
         let name = format!("i{}", self.random.u32(..6));
         let link = Link { name: name.clone(), model: self.model.clone(), health: Arc::default() };
         link.model().tell(format_args!("{name} starts"));
-        let (began, board) = (link.model().began, Arc::new(Board::default()));
-        let world = World {
+        let (began, board) = (link.model().began, Arc::new(StatusBoard::default()));
+        let world = Services {
             log: Arc::new(Wire { link: link.clone() }),
             store: Arc::new(link.clone()),
             board: board.clone(),
-            watch: Arc::new(link.clone()),
+            listener: Arc::new(link.clone()),
             clock: Arc::new(move || clock(began)),
         };
-        let tuning = Tuning {
+        let config = Config {
             max_tasks,
             commit_interval: Duration::from_millis(self.random.u64(1..200)),
             transaction_timeout: link.model().transaction_timeout(),
@@ -111,14 +111,17 @@ impl Run {
             tombstones_last: TOMBSTONES_LAST,
         };
         let in_doubt = TaskId::all(IN_DOUBT, 1);
-        let ground = Ground { changelogs: vec![changelog(0), changelog(1)], in_doubt, ..Ground::default() };
-        let env = Env::new(&name, Engine::new(self.plan.clone(), Site::default(), None), world, tuning, ground);
-        let (coordinator, (leave, left)) = (Coordinator::launch(env, vec![Arbiter::current()]), oneshot::channel());
+        let metadata =
+            TopicMetadata { changelogs: vec![changelog(0), changelog(1)], in_doubt, ..TopicMetadata::default() };
+        let instance =
+            Instance::new(&name, Engine::new(self.plan.clone(), Resets::default(), None), world, config, metadata);
+        let (coordinator, (leave, left)) =
+            (Coordinator::launch(instance, vec![Arbiter::current()]), oneshot::channel());
         actix::spawn(poll_loop(link.clone(), coordinator.clone(), left));
-        self.instances.push(Instance { link, board, max_tasks, coordinator, leave });
+        self.instances.push(Process { link, board, max_tasks, coordinator, leave });
     }
 
-    fn stop(instance: Instance) {
+    fn stop(instance: Process) {
         actix::spawn(async move {
             instance.link.awake().await;
             let _ = timeout(Duration::from_secs(1), instance.coordinator.send(Drain)).await;
@@ -203,7 +206,7 @@ impl Run {
                 let homes = (0..2)
                     .flat_map(|processor| TaskId::all(&self.plan.changelog_topic(processor), 2))
                     .chain(TaskId::all(&self.plan.claims_topic(), 1));
-                homes.for_each(|home| model.broker.compact(&home, TOMBSTONES_LAST));
+                homes.for_each(|checkpoint_log| model.broker.compact(&checkpoint_log, TOMBSTONES_LAST));
                 "sees the logs compacted"
             }
         };
@@ -216,7 +219,7 @@ impl Run {
         let mut model = lock(&self.model);
         model.broker.group.evict_silent();
         model.broker.time_out();
-        for Instance { link, board, max_tasks, .. } in
+        for Process { link, board, max_tasks, .. } in
             self.instances.iter().filter(|instance| instance.max_tasks < u64::MAX)
         {
             if board.tasks().iter().filter(|task| task.state == TaskState::Running).count() as u64 > *max_tasks {

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::Stage;
 use super::table::{Hasher, Id, Mismatch, Table};
-use crate::kafka::Tools;
+use crate::kafka::Cluster;
 use crate::redis::Redis;
 use crate::runtime::changelog::{self, Logged};
 use crate::runtime::{Changelog, Edge, Fault, Fence, Shard};
@@ -55,7 +55,7 @@ impl Comparison {
 type Names = HashMap<Id, Option<Change>>;
 
 pub(super) struct Comparer<'a> {
-    pub kafka: &'a Tools,
+    pub kafka: &'a Cluster,
     pub redis: &'a Redis,
     pub changelog: &'a Changelog,
     pub shard: &'a Shard,

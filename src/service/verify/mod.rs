@@ -13,7 +13,7 @@ use self::compare::Comparer;
 pub(crate) use self::compare::{Comparison, Example};
 pub(crate) use self::table::Mismatch;
 use crate::engine::Plan;
-use crate::kafka::{Manifest, Tools};
+use crate::kafka::{Cluster, Manifest};
 use crate::redis::Redis;
 use crate::runtime::{Changelog, Fault, Lineage, Shard};
 
@@ -62,7 +62,7 @@ pub(crate) struct Verified {
 
 pub(crate) struct Verify<'a> {
     pub plan: &'a Plan,
-    pub kafka: &'a Tools,
+    pub kafka: &'a Cluster,
     pub redis: &'a Redis,
     /// Have the shards that differ rebuilt.
     pub apply: bool,

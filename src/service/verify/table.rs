@@ -27,8 +27,8 @@ pub(super) struct Hasher(RandomState);
 
 impl Hasher {
     pub fn id(&self, Change { slot, key, name, .. }: &Change) -> Id {
-        let half = |half: u8| self.0.hash_one((half, *slot == Slot::Timer, key, name));
-        (half(0), half(1))
+        let kind = |kind: u8| self.0.hash_one((kind, *slot == Slot::Timer, key, name));
+        (kind(0), kind(1))
     }
 
     fn value(&self, change: &Change) -> Option<NonZeroU64> {

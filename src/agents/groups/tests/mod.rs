@@ -10,7 +10,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::engine::{Input, Local, Written};
+use crate::engine::{Input, MemoryDriver, Written};
 use crate::record::{Record, platform};
 use crate::trust::Signer;
 use crate::{Registry, Time, topology};
@@ -75,7 +75,7 @@ fn failure(member: &str) -> Sent {
 
 /// A topology of `groups` and the lanes that it wakes, and all that it has written.
 struct Job {
-    local: Local,
+    driver: MemoryDriver,
     written: Vec<Written>,
 }
 
@@ -102,19 +102,19 @@ sinks:
 "
         );
         let plan = topology::from_text(&yaml, &Registry::default()).unwrap();
-        Self { local: Local::new(Arc::new(plan)), written: Vec::new() }
+        Self { driver: MemoryDriver::new(Arc::new(plan)), written: Vec::new() }
     }
 
     fn feed(&mut self, events: impl IntoIterator<Item = Sent>) -> &mut Self {
         let events: Vec<Sent> = events.into_iter().collect();
         let inputs: Vec<_> =
             events.iter().map(|sent| Input { source: 0, partition: 0, offset: 0, record: &sent.0 }).collect();
-        self.local.feed(&inputs, &mut |written| self.written.push(written)).unwrap();
+        self.driver.feed(&inputs, &mut |written| self.written.push(written)).unwrap();
         self
     }
 
     fn advance(&mut self, second: i64) -> &mut Self {
-        self.local.advance(time(second), &mut |written| self.written.push(written)).unwrap();
+        self.driver.advance(time(second), &mut |written| self.written.push(written)).unwrap();
         self
     }
 
@@ -137,11 +137,11 @@ sinks:
 
     fn view(&self, group: &str, query: &[(&str, &str)]) -> Option<Value> {
         let query = query.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned())).collect();
-        self.local.view(self.groups(), group, &query).unwrap()
+        self.driver.view(self.groups(), group, &query).unwrap()
     }
 
     fn groups(&self) -> usize {
-        self.local.plan().processor("groups").unwrap()
+        self.driver.plan().processor("groups").unwrap()
     }
 
     /// Asserts these fields of the last ledger event.

@@ -69,7 +69,7 @@ fn a_released_entry_needs_a_citation_of_a_digest_that_disclosed_it() {
     let mut rig = Rig::new("");
     rig.soft();
     rig.operator("release", json!({"seq": 1, "locator": {"path": "p"}, "summary": "mended"}));
-    assert_eq!((&rig.last("digests")["entries"][0]["summary"], rig.local.flag(0, "ops")), (&json!("mended"), None));
+    assert_eq!((&rig.last("digests")["entries"][0]["summary"], rig.driver.flag(0, "ops")), (&json!("mended"), None));
     assert_eq!(outcome(rig.ack(json!({"upto": 1}))), stopped(0, "undisclosed"));
     assert_eq!(outcome(rig.ack_as(OPERATOR, forced(1, Some(1)))), stopped(0, "undisclosed"));
     assert_eq!(outcome(rig.ack(json!({"upto": 1, "digest": 2}))), stopped(1, ""));
@@ -101,7 +101,7 @@ fn force_skips_only_held_entries_that_the_cited_digest_had_listed() {
     assert_eq!((&watermark["skipped"], &watermark["consumed"]), (&json!([2, 3]), &json!([])));
     assert_eq!(outcome(watermark), stopped(3, "held"));
     assert_eq!(rig.last("alarms")["detail"], "2 seqs from 2 skipped by force, with key operator-1: retired");
-    assert_eq!((rig.local.tally().notes["forced"], &rig.view(&[])["consumed"]), (2, &json!([])));
+    assert_eq!((rig.driver.counts().notes["forced"], &rig.view(&[])["consumed"]), (2, &json!([])));
 }
 
 #[test]

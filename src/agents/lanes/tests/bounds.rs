@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::*;
 use crate::agents::lanes::{Lanes, limits};
 use crate::api::Cause;
-use crate::state::{Found, Scope};
+use crate::state::{KeyState, ReadResult};
 use crate::{Context, Event, Processor, Setup, Verdict};
 
 #[test]
@@ -61,7 +61,7 @@ impl Cold {
         let record =
             event(kind, &self.sent.to_string(), Time::default(), &with(json!({"lane": "ops"}), data).to_string());
         let (event, verdict) = (Event::decode(&record).unwrap(), Verdict::default());
-        let (mut scope, mut cost) = (Scope::default(), Cost::default());
+        let (mut scope, mut cost) = (KeyState::default(), Cost::default());
         loop {
             let (now, time) = Default::default();
             let cause =
@@ -75,7 +75,7 @@ impl Cold {
                         want.fields.into_iter().map(|name| (name.clone(), self.store.get(&name).cloned())).collect();
                     cost.rounds += 1;
                     cost.count(fields.iter().map(|(_, value)| value));
-                    scope.fill(Found { fields, complete: false });
+                    scope.fill(ReadResult { fields, complete: false });
                 }
                 Ok(effects) => {
                     outcome.unwrap();

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::engine::{Input, Local, Plan, Site, Written};
+use crate::engine::{Input, MemoryDriver, Plan, Resets, Written};
 use crate::record::{Period, Record, Time};
 use crate::topology::{self, Registry};
 use crate::trust::Signer;
@@ -64,7 +64,7 @@ pub(crate) fn seqs(rows: &Value) -> Vec<u64> {
 }
 
 pub(crate) struct Rig {
-    local: Local,
+    driver: MemoryDriver,
     pub written: Vec<Written>,
     now: Time,
     sent: i64,
@@ -76,25 +76,25 @@ impl Rig {
     }
 
     fn on(plan: Arc<Plan>) -> Self {
-        Self { local: Local::new(plan), written: Vec::new(), now: START.parse().unwrap(), sent: 0 }
+        Self { driver: MemoryDriver::new(plan), written: Vec::new(), now: START.parse().unwrap(), sent: 0 }
     }
 
     /// A rig whose first `old` records were in their topic at the last reset.
     pub fn after_resets(generation: u32, old: i64) -> Self {
         let mut rig = Self::new("");
-        let site = Site { generation, reset_at: [("in".to_owned(), vec![old])].into() };
-        rig.local.restart(plan("").unwrap(), site, &mut |_| {}).unwrap();
+        let resets = Resets { generation, reset_at: [("in".to_owned(), vec![old])].into() };
+        rig.driver.restart(plan("").unwrap(), resets, &mut |_| {}).unwrap();
         rig
     }
 
     fn restart(&mut self, options: &str) {
-        self.local.restart(plan(options).unwrap(), Site::default(), &mut |out| self.written.push(out)).unwrap();
+        self.driver.restart(plan(options).unwrap(), Resets::default(), &mut |out| self.written.push(out)).unwrap();
         self.wait(Period::seconds(0));
     }
 
     fn wait(&mut self, period: Period) {
         self.now = self.now + period;
-        self.local.advance(self.now, &mut |out| self.written.push(out)).unwrap();
+        self.driver.advance(self.now, &mut |out| self.written.push(out)).unwrap();
     }
 
     fn feed(&mut self, source: usize, mut record: Record, kid: Option<&str>) {
@@ -103,7 +103,7 @@ impl Rig {
         }
         let input = Input { source, partition: 0, offset: self.sent, record: &record };
         self.sent += 1;
-        self.local.feed(&[input], &mut |out| self.written.push(out)).unwrap();
+        self.driver.feed(&[input], &mut |out| self.written.push(out)).unwrap();
     }
 
     fn send_text(&mut self, kind: &str, text: &str, kid: Option<&str>) {
@@ -170,6 +170,6 @@ impl Rig {
 
     pub fn view(&self, query: &[(&str, &str)]) -> Value {
         let query = query.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-        self.local.view(0, "ops", &query).unwrap().unwrap()
+        self.driver.view(0, "ops", &query).unwrap().unwrap()
     }
 }

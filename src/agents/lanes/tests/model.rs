@@ -168,7 +168,7 @@ impl Model {
         for (name, lane) in &self.lanes {
             assert!(lane.pending.values().next().is_none_or(|next| next.shown.is_some()), "lane {name} is stuck");
             let held = lane.pending.values().filter(|entry| entry.held).count() as u64;
-            assert_eq!(self.rig.local.flag(0, name).map_or(0, |flag| flag.count), held);
+            assert_eq!(self.rig.driver.flag(0, name).map_or(0, |flag| flag.count), held);
         }
     }
 }

@@ -55,7 +55,7 @@ fn scenario_records() -> Vec<Record<'static>> {
     let plan = Arc::new(topology::from_text(&yaml, &Registry::default()).unwrap());
     let mut records = Vec::new();
     for name in ["endings", "forged-terminal", "released", "forced"] {
-        let mut local = Local::new(plan.clone());
+        let mut driver = MemoryDriver::new(plan.clone());
         for line in
             Reader::open(&[format!("tests/data/scenarios/{name}.jsonl").into()], None).unwrap().map(Result::unwrap)
         {
@@ -65,7 +65,7 @@ fn scenario_records() -> Vec<Record<'static>> {
                 offset: line.offset,
                 record: &line.record,
             };
-            local.feed(&[input], &mut |written| records.push(written.record)).unwrap();
+            driver.feed(&[input], &mut |written| records.push(written.record)).unwrap();
             records.push(line.record);
         }
     }

@@ -32,7 +32,7 @@ fn holding_writes_a_dead_letter_an_alarm_and_a_flag() {
     assert_eq!(digest["held"], json!([{"seq": 1, "kind": "pr", "id": "disk", "reason": "no_locator"}]));
     assert_eq!((seqs(&digest["entries"]), &digest["ack"]), (vec![2], &json!({"upto": 0, "command": null})));
     assert_eq!((rig.dead(), &rig.last("alarms")["seqs"]), (vec!["held"], &json!([1])));
-    assert_eq!(rig.local.flag(0, "ops").map(|flag| (flag.count, flag.since)), Some((1, rig.now)));
+    assert_eq!(rig.driver.flag(0, "ops").map(|flag| (flag.count, flag.since)), Some((1, rig.now)));
     let held = &rig.view(&[])["held_wakes"][0];
     assert_eq!(held["wake"]["extra"], json!([1]));
     assert_eq!(held["detail"], "its locator has the form path, and the gate takes url");
@@ -77,7 +77,7 @@ fn an_event_that_names_no_lane_is_a_dead_letter() {
     }
     rig.wake(json!({"lane": "l".repeat(1025)}));
     assert_eq!(rig.dead(), [["malformed"; 6].as_slice(), &["too_large"]].concat());
-    assert_eq!(rig.local.stored(0), 0);
+    assert_eq!(rig.driver.stored(0), 0);
 }
 
 #[test]
@@ -132,7 +132,7 @@ fn retention_frees_all_but_the_head() {
     rig.wait(Period::days(3));
     assert_eq!(seqs(&rig.view(&[])["consumed"]), [1101]);
     rig.wait(Period::days(92));
-    assert_eq!(rig.local.stored(0), 1);
+    assert_eq!(rig.driver.stored(0), 1);
     rig.wake(json!({"id": "1100", "hash": "h"}));
     assert_eq!(rig.last("digests")["observed_seq"], 1102);
 }
@@ -172,7 +172,7 @@ fn a_changed_gate_meets_every_held_entry_at_the_start() {
     rig.restart("page: 2");
     let digest = rig.last("digests");
     assert_eq!((seqs(&digest["entries"]), &digest["more"], seqs(&digest["held"])), (vec![2, 3], &json!(1098), vec![1]));
-    assert_eq!(rig.local.flag(0, "ops").unwrap().count, 1);
+    assert_eq!(rig.driver.flag(0, "ops").unwrap().count, 1);
 }
 
 #[test]

@@ -84,14 +84,14 @@ impl Args {
             list.dedup();
         }
 
-        let tools = self.live.servers.kafka()?;
+        let cluster = self.live.servers.kafka()?;
         let (mut auditor, mut unreadable) = (Auditor::default(), 0);
         for topic in topics.iter().chain(&digests) {
-            if tools.topic(topic)?.is_none() {
+            if cluster.topic(topic)?.is_none() {
                 bail!("the topic {topic} does not exist; has `tidemark run` been started?");
             }
             notice(format_args!("reading {topic}"));
-            tools.read_all(topic, &mut |origin, record| {
+            cluster.read_all(topic, &mut |origin, record| {
                 if let Err(why) = auditor.read(origin, record) {
                     notice(format_args!("{topic}/{}@{}: {why}", origin.partition, origin.offset));
                     unreadable += 1;

@@ -17,7 +17,7 @@ use self::intake::{Intake, Item};
 use self::summary::Summary;
 use super::layout::progress;
 use crate::cli::common::{Format, TopologyArg, Usage};
-use crate::engine::{Input, Local, Outlet, Plan, Target, Written};
+use crate::engine::{Input, MemoryDriver, Plan, Stream, Target, Written};
 use crate::record::Time;
 use crate::record::lines::{self, BadLine, Reader};
 use crate::text;
@@ -77,7 +77,7 @@ impl Args {
 
 /// Takes lines through a plan and prints the outcome.
 pub(super) struct Replay {
-    local: Local,
+    driver: MemoryDriver,
     output: Output,
     bad_lines: u64,
 }
@@ -98,18 +98,18 @@ enum Form {
 impl Replay {
     pub fn new(plan: Plan, format: Format, show: usize) -> Self {
         let mut foreign = BTreeSet::from([plan.dead_letter.clone()]);
-        plan.sources.iter().for_each(|source| reached_unchanged(&plan, &source.outlet, &mut foreign));
+        plan.sources.iter().for_each(|source| reached_unchanged(&plan, &source.stream, &mut foreign));
         let form = match format {
             Format::Text => Form::Text(Box::new(Summary::new(show))),
             Format::Json => Form::Json(BufWriter::with_capacity(256 << 10, io::stdout()), Ok(())),
         };
         let output = Output { foreign, dead_letter: plan.dead_letter.clone(), form };
-        Self { local: Local::new(Arc::new(plan)), output, bad_lines: 0 }
+        Self { driver: MemoryDriver::new(Arc::new(plan)), output, bad_lines: 0 }
     }
 
     /// Runs the lines that are records of a source, and gives back the rest.
     pub fn feed(&mut self, items: Vec<Item>) -> anyhow::Result<Vec<BadLine>> {
-        let plan = self.local.plan().clone();
+        let plan = self.driver.plan().clone();
         let (mut inputs, mut bad) = (Vec::with_capacity(items.len()), Vec::new());
         for item in &items {
             match item {
@@ -126,19 +126,19 @@ impl Replay {
             }
         }
         self.bad_lines += bad.len() as u64;
-        let fed = self.local.feed(&inputs, &mut |written| self.output.take(written, &items));
+        let fed = self.driver.feed(&inputs, &mut |written| self.output.take(written, &items));
         self.output.flush()?;
         fed.map(|()| bad).map_err(|why| anyhow!(why))
     }
 
     /// Fires the timers that are due, and prints what is left to print.
     pub fn finish(mut self, now: Option<Time>) -> anyhow::Result<ExitCode> {
-        let clock = now.or(self.local.clock());
-        let fired = clock.map_or(Ok(()), |now| self.local.advance(now, &mut |written| self.output.take(written, &[])));
+        let clock = now.or(self.driver.clock());
+        let fired = clock.map_or(Ok(()), |now| self.driver.advance(now, &mut |written| self.output.take(written, &[])));
         self.output.flush()?;
         fired.map_err(|why| anyhow!(why))?;
         if let Form::Text(summary) = &self.output.form {
-            super::print(report::text(summary, &self.local, clock, self.bad_lines))?;
+            super::print(report::text(summary, &self.driver, clock, self.bad_lines))?;
         }
         Ok(if self.bad_lines == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
@@ -174,8 +174,8 @@ fn looks_own(written: &Written) -> bool {
         && written.record.value.as_deref().is_some_and(|value| str::from_utf8(value).is_ok_and(is_json))
 }
 
-fn reached_unchanged(plan: &Plan, outlet: &Outlet, topics: &mut BTreeSet<Arc<str>>) {
-    for target in &outlet.targets {
+fn reached_unchanged(plan: &Plan, stream: &Stream, topics: &mut BTreeSet<Arc<str>>) {
+    for target in &stream.targets {
         match target {
             Target::Sink(topic) => drop(topics.insert(topic.clone())),
             Target::Router(index) => {

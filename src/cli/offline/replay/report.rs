@@ -7,11 +7,11 @@ use crate::agents::groups::Ledger;
 use crate::agents::lanes::events::{Digest, Stop, Watermark};
 use crate::cli::lanes::digest_text;
 use crate::cli::offline::layout::{BAD, FAINT, GOOD, NOTABLE, PLAIN, Page, count};
-use crate::engine::Local;
+use crate::engine::MemoryDriver;
 use crate::record::Time;
 use crate::text::{clip, plain};
 
-pub(super) fn text(summary: &Summary, local: &Local, clock: Option<Time>, bad_lines: u64) -> String {
+pub(super) fn text(summary: &Summary, driver: &MemoryDriver, clock: Option<Time>, bad_lines: u64) -> String {
     let mut page = Page::new();
     groups(&mut page, summary);
     conflicts(&mut page, summary);
@@ -20,7 +20,7 @@ pub(super) fn text(summary: &Summary, local: &Local, clock: Option<Time>, bad_li
     alarms(&mut page, summary);
     dead_letters(&mut page, summary);
     others(&mut page, summary);
-    totals(&mut page, summary, local, clock, bad_lines);
+    totals(&mut page, summary, driver, clock, bad_lines);
     page.text
 }
 
@@ -154,9 +154,9 @@ fn others(page: &mut Page, summary: &Summary) {
     }
 }
 
-fn totals(page: &mut Page, summary: &Summary, local: &Local, clock: Option<Time>, bad_lines: u64) {
-    let tally = local.tally();
-    page.heading(&format!("Replayed {}", count(tally.events, "record")));
+fn totals(page: &mut Page, summary: &Summary, driver: &MemoryDriver, clock: Option<Time>, bad_lines: u64) {
+    let counts = driver.counts();
+    page.heading(&format!("Replayed {}", count(counts.events, "record")));
     let mut row = |name: &str, counts: Vec<(&str, u64)>| {
         let counts = counts.iter().filter(|(_, number)| *number > 0);
         let counts: Vec<_> = counts.map(|(what, number)| format!("{} {what}", HumanCount(*number))).collect();
@@ -164,9 +164,9 @@ fn totals(page: &mut Page, summary: &Summary, local: &Local, clock: Option<Time>
             page.line(PLAIN, &format!("  {name:14}{}", counts.join(", ")));
         }
     };
-    let of_no_use = ("of them dropped as no processor had a use for it", tally.dropped);
-    row("accepted", vec![("verified", tally.verified), ("unverified", tally.unverified), of_no_use]);
-    row("dead letters", tally.dead_letters.iter().map(|(reason, number)| (reason.as_str(), *number)).collect());
+    let of_no_use = ("of them dropped as no processor had a use for it", counts.dropped);
+    row("accepted", vec![("verified", counts.verified), ("unverified", counts.unverified), of_no_use]);
+    row("dead letters", counts.dead_letters.iter().map(|(reason, number)| (reason.as_str(), *number)).collect());
     // The sections above have told of these.
     let told = |kind: &str| match kind {
         "conflict" => summary.conflicts.total > 0,
@@ -174,13 +174,13 @@ fn totals(page: &mut Page, summary: &Summary, local: &Local, clock: Option<Time>
         "held" | "forced" | "refused" => summary.alarms.total > 0,
         _ => false,
     };
-    row("noted", tally.notes.iter().filter(|(kind, _)| !told(kind)).map(|(kind, number)| (*kind, *number)).collect());
-    row("written", vec![("to sinks", tally.outputs)]);
+    row("noted", counts.notes.iter().filter(|(kind, _)| !told(kind)).map(|(kind, number)| (*kind, *number)).collect());
+    row("written", vec![("to sinks", counts.outputs)]);
     let any_open = flat(&summary.groups).any(|(_, _, ledger)| ledger.reason.is_none());
-    if let Some(clock) = clock.filter(|_| tally.timers > 0 || any_open || tally.outputs == 0) {
+    if let Some(clock) = clock.filter(|_| counts.timers > 0 || any_open || counts.outputs == 0) {
         page.line(
             PLAIN,
-            &format!("  {:14}{clock}, at which {} fired; --now moves it", "clock", count(tally.timers, "timer")),
+            &format!("  {:14}{clock}, at which {} fired; --now moves it", "clock", count(counts.timers, "timer")),
         );
     }
     if bad_lines > 0 {

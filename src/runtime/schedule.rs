@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use super::Half;
+use super::TaskKind;
 
 const LONGEST_REST: Duration = Duration::from_millis(25);
 const BEHIND_PERIOD: Duration = Duration::from_millis(200);
@@ -14,24 +14,24 @@ const SHORTEST_GATHER: Duration = Duration::from_millis(1);
 const LONGEST_GATHER: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Pace {
+pub(super) struct CommitSchedule {
     /// From the end of a transaction until tasks are asked for their batches, unless one presses.
     pub rest: Duration,
     /// From the first of those batches until the transaction begins, unless every task has sent one sooner.
     pub gather: Duration,
 }
 
-impl Pace {
+impl CommitSchedule {
     pub const IDLE: Self = Self { rest: Duration::ZERO, gather: SHORTEST_GATHER };
 
     /// What follows a transaction that took this long. `behind` says that one of its tasks has a backlog.
-    pub fn after(took: Duration, half: Half, behind: bool) -> Self {
+    pub fn after(took: Duration, kind: TaskKind, behind: bool) -> Self {
         let gather = |part: u32| (took / part).clamp(SHORTEST_GATHER, LONGEST_GATHER);
-        match half {
+        match kind {
             _ if behind => Self { rest: BEHIND_PERIOD.saturating_sub(took), gather: LONGEST_GATHER },
-            Half::Ingest => Self { rest: (took * 2).min(LONGEST_REST), gather: gather(2) },
+            TaskKind::Ingest => Self { rest: (took * 2).min(LONGEST_REST), gather: gather(2) },
             // Their input comes in bursts, one for each ingest transaction. They stay ready for the next.
-            Half::Stateful => Self { rest: Duration::ZERO, gather: gather(3) },
+            TaskKind::Stateful => Self { rest: Duration::ZERO, gather: gather(3) },
         }
     }
 }
@@ -49,9 +49,9 @@ mod tests {
 
     #[test]
     fn a_stalled_transaction_does_not_delay_the_next_for_long() {
-        for (half, behind) in [(Half::Ingest, false), (Half::Stateful, false), (Half::Ingest, true)] {
-            let Pace { rest, gather } = Pace::after(Duration::from_secs(5), half, behind);
-            assert!(rest + gather < Duration::from_millis(40), "{half:?}");
+        for (kind, behind) in [(TaskKind::Ingest, false), (TaskKind::Stateful, false), (TaskKind::Ingest, true)] {
+            let CommitSchedule { rest, gather } = CommitSchedule::after(Duration::from_secs(5), kind, behind);
+            assert!(rest + gather < Duration::from_millis(40), "{kind:?}");
         }
     }
 }

@@ -29,12 +29,12 @@ pub(crate) type Visit<'a> = dyn FnMut(Origin, &Record) -> ControlFlow<()> + 'a;
 
 /// A client and its settings.
 #[derive(Clone)]
-pub(crate) struct Tools {
+pub(crate) struct Cluster {
     pub client: Client,
     pub(super) settings: Settings,
 }
 
-impl Tools {
+impl Cluster {
     /// Makes the client. The first call finds out whether the cluster answers, within a few seconds.
     pub fn new(settings: Settings) -> Result<Self, Error> {
         Ok(Self { client: Client::new(&settings)?, settings })

@@ -7,15 +7,17 @@ use std::sync::Arc;
 
 use self::room::Allowance;
 use self::wait::Waiter;
-use super::{Advance, Applied, Env, Epoch, Fault, Fence, Lineage, Meta, Shard, Store, TaskId, Timer, WhenFull, Wiped};
+use super::{
+    Advance, Applied, Epoch, Fault, Fence, Instance, Lineage, Meta, Shard, Store, TaskId, Timer, WhenFull, Wiped,
+};
 use crate::record::Time;
-use crate::state::{Change, Found, Want};
+use crate::state::{Change, ReadRequest, ReadResult};
 
 /// Redis does nothing else while a script runs, so one takes about this many bytes at most.
 const PART_BYTES: usize = 4 << 20;
 
 #[derive(Clone)]
-pub(super) struct Mirror {
+pub(super) struct FencedStore {
     store: Arc<dyn Store>,
     waiter: Waiter,
     script_changes: usize,
@@ -26,19 +28,20 @@ pub(super) struct Mirror {
     has_waited_for_room: bool,
 }
 
-impl Mirror {
+impl FencedStore {
     /// Takes a task's shard, if its epoch is still `seen`.
     pub async fn claim(
-        env: &Env,
+        instance: &Instance,
         task: &TaskId,
         shard: Shard,
         seen: Option<Epoch>,
         epoch: Epoch,
         lineage: &Lineage,
     ) -> Result<Self, Fault> {
-        let (store, waiter) = (env.world.store.clone(), Waiter::new(env.world.board.clone(), task.clone()));
+        let (store, waiter) =
+            (instance.services.store.clone(), Waiter::new(instance.services.board.clone(), task.clone()));
         let Meta { fence, fresh, .. } = waiter.retry(async || store.claim(&shard, seen, epoch, lineage).await).await?;
-        let (script_changes, allowance) = (env.tuning.script_changes, Allowance::default());
+        let (script_changes, allowance) = (instance.config.script_changes, Allowance::default());
         Ok(Self { store, waiter, script_changes, shard, fence, fresh, allowance, has_waited_for_room: false })
     }
 
@@ -56,7 +59,7 @@ impl Mirror {
         self.has_waited_for_room
     }
 
-    pub async fn read(&self, wants: &[(&str, &Want)]) -> Result<Vec<Found>, Fault> {
+    pub async fn read(&self, wants: &[(&str, &ReadRequest)]) -> Result<Vec<ReadResult>, Fault> {
         let (meta, found) = self.waiter.retry(async || self.store.read(&self.shard, wants).await).await?;
         self.check(meta).map(|()| found)
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use crate::runtime::{Board, Fault, Lack, TaskId, TaskState};
+use crate::runtime::{Dependency, Fault, StatusBoard, TaskId, TaskState};
 
 /// How long a request is tried again. That outlasts a failover with Redis's usual timeouts.
 const PATIENCE: Duration = Duration::from_secs(40);
@@ -15,12 +15,12 @@ const OF_NOTE: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub(super) struct Waiter {
-    board: Arc<Board>,
+    board: Arc<StatusBoard>,
     task: TaskId,
 }
 
 impl Waiter {
-    pub fn new(board: Arc<Board>, task: TaskId) -> Self {
+    pub fn new(board: Arc<StatusBoard>, task: TaskId) -> Self {
         Self { board, task }
     }
 
@@ -78,7 +78,11 @@ impl Wait {
             self.shown = Some((state, detail));
         });
         // The instance's own probe says once for all tasks that Redis is away or full.
-        if !was_shown && self.shown.is_some() && !board.lacks(&Lack::Redis) && !board.lacks(&Lack::RedisMemory) {
+        if !was_shown
+            && self.shown.is_some()
+            && !board.is_missing(&Dependency::Redis)
+            && !board.is_missing(&Dependency::RedisMemory)
+        {
             tracing::warn!(%task, "the task waits: {why}");
         }
     }

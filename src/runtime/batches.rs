@@ -9,10 +9,10 @@ use tokio::time::Instant;
 
 use super::changelog::{self, Checkpoint};
 use super::committer::{Batch, Committer, Lease, Take};
-use super::env::Boarding;
 use super::hint::Hint;
-use super::{Env, Epoch, Fault, Half, Share, TaskId};
-use crate::engine::{Out, Packed};
+use super::instance::BatchRequest;
+use super::{Epoch, Fault, Instance, TaskId, TaskKind, TaskOutput};
+use crate::engine::{BatchOutput, RecordBuffer};
 use crate::record::{Record, Time};
 use crate::state::Change;
 
@@ -25,17 +25,17 @@ const IDLE_STATEFUL: Duration = Duration::from_secs(3_600);
 /// And an idle ingest task, which keeps its checkpoint near the end of the claims topic, where a hand-off looks first.
 const IDLE_INGEST: Duration = Duration::from_secs(10);
 
-pub(super) struct Outbox {
-    env: Arc<Env>,
+pub(super) struct PendingBatches {
+    instance: Arc<Instance>,
     committer: Addr<Committer>,
     lease: Lease,
     task: TaskId,
-    home: TaskId,
+    checkpoint_log: TaskId,
     epoch: Option<Epoch>,
-    pub out: Out,
+    pub out: BatchOutput,
     /// The task has a backlog.
     pub behind: bool,
-    boarding: watch::Receiver<Boarding>,
+    batch_request: watch::Receiver<BatchRequest>,
     /// The next offset to process.
     position: i64,
     /// What the next checkpoint says of the task's timers.
@@ -47,45 +47,45 @@ pub(super) struct Outbox {
     idle_at: Instant,
     max_bytes: usize,
     /// The offset that the batch at the committer commits.
-    flight: Option<(i64, oneshot::Receiver<i64>)>,
+    in_flight: Option<(i64, oneshot::Receiver<i64>)>,
 }
 
-impl Outbox {
+impl PendingBatches {
     /// Takes a new lease on a task, which ends any older one.
-    pub async fn lease(env: &Arc<Env>, committer: &Addr<Committer>, task: &TaskId) -> Result<Self, Fault> {
+    pub async fn lease(instance: &Arc<Instance>, committer: &Addr<Committer>, task: &TaskId) -> Result<Self, Fault> {
         let lease = committer.send(Take(task.clone())).await.ok().flatten().ok_or(Fault::Lease)?;
-        let tombstones = env.ground.changelogs.iter().map(|changelog| changelog.tombstones_last / 8);
-        let half = env.half(task);
-        let (idle_period, max_bytes) = match half {
-            Half::Ingest => (IDLE_INGEST, env.tuning.batch_bytes.div_ceil(2)),
-            Half::Stateful => (tombstones.fold(IDLE_STATEFUL, Duration::min), env.tuning.batch_bytes),
+        let tombstones = instance.metadata.changelogs.iter().map(|changelog| changelog.tombstones_last / 8);
+        let kind = instance.kind(task);
+        let (idle_period, max_bytes) = match kind {
+            TaskKind::Ingest => (IDLE_INGEST, instance.config.batch_bytes.div_ceil(2)),
+            TaskKind::Stateful => (tombstones.fold(IDLE_STATEFUL, Duration::min), instance.config.batch_bytes),
         };
         Ok(Self {
-            env: env.clone(),
+            instance: instance.clone(),
             committer: committer.clone(),
             lease,
             task: task.clone(),
-            home: env.home(task),
+            checkpoint_log: instance.checkpoint_log(task),
             epoch: None,
-            out: Out::default(),
+            out: BatchOutput::default(),
             behind: false,
-            boarding: env.boarding[half as usize].subscribe(),
+            batch_request: instance.batch_request[kind as usize].subscribe(),
             position: 0,
             timers: None,
             opened: None,
             idle_period: idle_period.max(Duration::from_secs(1)),
             idle_at: Instant::now(),
             max_bytes,
-            flight: None,
+            in_flight: None,
         })
     }
 
     /// Commits a claim that repeats the task's last checkpoint, after the records that are `owed` for it. The claim's
     /// own offset is the new epoch.
-    pub async fn claim(&mut self, last: Checkpoint, owed: Packed) -> Result<Epoch, Fault> {
+    pub async fn claim(&mut self, last: Checkpoint, owed: RecordBuffer) -> Result<Epoch, Fault> {
         (self.position, self.timers, self.out.written) = (last.offset, last.timers, owed);
         self.submit(Checkpoint { claim: true, ..last }, true);
-        let epoch = Epoch(self.landed().await?);
+        let epoch = Epoch(self.committed_at().await?);
         self.epoch = Some(epoch);
         Ok(epoch)
     }
@@ -118,24 +118,24 @@ impl Outbox {
 
     /// True while a batch is at the committer.
     pub fn is_committing(&self) -> bool {
-        self.flight.is_some()
+        self.in_flight.is_some()
     }
 
     /// True if all the work done has been committed.
     pub fn is_settled(&self) -> bool {
-        self.flight.is_none() && !matches!(self.opened, Some((_, true)))
+        self.in_flight.is_none() && !matches!(self.opened, Some((_, true)))
     }
 
-    /// When to seal the open batch; `None` until there is `news`. `presses` says that the task cannot go on.
+    /// When to seal the open batch; `None` until there is `news`. `is_urgent` says that the task cannot go on.
     ///
     /// It stays open until the committer asks, since what comes after it must wait for a later transaction.
-    pub fn seal_at(&self, presses: bool) -> Option<Instant> {
-        let Boarding { at, is_over } = *self.boarding.borrow();
+    pub fn seal_at(&self, is_urgent: bool) -> Option<Instant> {
+        let BatchRequest { at, is_over } = *self.batch_request.borrow();
         // A task that was too slow for one call does not wait for the next, or on a busy machine it could miss them all.
         let when_called = |ready: Instant| (!is_over || ready <= at).then_some(at.max(ready));
         match self.opened {
-            _ if self.flight.is_some() => None,
-            Some((opened, true)) if presses => Some(opened),
+            _ if self.in_flight.is_some() => None,
+            Some((opened, true)) if is_urgent => Some(opened),
             Some((opened, true)) => when_called(opened),
             Some((opened, false)) => when_called(opened + MARKER_DELAY),
             None => Some(self.idle_at),
@@ -143,60 +143,64 @@ impl Outbox {
     }
 
     /// Hands the open batch to the committer, with its changes of state.
-    pub fn seal(&mut self, changes: &[Change], presses: bool) {
-        for parcel in self.out.parcels.drain(..) {
-            let record = Record { value: Some(parcel.bytes.into()), ..Record::default() };
-            self.out.written.push(&self.env.input_topics[parcel.processor], Some(parcel.partition), &record);
+    pub fn seal(&mut self, changes: &[Change], is_urgent: bool) {
+        for repartition in self.out.repartitions.drain(..) {
+            let record = Record { value: Some(repartition.bytes.into()), ..Record::default() };
+            self.out.written.push(
+                &self.instance.input_topics[repartition.processor],
+                Some(repartition.partition),
+                &record,
+            );
         }
         let mut key = Vec::new();
-        changes.iter().for_each(|change| self.send_home(&changelog::record(change, &mut key)));
+        changes.iter().for_each(|change| self.write_to_checkpoint_log(&changelog::record(change, &mut key)));
         self.submit(
             Checkpoint { offset: self.position, epoch: self.epoch, claim: false, timers: self.timers },
-            presses,
+            is_urgent,
         );
     }
 
     /// Waits until `seal_at` may have changed. If the sealed batch has committed, it gives its checkpoint's offset.
     pub async fn news(&mut self) -> Result<Option<i64>, Fault> {
-        if self.flight.is_none() && self.opened.is_some() {
-            return self.boarding.changed().await.map(|()| None).map_err(|_| Fault::Lease);
+        if self.in_flight.is_none() && self.opened.is_some() {
+            return self.batch_request.changed().await.map(|()| None).map_err(|_| Fault::Lease);
         }
-        self.landed().await.map(Some)
+        self.committed_at().await.map(Some)
     }
 
     /// Waits for the sealed batch to commit, and gives its checkpoint's offset. It waits for ever if there is none.
-    async fn landed(&mut self) -> Result<i64, Fault> {
-        let Some((offset, committed)) = &mut self.flight else { return std::future::pending().await };
+    async fn committed_at(&mut self) -> Result<i64, Fault> {
+        let Some((offset, committed)) = &mut self.in_flight else { return std::future::pending().await };
         let (checkpoint, offset) = (committed.await.map_err(|_| Fault::Lease)?, *offset);
-        self.flight = None;
-        self.env.world.board.update(&self.task, |status| status.offset = Some(offset));
+        self.in_flight = None;
+        self.instance.services.board.update(&self.task, |status| status.offset = Some(offset));
         Ok(checkpoint)
     }
 
-    fn send_home(&mut self, record: &Record) {
-        self.out.written.push(&self.home.topic, Some(self.home.partition), record);
+    fn write_to_checkpoint_log(&mut self, record: &Record) {
+        self.out.written.push(&self.checkpoint_log.topic, Some(self.checkpoint_log.partition), record);
     }
 
-    fn submit(&mut self, checkpoint: Checkpoint, presses: bool) {
-        assert!(self.flight.is_none(), "batches are sealed in turn");
-        self.send_home(&checkpoint.record(&self.task));
-        let (records, tally) = self.out.finish();
-        let metadata = Hint::metadata(checkpoint, self.env.engine.generation());
-        let share = Share { task: self.task.clone(), records, checkpoint, metadata };
-        let (committed, landed) = oneshot::channel();
+    fn submit(&mut self, checkpoint: Checkpoint, is_urgent: bool) {
+        assert!(self.in_flight.is_none(), "batches are sealed in turn");
+        self.write_to_checkpoint_log(&checkpoint.record(&self.task));
+        let (records, counts) = self.out.finish();
+        let metadata = Hint::metadata(checkpoint, self.instance.engine.generation());
+        let output = TaskOutput { task: self.task.clone(), records, checkpoint, metadata };
+        let (committed, committed_at) = oneshot::channel();
         let sealed = Instant::now();
         // On the instance's own beat, so that its idle tasks share one transaction.
-        let beats = ((sealed - self.env.started).div_duration_f64(self.idle_period) + 0.5).ceil();
-        self.idle_at = self.env.started + self.idle_period.mul_f64(beats);
-        self.flight = Some((checkpoint.offset, landed));
+        let beats = ((sealed - self.instance.started).div_duration_f64(self.idle_period) + 0.5).ceil();
+        self.idle_at = self.instance.started + self.idle_period.mul_f64(beats);
+        self.in_flight = Some((checkpoint.offset, committed_at));
         self.committer.do_send(Batch {
             lease: self.lease,
-            share: Arc::new(share),
+            output: Arc::new(output),
             epoch: self.epoch,
-            tally,
+            counts,
             opened: self.opened.take().map_or(sealed, |(opened, _)| opened),
             sealed,
-            presses,
+            is_urgent,
             behind: self.behind,
             committed,
         });

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::TaskId;
-use crate::engine::Tally;
+use crate::engine::Counts;
 
 /// How a transaction ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -25,11 +25,11 @@ pub(crate) struct BatchReport<'a> {
     /// How long before this report the batch was opened, and how long before it was handed to the committer.
     pub opened: Duration,
     pub sealed: Duration,
-    pub tally: &'a Tally,
+    pub counts: &'a Counts,
 }
 
 /// Hears what the runtime did, after the fact. No method may block.
-pub(crate) trait Watch: Send + Sync {
+pub(crate) trait Listener: Send + Sync {
     /// A transaction that began `took` ago has ended. An aborted one's batches may be reported again.
     fn transaction(&self, _outcome: Outcome, _took: Duration, _batches: &[BatchReport]) {}
 

@@ -12,12 +12,12 @@ pub(crate) type Field = (Box<str>, Option<Box<[u8]>>);
 
 /// What must be fetched of one key.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Want {
+pub(crate) struct ReadRequest {
     pub fields: BTreeSet<Box<str>>,
     pub all: bool,
 }
 
-impl Want {
+impl ReadRequest {
     pub fn is_empty(&self) -> bool {
         !self.all && self.fields.is_empty()
     }
@@ -33,7 +33,7 @@ impl Want {
 
 /// What the store has of one key.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Found {
+pub(crate) struct ReadResult {
     pub fields: Vec<Field>,
     /// The key has no other fields.
     pub complete: bool,
@@ -56,13 +56,13 @@ pub(super) enum Write {
 
 /// The known fields of one key.
 #[derive(Debug, Default)]
-pub(crate) struct Scope {
+pub(crate) struct KeyState {
     fields: HashMap<Box<str>, Cached>,
     complete: bool,
     bytes: usize,
 }
 
-impl Scope {
+impl KeyState {
     /// A key that is known to have no fields.
     pub fn empty() -> Self {
         Self { complete: true, ..Self::default() }
@@ -86,7 +86,7 @@ impl Scope {
     }
 
     /// Adds what was read. A field already here is at least as new, so it stays.
-    pub fn fill(&mut self, found: Found) {
+    pub fn fill(&mut self, found: ReadResult) {
         self.complete |= found.complete;
         for (name, value) in found.fields {
             if (value.is_some() || !self.complete) && !self.fields.contains_key(&name) {

@@ -9,13 +9,13 @@ use tokio::time::Instant;
 
 use super::checkpoints::Claims;
 use super::doubts::Doubts;
-use super::{Board, Fault, Half, Lineage, Log, Meta, Shard, Store, TaskId, Watch};
+use super::{Fault, Lineage, Listener, Log, Meta, Shard, StatusBoard, Store, TaskId, TaskKind};
 use crate::engine::{Engine, Plan};
 use crate::record::Time;
 
 /// The sizes and times that an instance runs with.
 #[derive(Clone, Debug)]
-pub(crate) struct Tuning {
+pub(crate) struct Config {
     /// The most tasks that this instance runs.
     pub max_tasks: u64,
     /// The least pause between one transaction and the next.
@@ -58,7 +58,7 @@ impl Changelog {
 
 /// What was learnt of the cluster before the first task.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Ground {
+pub(crate) struct TopicMetadata {
     /// For each processor.
     pub changelogs: Vec<Changelog>,
     /// For each source that starts at `latest`, its ends when the application began.
@@ -80,29 +80,29 @@ pub(super) enum Role {
 
 /// The servers and the observers.
 #[derive(Clone)]
-pub(crate) struct World {
+pub(crate) struct Services {
     pub log: Arc<dyn Log>,
     pub store: Arc<dyn Store>,
-    pub board: Arc<Board>,
-    pub watch: Arc<dyn Watch>,
+    pub board: Arc<StatusBoard>,
+    pub listener: Arc<dyn Listener>,
     pub clock: Arc<dyn Fn() -> Time + Send + Sync>,
 }
 
 /// A committer's call to its tasks for their batches.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Boarding {
+pub(super) struct BatchRequest {
     /// When they should seal them.
     pub at: Instant,
     /// The transaction has begun.
     pub is_over: bool,
 }
 
-pub(crate) struct Env {
-    pub(super) instance: String,
+pub(crate) struct Instance {
+    pub(super) name: String,
     pub(super) engine: Engine,
-    pub(super) world: World,
-    pub(super) tuning: Tuning,
-    pub(super) ground: Ground,
+    pub(super) services: Services,
+    pub(super) config: Config,
+    pub(super) metadata: TopicMetadata,
     /// The sources' topics, then the processors' input topics.
     pub(super) subscription: Vec<String>,
     pub(super) input_topics: Vec<Arc<str>>,
@@ -110,16 +110,16 @@ pub(crate) struct Env {
     pub(super) load: Mutex<u64>,
     /// For each processor, the latest time that its earlier stages are known to have passed.
     pub(super) barriers: Vec<tokio::sync::Mutex<Option<Time>>>,
-    pub(super) boarding: [watch::Sender<Boarding>; 2],
+    pub(super) batch_request: [watch::Sender<BatchRequest>; 2],
     pub(super) claims: Claims,
     pub(super) doubts: Doubts,
-    /// For each half, the latest transactional id that a process of this name is known to have taken.
+    /// For each kind of task, the latest transactional id that a process of this name is known to have taken.
     pub(super) noted_serials: Mutex<[u64; 2]>,
     pub(super) started: Instant,
 }
 
-impl Env {
-    pub fn new(instance: &str, engine: Engine, world: World, tuning: Tuning, ground: Ground) -> Arc<Self> {
+impl Instance {
+    pub fn new(name: &str, engine: Engine, services: Services, config: Config, metadata: TopicMetadata) -> Arc<Self> {
         let plan = &engine.plan;
         let input_topics: Vec<Arc<str>> =
             (0..plan.processors.len()).map(|index| plan.input_topic(index).into()).collect();
@@ -129,16 +129,16 @@ impl Env {
             barriers: input_topics.iter().map(|_| tokio::sync::Mutex::default()).collect(),
             input_topics,
             load: Mutex::default(),
-            boarding: [(); 2].map(|()| watch::Sender::new(Boarding { at: Instant::now(), is_over: false })),
+            batch_request: [(); 2].map(|()| watch::Sender::new(BatchRequest { at: Instant::now(), is_over: false })),
             claims: Claims::default(),
             doubts: Doubts::default(),
             noted_serials: Mutex::default(),
             started: Instant::now(),
-            instance: instance.to_owned(),
+            name: name.to_owned(),
             engine,
-            world,
-            tuning,
-            ground,
+            services,
+            config,
+            metadata,
         })
     }
 
@@ -152,13 +152,13 @@ impl Env {
     }
 
     pub(super) fn now(&self) -> Time {
-        (self.world.clock)()
+        (self.services.clock)()
     }
 
     /// Tells the engine what the output topics take now.
     pub(super) async fn read_rules(&self) -> Result<(), Fault> {
         let topics: Vec<_> = self.plan().output_topics().iter().map(ToString::to_string).collect();
-        self.world.log.rules(&topics).await.map(|rules| self.engine.set_rules(rules))
+        self.services.log.rules(&topics).await.map(|rules| self.engine.set_rules(rules))
     }
 
     pub(super) fn role(&self, task: &TaskId) -> Option<Role> {
@@ -166,24 +166,24 @@ impl Env {
         self.plan().source_of(&task.topic).map(Role::Ingest).or_else(stateful)
     }
 
-    pub(super) fn half(&self, task: &TaskId) -> Half {
-        if let Some(Role::Stateful(_)) = self.role(task) { Half::Stateful } else { Half::Ingest }
+    pub(super) fn kind(&self, task: &TaskId) -> TaskKind {
+        if let Some(Role::Stateful(_)) = self.role(task) { TaskKind::Stateful } else { TaskKind::Ingest }
     }
 
     /// The name of a task's source or processor.
     pub(super) fn stage(&self, task: &TaskId) -> &str {
         match self.role(task) {
-            Some(Role::Ingest(source)) => &self.plan().sources[source].outlet.name,
+            Some(Role::Ingest(source)) => &self.plan().sources[source].stream.name,
             Some(Role::Stateful(processor)) => &self.plan().processors[processor].name,
             None => "",
         }
     }
 
     /// The partition that takes a task's claims and checkpoints.
-    pub(super) fn home(&self, task: &TaskId) -> TaskId {
+    pub(super) fn checkpoint_log(&self, task: &TaskId) -> TaskId {
         match self.role(task) {
             Some(Role::Stateful(processor)) => {
-                TaskId { topic: self.ground.changelogs[processor].topic.clone(), partition: task.partition }
+                TaskId { topic: self.metadata.changelogs[processor].topic.clone(), partition: task.partition }
             }
             _ => TaskId { topic: self.plan().claims_topic().into(), partition: 0 },
         }

@@ -3,11 +3,13 @@
 use sha2::{Digest, Sha256};
 
 use super::ingest::{MAX_VALUE, Passing};
-use super::{Engine, Envelope, Hop, Node, Out, Outlet, Plan, Recall, Target, Traced, panics};
+use super::{
+    BatchOutput, DeferredDeadLetter, Engine, Envelope, OpenSpan, Plan, SpanInfo, Step, Stream, Target, panics,
+};
 use crate::api::{Cause, Context, Effects, Emitted, Query, Result};
 use crate::record::{Event, Origin, Period, Record, Time, Trace};
 use crate::record::{Reason, Unfit};
-use crate::state::{Note, Scope, Want};
+use crate::state::{KeyState, Note, ReadRequest};
 use crate::trust::Verdict;
 
 /// More than the headers of an output take, but for its source and type.
@@ -18,7 +20,7 @@ const TIMER_RETRY: Period = Period::seconds(60);
 
 /// One call of a processor.
 #[derive(Debug)]
-pub(crate) enum Step<'a> {
+pub(crate) enum Call<'a> {
     /// A fact, and where on the processor's input topic it was read.
     Fact(Envelope<'a>, Origin<'a>),
     Timer {
@@ -31,7 +33,7 @@ pub(crate) enum Step<'a> {
     },
 }
 
-impl Step<'_> {
+impl Call<'_> {
     pub fn key(&self) -> &str {
         match self {
             Self::Fact(Envelope { key, .. }, _) | Self::Timer { key, .. } | Self::Start { key } => key,
@@ -86,7 +88,7 @@ impl Step<'_> {
 #[derive(Debug)]
 pub(crate) enum Halt {
     /// Fetch this, and run it again.
-    Missing(Want),
+    Missing(ReadRequest),
     Failed(String),
 }
 
@@ -98,11 +100,11 @@ pub(crate) fn view(
     query: &Query,
     now: Time,
     generation: u32,
-    scope: &Scope,
+    scope: &KeyState,
 ) -> Result<Option<serde_json::Value>, Halt> {
-    let Node { name, logic, .. } = &plan.processors[processor];
-    let step = Step::Start { key };
-    let mut ctx = Context::new(step.cause(now, generation), logic.format(), scope, true);
+    let Step { name, logic, .. } = &plan.processors[processor];
+    let call = Call::Start { key };
+    let mut ctx = Context::new(call.cause(now, generation), logic.format(), scope, true);
     let result = panics::catch(name, || logic.view(query, &mut ctx));
     ctx.finish().map_err(Halt::Missing)?;
     result.map_err(|panic| Halt::Failed(panic.detail))?.map_err(|error| Halt::Failed(error.to_string()))
@@ -113,23 +115,23 @@ impl Engine {
     pub fn attempt(
         &self,
         processor: usize,
-        step: &Step,
+        call: &Call,
         now: Time,
-        scope: &Scope,
+        scope: &KeyState,
         rehearsal: bool,
     ) -> Result<Effects, Halt> {
-        let Node { name, logic, .. } = &self.plan.processors[processor];
-        let mut ctx = Context::new(step.cause(now, self.site.generation), logic.format(), scope, rehearsal);
-        let result = panics::catch(name, || match step {
-            Step::Fact(envelope, _) => logic.process(envelope.fact, &mut ctx),
-            Step::Timer { name, .. } => logic.on_timer(name, &mut ctx),
-            Step::Start { .. } => logic.on_start(&mut ctx),
+        let Step { name, logic, .. } = &self.plan.processors[processor];
+        let mut ctx = Context::new(call.cause(now, self.resets.generation), logic.format(), scope, rehearsal);
+        let result = panics::catch(name, || match call {
+            Call::Fact(envelope, _) => logic.process(envelope.fact, &mut ctx),
+            Call::Timer { name, .. } => logic.on_timer(name, &mut ctx),
+            Call::Start { .. } => logic.on_start(&mut ctx),
         });
         // Missing state comes first, since the processor may have unwrapped that error.
         let effects = ctx.finish().map_err(Halt::Missing)?;
         match result {
             Ok(result) => result.map(|()| effects).map_err(|error| Halt::Failed(error.to_string())),
-            Err(panic) => Ok(step.undone(panic, now)),
+            Err(panic) => Ok(call.undone(panic, now)),
         }
     }
 
@@ -140,35 +142,37 @@ impl Engine {
     pub fn publish(
         &self,
         processor: usize,
-        step: &Step,
+        call: &Call,
         now: Time,
         effects: &mut Effects,
-        out: &mut Out,
+        out: &mut BatchOutput,
     ) -> Result<(), String> {
         let node = &self.plan.processors[processor];
-        let (key, envelope) = (step.key(), step.envelope());
+        let (key, envelope) = (call.key(), call.envelope());
         let parent = envelope.and_then(|envelope| envelope.trace.as_ref());
-        let read_at = if let Step::Fact(_, origin) = step { Some(*origin) } else { None };
+        let read_at = if let Call::Fact(_, origin) = call { Some(*origin) } else { None };
         let idle = read_at.is_none() && effects.events.is_empty() && effects.notes.is_empty();
-        let hop = Hop { stage: &node.name, origin: read_at, event: None, key: Some(key), parent };
-        let (mut span, own) = if idle { (None, None) } else { self.start_span(&hop, out) };
+        let info = SpanInfo { stage: &node.name, origin: read_at, event: None, key: Some(key), parent };
+        let (mut span, own) = if idle { (None, None) } else { self.start_span(&info, out) };
         let trace = own.as_ref().or(parent);
         let here = read_at.unwrap_or(Origin { topic: &self.input_topics[processor], partition: -1, offset: -1 });
-        out.tally.events += u64::from(read_at.is_some());
-        out.tally.timers += u64::from(matches!(step, Step::Timer { .. }));
+        out.counts.events += u64::from(read_at.is_some());
+        out.counts.timers += u64::from(matches!(call, Call::Timer { .. }));
 
         if let Err(cause) = self.check_sizes(processor, key, effects)? {
-            *effects = step.undone(cause, now);
+            *effects = call.undone(cause, now);
         }
         if let Some(cause) = effects.dead_letter.take() {
-            Self::mourn(&cause, &mut span, out);
+            Self::count_dead_letter(&cause, &mut span, out);
             match envelope {
                 Some(Envelope { record: None, origin, .. }) => {
                     let Origin { topic, partition, offset } = *origin;
-                    out.recalls.push(Recall { topic: topic.to_owned(), partition, offset, cause });
+                    out.deferred.push(DeferredDeadLetter { topic: topic.to_owned(), partition, offset, cause });
                 }
-                Some(Envelope { record, origin, .. }) => self.bury(record.as_deref(), *origin, &cause, out),
-                None => self.bury(
+                Some(Envelope { record, origin, .. }) => {
+                    self.write_dead_letter(record.as_deref(), *origin, &cause, out)
+                }
+                None => self.write_dead_letter(
                     Some(&Record { key: Some(key.as_bytes().into()), ..Record::default() }),
                     here,
                     &cause,
@@ -178,7 +182,7 @@ impl Engine {
         }
         for emitted in effects.events.drain(..) {
             let port = self.port(processor, emitted.port)?;
-            let stamp = Stamp::new(key, step.time(now), &emitted);
+            let stamp = Stamp::new(key, call.time(now), &emitted);
             let record = self.output(processor, key, &stamp, &emitted, trace);
             let passing = |event| Passing {
                 event,
@@ -193,7 +197,7 @@ impl Engine {
             match port.targets.as_slice() {
                 [] => {}
                 [Target::Sink(topic)] => {
-                    out.tally.outputs += 1;
+                    out.counts.outputs += 1;
                     out.write(topic, &record);
                 }
                 _ => match Event::decode(&record) {
@@ -210,21 +214,21 @@ impl Engine {
         key: &str,
         trace: Option<&Trace>,
         effects: &mut Effects,
-        span: &mut Option<Box<dyn Traced>>,
-        out: &mut Out,
+        span: &mut Option<Box<dyn OpenSpan>>,
+        out: &mut BatchOutput,
     ) {
         for note in effects.notes.drain(..) {
-            *out.tally.notes.entry(note.kind).or_default() += 1;
+            *out.counts.notes.entry(note.kind).or_default() += 1;
             if let Some(span) = span {
                 span.note(note.kind, &note.detail);
             }
             if note.warn {
-                out.tally.warnings.push((key.to_owned(), note, trace.cloned()));
+                out.counts.warnings.push((key.to_owned(), note, trace.cloned()));
             }
         }
     }
 
-    fn port(&self, processor: usize, name: &str) -> Result<&Outlet, String> {
+    fn port(&self, processor: usize, name: &str) -> Result<&Stream, String> {
         let node = &self.plan.processors[processor];
         let index = node.logic.ports().iter().position(|port| *port == name);
         index.and_then(|index| node.ports.get(index)).ok_or_else(|| format!("it has no port {name:?}"))
@@ -249,8 +253,8 @@ impl Engine {
     }
 
     /// Checks an output's size against every sink that it might reach as it is.
-    fn fits_beyond(&self, outlet: &Outlet, size: usize) -> Result<(), Unfit> {
-        outlet.targets.iter().try_for_each(|target| match target {
+    fn fits_beyond(&self, stream: &Stream, size: usize) -> Result<(), Unfit> {
+        stream.targets.iter().try_for_each(|target| match target {
             Target::Sink(topic) => self.rules(topic).check_size(topic, size),
             Target::Router(index) => {
                 self.plan.routers[*index].ports.iter().try_for_each(|port| self.fits_beyond(port, size))

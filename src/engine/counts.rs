@@ -54,7 +54,7 @@ impl Caution {
 
 /// Counts for one batch of one task.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Tally {
+pub(crate) struct Counts {
     /// Source records read, or facts processed.
     pub events: u64,
     pub verified: u64,
@@ -77,7 +77,7 @@ pub(crate) struct Tally {
     pub links: Vec<Trace>,
 }
 
-impl Tally {
+impl Counts {
     /// Adds another's counts.
     pub(super) fn add(&mut self, other: &Self) {
         self.events += other.events;

@@ -24,7 +24,7 @@ pub(crate) struct Outgoing<'a> {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Packed {
+pub(crate) struct RecordBuffer {
     topics: Vec<Arc<str>>,
     /// For each record: its topic, its partition, its timestamp, and its number of headers.
     heads: Vec<(u32, Option<i32>, Option<i64>, u32)>,
@@ -33,7 +33,7 @@ pub(crate) struct Packed {
     buffers: Vec<Vec<u8>>,
 }
 
-impl Packed {
+impl RecordBuffer {
     pub fn push(&mut self, topic: &Arc<str>, partition: Option<i32>, record: &Record) {
         let index = self.topics.iter().position(|known| Arc::ptr_eq(known, topic)).unwrap_or_else(|| {
             self.topics.push(topic.clone());
@@ -94,23 +94,23 @@ mod tests {
     fn records_of_any_size_come_back_in_order() {
         let sizes = [0, BUFFER / 2, BUFFER / 2, 3 * BUFFER, 1, BUFFER - 32, 0];
         let records = sizes.map(|size| Record { value: Some(vec![size as u8; size].into()), ..Record::default() });
-        let (topic, mut packed) = ("a".into(), Packed::default());
-        records.iter().for_each(|record| packed.push(&topic, None, record));
-        assert!(packed.iter().map(|one| one.record).eq(records));
+        let (topic, mut buffer) = ("a".into(), RecordBuffer::default());
+        records.iter().for_each(|record| buffer.push(&topic, None, record));
+        assert!(buffer.iter().map(|one| one.record).eq(records));
     }
 
     #[test]
     fn null_and_empty_parts_stay_apart() {
         let headers = vec![(b"".into(), None), (b"name".into(), Some(b"".into()))];
         let records = [Record { key: Some(b"".into()), value: None, headers, timestamp: Some(7) }, Record::default()];
-        let (topics, mut packed) = (["a".into(), "b".into()], Packed::default());
-        packed.push(&topics[0], None, &records[0]);
-        packed.push(&topics[1], Some(3), &records[1]);
+        let (topics, mut buffer) = (["a".into(), "b".into()], RecordBuffer::default());
+        buffer.push(&topics[0], None, &records[0]);
+        buffer.push(&topics[1], Some(3), &records[1]);
         let [first, second] = records;
         let wanted = [
             Outgoing { topic: &topics[0], partition: None, record: first },
             Outgoing { topic: &topics[1], partition: Some(3), record: second },
         ];
-        assert_eq!(packed.iter().collect::<Vec<_>>(), wanted);
+        assert_eq!(buffer.iter().collect::<Vec<_>>(), wanted);
     }
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::record::{Origin, Record, Time, Trace};
 use crate::trust::Verdict;
 
-/// A parcel begins with these two bytes, which no text does, and then its format.
+/// A repartition record begins with these two bytes, which no text does, and then its format.
 const MAGIC: [u8; 2] = [0xff, b't'];
 const FORMAT: u8 = 1;
 
@@ -31,15 +31,15 @@ fn as_bytes<S: serde::Serializer>(bytes: &&[u8], serializer: S) -> Result<S::Ok,
 
 /// The value of one record of a processor's input topic.
 #[derive(Debug)]
-pub(crate) struct Parcel {
+pub(crate) struct RepartitionRecord {
     pub processor: usize,
     pub partition: i32,
     pub bytes: Vec<u8>,
     facts: usize,
 }
 
-impl Parcel {
-    /// A task commits whole parcels, so these bound what one record can set off.
+impl RepartitionRecord {
+    /// A task commits whole repartition records, so these bound what one record can set off.
     pub const MAX_FACTS: usize = 64;
     const FULL_BYTES: usize = 128 << 10;
 
@@ -63,12 +63,12 @@ impl Parcel {
         bytes.starts_with(&MAGIC)
     }
 
-    /// Hands over the envelopes in a parcel.
+    /// Hands over the envelopes in a repartition record.
     pub fn open<'a>(bytes: &'a [u8], mut take: impl FnMut(Envelope<'a>)) -> Result<(), String> {
         let mut rest = match bytes.strip_prefix(&MAGIC).and_then(<[u8]>::split_first) {
             Some((&FORMAT, rest)) => rest,
             Some((found, _)) => return Err(format!("it has format {found}, and this build reads format {FORMAT}")),
-            None => return Err("it is no parcel".into()),
+            None => return Err("it is no repartition record".into()),
         };
         while !rest.is_empty() {
             let (envelope, after) =
@@ -102,7 +102,7 @@ mod tests {
 
     #[test]
     fn a_parcel_of_another_format_is_refused() {
-        assert!(Parcel::open(b"\xfft\x02", drop).unwrap_err().contains("format 2"));
-        assert!(Parcel::open(b"\xfft\x01junk", drop).is_err());
+        assert!(RepartitionRecord::open(b"\xfft\x02", drop).unwrap_err().contains("format 2"));
+        assert!(RepartitionRecord::open(b"\xfft\x01junk", drop).is_err());
     }
 }

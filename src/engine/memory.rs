@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::{Engine, Halt, Judged, Out, Parcel, Plan, Site, Step, Tally, Written};
+use super::{BatchOutput, Call, Counts, Engine, Halt, Judged, Plan, RepartitionRecord, Resets, Written};
 use crate::api::{Flag, Query};
 use crate::record::platform::Kind;
 use crate::record::{Event, Origin, Record, Time};
-use crate::state::Scope;
+use crate::state::KeyState;
 
 /// A record for a source.
 #[derive(Clone, Debug)]
@@ -25,30 +25,30 @@ pub(crate) struct Input<'a> {
 type TimerId = (usize, String, String);
 
 /// The in-process driver. Each call hands what it writes to `emit`, in order. An error is a processor's own.
-pub(crate) struct Local {
+pub(crate) struct MemoryDriver {
     engine: Arc<Engine>,
     /// For each processor, its keys.
-    state: Vec<HashMap<String, Scope>>,
+    state: Vec<HashMap<String, KeyState>>,
     flags: BTreeMap<(usize, String), Flag>,
     timers: BTreeMap<TimerId, Time>,
     /// By time, and then by how many topics come before the processor, so that one fires after those that feed it.
     due: BTreeSet<(Time, usize, TimerId)>,
     depths: Vec<usize>,
     clock: Option<Time>,
-    tally: Tally,
+    counts: Counts,
 }
 
-impl Local {
+impl MemoryDriver {
     pub fn new(plan: Arc<Plan>) -> Self {
         Self {
             state: plan.processors.iter().map(|_| HashMap::default()).collect(),
             depths: (0..plan.processors.len()).map(|processor| plan.upstream(processor).len()).collect(),
-            engine: Arc::new(Engine::new(plan, Site::default(), None)),
+            engine: Arc::new(Engine::new(plan, Resets::default(), None)),
             flags: BTreeMap::new(),
             timers: BTreeMap::new(),
             due: BTreeSet::new(),
             clock: None,
-            tally: Tally::default(),
+            counts: Counts::default(),
         }
     }
 
@@ -63,8 +63,8 @@ impl Local {
     }
 
     /// The counts so far. Those of `events` are of source records alone.
-    pub fn tally(&self) -> &Tally {
-        &self.tally
+    pub fn counts(&self) -> &Counts {
+        &self.counts
     }
 
     /// Takes each record through the whole plan before the next. Their signatures are checked together.
@@ -80,13 +80,13 @@ impl Local {
             .collect();
         for input in inputs {
             let one = judged.get_mut(input.source).and_then(Iterator::next).ok_or("there is no such source")?;
-            let mut out = Out::default();
+            let mut out = BatchOutput::default();
             engine.forward(&one, self.clock.unwrap_or_default(), &mut out);
             let time = one.event.as_ref().and_then(Event::time);
-            if out.tally.dead_letters.is_empty() && self.moves_clock(&one) {
+            if out.counts.dead_letters.is_empty() && self.moves_clock(&one) {
                 self.clock = self.clock.max(time);
             }
-            self.tally.events += 1;
+            self.counts.events += 1;
             self.settle(out, time.or(self.clock).unwrap_or_default(), Some(one.record), emit)?;
         }
         Ok(())
@@ -96,8 +96,8 @@ impl Local {
     pub fn advance(&mut self, now: Time, emit: &mut dyn FnMut(Written)) -> Result<(), String> {
         while let Some((at, _, id)) = self.due.first().filter(|(at, ..)| *at <= now).cloned() {
             self.set_timer(id.clone(), None);
-            let mut out = Out::default();
-            self.step(id.0, &Step::Timer { key: &id.1, name: &id.2, at }, now, &mut out)?;
+            let mut out = BatchOutput::default();
+            self.call(id.0, &Call::Timer { key: &id.1, name: &id.2, at }, now, &mut out)?;
             self.settle(out, now, None, emit)?;
         }
         Ok(())
@@ -106,12 +106,12 @@ impl Local {
     /// Starts again on the same state, as `run` would with this plan and after this many resets. Its
     /// processors must be the same ones, though their options may differ.
     #[cfg(test)]
-    pub fn restart(&mut self, plan: Arc<Plan>, site: Site, emit: &mut dyn FnMut(Written)) -> Result<(), String> {
-        self.engine = Arc::new(Engine::new(plan, site, None));
+    pub fn restart(&mut self, plan: Arc<Plan>, resets: Resets, emit: &mut dyn FnMut(Written)) -> Result<(), String> {
+        self.engine = Arc::new(Engine::new(plan, resets, None));
         let now = self.clock.unwrap_or_default();
         for (processor, key) in self.flags.keys().cloned().collect::<Vec<_>>() {
-            let mut out = Out::default();
-            self.step(processor, &Step::Start { key: &key }, now, &mut out)?;
+            let mut out = BatchOutput::default();
+            self.call(processor, &Call::Start { key: &key }, now, &mut out)?;
             self.settle(out, now, None, emit)?;
         }
         Ok(())
@@ -119,9 +119,9 @@ impl Local {
 
     /// A processor's description of a key.
     pub fn view(&self, processor: usize, key: &str, query: &Query) -> Result<Option<serde_json::Value>, String> {
-        let empty = Scope::empty();
+        let empty = KeyState::empty();
         let scope = self.state[processor].get(key).unwrap_or(&empty);
-        let (now, generation) = (self.clock.unwrap_or_default(), self.engine.site.generation);
+        let (now, generation) = (self.clock.unwrap_or_default(), self.engine.resets.generation);
         let view = super::view(self.plan(), processor, key, query, now, generation, scope);
         view.map_err(|halt| self.blame(processor, halt))
     }
@@ -147,40 +147,40 @@ impl Local {
     /// Delivers an output, and all that follows from it. `record` is the source record that began it.
     fn settle(
         &mut self,
-        mut out: Out,
+        mut out: BatchOutput,
         now: Time,
         record: Option<&Record>,
         emit: &mut dyn FnMut(Written),
     ) -> Result<(), String> {
         let engine = self.engine.clone();
-        let mut parcels = VecDeque::new();
+        let mut repartitions = VecDeque::new();
         loop {
-            for recall in std::mem::take(&mut out.recalls) {
-                engine.bury(record, recall.origin(), &recall.cause, &mut out);
+            for letter in std::mem::take(&mut out.deferred) {
+                engine.write_dead_letter(record, letter.origin(), &letter.cause, &mut out);
             }
             out.written
                 .iter()
                 .for_each(|one| emit(Written { topic: one.topic.clone(), record: one.record.to_static() }));
-            parcels.extend(out.parcels);
-            self.tally.add(&Tally { events: 0, ..out.tally });
-            let Some(parcel) = parcels.pop_front() else { return Ok(()) };
-            out = Out::default();
+            repartitions.extend(out.repartitions);
+            self.counts.add(&Counts { events: 0, ..out.counts });
+            let Some(repartition) = repartitions.pop_front() else { return Ok(()) };
+            out = BatchOutput::default();
             let mut envelopes = Vec::new();
-            Parcel::open(&parcel.bytes, |envelope| envelopes.push(envelope))?;
+            RepartitionRecord::open(&repartition.bytes, |envelope| envelopes.push(envelope))?;
             for envelope in envelopes {
-                let topic = &engine.input_topics[parcel.processor];
-                let origin = Origin { topic, partition: parcel.partition, offset: -1 };
-                self.step(parcel.processor, &Step::Fact(envelope, origin), now, &mut out)?;
+                let topic = &engine.input_topics[repartition.processor];
+                let origin = Origin { topic, partition: repartition.partition, offset: -1 };
+                self.call(repartition.processor, &Call::Fact(envelope, origin), now, &mut out)?;
             }
         }
     }
 
-    fn step(&mut self, processor: usize, step: &Step, now: Time, out: &mut Out) -> Result<(), String> {
-        let key = step.key();
+    fn call(&mut self, processor: usize, call: &Call, now: Time, out: &mut BatchOutput) -> Result<(), String> {
+        let key = call.key();
         let (name, mut scope) =
-            self.state[processor].remove_entry(key).unwrap_or_else(|| (key.to_owned(), Scope::empty()));
-        let effects = self.engine.attempt(processor, step, now, &scope, false).and_then(|mut effects| {
-            self.engine.publish(processor, step, now, &mut effects, out).map_err(Halt::Failed)?;
+            self.state[processor].remove_entry(key).unwrap_or_else(|| (key.to_owned(), KeyState::empty()));
+        let effects = self.engine.attempt(processor, call, now, &scope, false).and_then(|mut effects| {
+            self.engine.publish(processor, call, now, &mut effects, out).map_err(Halt::Failed)?;
             std::mem::take(&mut effects.writes).into_iter().for_each(|(field, value)| scope.set(field, value));
             Ok(effects)
         });
