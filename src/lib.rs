@@ -24,8 +24,9 @@ mod text;
 mod topology;
 mod trust;
 
-pub use api::{Context, Error, Flag, Keyed, Processor, Query, Result, Router, Setup};
+pub use api::{Context, Error, Flag, Keyed, Processor, Query, Result, Router, Setup, Stored};
 pub use cli::main;
 pub use record::{Event, Period, Reason, Time, Unfit};
+pub use state::Range;
 pub use topology::Registry;
 pub use trust::Verdict;

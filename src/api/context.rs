@@ -1,14 +1,20 @@
 //! A processor's window on one key: its state, its timers and the output ports.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
 use crate::record::{Time, Unfit};
-use crate::state::{self, KeyState, ReadRequest};
+use crate::state::{self, KeyState, Range, ReadRequest, Writes};
 use crate::trust::Verdict;
+
+/// The most fields, or keys, that are read at once.
+pub(crate) const MAX_PAGE: usize = 100_000;
+
+/// A key with more fields than this is not loaded to be cleared.
+pub(crate) const SMALL_KEY: usize = 1_000;
 
 /// The result of a processor's method.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -69,7 +75,9 @@ pub(crate) struct Emitted {
 /// All that a step did. It takes effect whole or not at all.
 #[derive(Debug, Default)]
 pub(crate) struct Effects {
-    pub writes: BTreeMap<Box<str>, Option<Box<[u8]>>>,
+    /// Every field that the key had is gone. `writes` come after that.
+    pub cleared: bool,
+    pub writes: Writes,
     pub timers: Vec<(String, Option<Time>)>,
     pub flag: Option<Option<Flag>>,
     pub events: Vec<Emitted>,
@@ -81,7 +89,7 @@ pub(crate) struct Effects {
 pub struct Context<'a> {
     cause: Cause<'a>,
     format: u8,
-    scope: &'a KeyState,
+    state: &'a KeyState,
     /// The step only runs to learn what it reads.
     rehearsal: bool,
     missing: RefCell<ReadRequest>,
@@ -89,8 +97,8 @@ pub struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub(crate) fn new(cause: Cause<'a>, format: u8, scope: &'a KeyState, rehearsal: bool) -> Self {
-        Self { cause, format, scope, rehearsal, missing: RefCell::default(), effects: Effects::default() }
+    pub(crate) fn new(cause: Cause<'a>, format: u8, state: &'a KeyState, rehearsal: bool) -> Self {
+        Self { cause, format, state, rehearsal, missing: RefCell::default(), effects: Effects::default() }
     }
 
     /// The step's effects, or the state that it lacked, even if the processor swallowed that error.
@@ -141,17 +149,27 @@ impl<'a> Context<'a> {
 
     /// Names fields that the step is about to read, so that they are fetched together.
     pub fn need<S: AsRef<str>>(&self, fields: impl IntoIterator<Item = S>) -> Result<()> {
-        if self.scope.is_complete() {
+        if self.state().is_complete() {
             return Ok(());
         }
         let lacking = fields.into_iter().filter(|field| self.bytes(field.as_ref()).is_err()).count();
         if lacking == 0 { Ok(()) } else { Err(Error(None)) }
     }
 
+    /// Reads the first `limit` fields of a range, up to 100,000. Only those are fetched, however large the key is.
+    pub fn range<'s, T: Deserialize<'s>>(&'s self, range: &Range, limit: usize) -> Result<Vec<(&'s str, T)>> {
+        if limit > MAX_PAGE {
+            return Err(Error::new(format!("a range gives at most {MAX_PAGE} fields at once, not {limit}")));
+        }
+        self.decode_all(self.page(range, limit)?)
+    }
+
     /// Reads every field whose name starts with `prefix`, in order of name. It loads all of the key's state.
     pub fn scan<'s, T: Deserialize<'s>>(&'s self, prefix: &str) -> Result<Vec<(&'s str, T)>> {
-        let fields = self.all()?.into_iter().filter(|(field, _)| field.starts_with(prefix));
-        fields.map(|(field, bytes)| Ok((field, self.decode(field, bytes)?))).collect()
+        if !self.state().is_complete() {
+            return Err(self.lacks(ReadRequest::all()));
+        }
+        self.decode_all(self.page(&Range::prefix(prefix), usize::MAX)?)
     }
 
     /// Writes a field.
@@ -166,10 +184,15 @@ impl<'a> Context<'a> {
         self.effects.writes.insert(field.into(), None);
     }
 
-    /// Removes every field. It loads all of the key's state. Timers and the flag stay.
+    /// Removes every field, at a cost that does not grow with the key. Timers and the flag stay.
     pub fn clear(&mut self) -> Result<()> {
-        let fields: Vec<Box<str>> = self.all()?.into_keys().map(Box::from).collect();
-        self.effects.writes.extend(fields.into_iter().map(|field| (field, None)));
+        let fields = self.page(&Range::all(), SMALL_KEY + 1)?;
+        if fields.len() > SMALL_KEY {
+            (self.effects.cleared, self.effects.writes) = (true, Writes::new());
+        } else {
+            let removals: Vec<_> = fields.into_iter().map(|(field, _)| (Box::<str>::from(field), None)).collect();
+            self.effects.writes.extend(removals);
+        }
         Ok(())
     }
 
@@ -233,25 +256,29 @@ impl<'a> Context<'a> {
         if let Some(written) = self.effects.writes.get(field) {
             return Ok(written.as_deref());
         }
-        self.scope.get(field).ok_or_else(|| {
+        self.state().get(field).ok_or_else(|| {
             self.missing.borrow_mut().fields.insert(field.into());
             Error(None)
         })
     }
 
-    fn all(&self) -> Result<BTreeMap<&str, &[u8]>> {
-        if !self.scope.is_complete() {
-            self.missing.borrow_mut().all = true;
-            return Err(Error(None));
-        }
-        let mut fields: BTreeMap<&str, &[u8]> = self.scope.fields().collect();
-        for (field, value) in &self.effects.writes {
-            match value {
-                Some(value) => fields.insert(field, value),
-                None => fields.remove(&**field),
-            };
-        }
-        Ok(fields)
+    /// What lies under the call's own writes.
+    fn state(&self) -> &'a KeyState {
+        static EMPTY: LazyLock<KeyState> = LazyLock::new(KeyState::empty);
+        if self.effects.cleared { &EMPTY } else { self.state }
+    }
+
+    fn page(&self, range: &Range, limit: usize) -> Result<Vec<(&str, &[u8])>> {
+        self.state().range(range, limit, &self.effects.writes).map_err(|request| self.lacks(request))
+    }
+
+    fn lacks(&self, request: ReadRequest) -> Error {
+        self.missing.borrow_mut().add(request);
+        Error(None)
+    }
+
+    fn decode_all<'s, T: Deserialize<'s>>(&self, fields: Vec<(&'s str, &'s [u8])>) -> Result<Vec<(&'s str, T)>> {
+        fields.into_iter().map(|(field, bytes)| Ok((field, self.decode(field, bytes)?))).collect()
     }
 
     fn decode<'s, T: Deserialize<'s>>(&self, field: &str, bytes: &'s [u8]) -> Result<T> {

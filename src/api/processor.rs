@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Context, Result, Setup};
+use super::{Context, Result, Setup, Stored};
 use crate::record::{Event, Reason, Unfit};
 use crate::trust::Verdict;
 
@@ -30,8 +30,14 @@ pub trait Processor: Sized + Send + Sync + 'static {
     /// The names of the output ports.
     const PORTS: &'static [&'static str];
 
-    /// The version stored with each fact and state value. A task that meets another one stops.
+    /// The version stored with each fact and field. Raise it when their types change, and migrate the older ones with
+    /// [`migrate_fact`](Self::migrate_fact) and [`migrate_field`](Self::migrate_field). A task that must read a value
+    /// that is newer, or was not migrated, stops with nothing lost.
     const FORMAT: u8 = 1;
+
+    /// Whether Redis keeps the order of a large key's fields, which about doubles that key's memory. If not,
+    /// [`Context::range`] and [`Context::clear`] load the whole key.
+    const ORDERED: bool = true;
 
     /// Builds the processor, or says what is wrong with the options.
     fn new(options: Self::Options, setup: &Setup) -> Result<Self, String>;
@@ -60,6 +66,16 @@ pub trait Processor: Sized + Send + Sync + 'static {
     /// Describes a key for the HTTP API and the command line, or `None` if it is unknown. Effects are discarded.
     fn view(&self, _query: &Query, _ctx: &mut Context) -> Result<Option<serde_json::Value>> {
         Ok(None)
+    }
+
+    /// Brings up to date a fact that was still unread when [`FORMAT`](Self::FORMAT) was raised.
+    fn migrate_fact(&self, _fact: &mut Stored) -> Result<()> {
+        Ok(())
+    }
+
+    /// Brings a field of an earlier [`FORMAT`](Self::FORMAT) up to date when it is first fetched. The result is stored.
+    fn migrate_field(&self, _name: &str, _value: &mut Stored) -> Result<()> {
+        Ok(())
     }
 }
 

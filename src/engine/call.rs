@@ -9,7 +9,7 @@ use super::{
 use crate::api::{Cause, Context, Effects, Emitted, Query, Result};
 use crate::record::{Event, Origin, Period, Record, Time, Trace};
 use crate::record::{Reason, Unfit};
-use crate::state::{KeyState, Note, ReadRequest};
+use crate::state::{self, KeyState, Note, ReadRequest};
 use crate::trust::Verdict;
 
 /// More than the headers of an output take, but for its source and type.
@@ -100,11 +100,11 @@ pub(crate) fn view(
     query: &Query,
     now: Time,
     generation: u32,
-    scope: &KeyState,
+    state: &KeyState,
 ) -> Result<Option<serde_json::Value>, Halt> {
     let Step { name, logic, .. } = &plan.processors[processor];
     let call = Call::Start { key };
-    let mut ctx = Context::new(call.cause(now, generation), logic.format(), scope, true);
+    let mut ctx = Context::new(call.cause(now, generation), logic.format(), state, true);
     let result = panics::catch(name, || logic.view(query, &mut ctx));
     ctx.finish().map_err(Halt::Missing)?;
     result.map_err(|panic| Halt::Failed(panic.detail))?.map_err(|error| Halt::Failed(error.to_string()))
@@ -112,16 +112,21 @@ pub(crate) fn view(
 
 impl Engine {
     /// Runs a step against its key's state, which it leaves as it is. A rehearsal only finds what is missing.
-    pub fn attempt(
+    pub(super) fn attempt(
         &self,
         processor: usize,
         call: &Call,
         now: Time,
-        scope: &KeyState,
+        state: &KeyState,
         rehearsal: bool,
     ) -> Result<Effects, Halt> {
+        if state::is_reserved(call.key()) {
+            return Ok(
+                call.undone(Unfit::malformed("its key begins with U+FFFF and tidemark:, which is reserved"), now)
+            );
+        }
         let Step { name, logic, .. } = &self.plan.processors[processor];
-        let mut ctx = Context::new(call.cause(now, self.resets.generation), logic.format(), scope, rehearsal);
+        let mut ctx = Context::new(call.cause(now, self.resets.generation), logic.format(), state, rehearsal);
         let result = panics::catch(name, || match call {
             Call::Fact(envelope, _) => logic.process(envelope.fact, &mut ctx),
             Call::Timer { name, .. } => logic.on_timer(name, &mut ctx),
@@ -139,7 +144,7 @@ impl Engine {
     ///
     /// A step with an output that its topic would refuse is undone whole and becomes a dead letter, so no
     /// state ever claims that something was written when it was not.
-    pub fn publish(
+    pub(super) fn publish(
         &self,
         processor: usize,
         call: &Call,

@@ -1,6 +1,6 @@
 //! Processors and routers behind object-safe traits, with facts as bytes.
 
-use crate::api::{Context, Error, Keyed, Processor, Query, Result, Router};
+use crate::api::{Context, Error, Keyed, Processor, Query, Result, Router, Stored};
 use crate::record::Event;
 use crate::record::{Reason, Unfit};
 use crate::state;
@@ -9,6 +9,9 @@ use crate::trust::Verdict;
 /// [`Processor`], without its associated types.
 pub(crate) trait AnyProcessor: Send + Sync {
     fn format(&self) -> u8;
+    fn is_ordered(&self) -> bool;
+    /// The value in the present format, if it had to be migrated and could be.
+    fn migrated(&self, name: &str, value: &[u8]) -> Result<Option<Vec<u8>>>;
     fn ports(&self) -> &'static [&'static str];
     fn select(&self, event: &Event, verdict: &Verdict) -> Result<Option<Keyed<Vec<u8>>>, Unfit>;
     fn rejected(&self, event: &Event, reason: Reason) -> Option<Keyed<Vec<u8>>>;
@@ -29,6 +32,14 @@ impl<P: Processor> AnyProcessor for P {
         P::FORMAT
     }
 
+    fn is_ordered(&self) -> bool {
+        P::ORDERED
+    }
+
+    fn migrated(&self, name: &str, value: &[u8]) -> Result<Option<Vec<u8>>> {
+        Stored::migrated(value, P::FORMAT, |value| self.migrate_field(name, value))
+    }
+
     fn ports(&self) -> &'static [&'static str] {
         P::PORTS
     }
@@ -42,7 +53,9 @@ impl<P: Processor> AnyProcessor for P {
     }
 
     fn process(&self, fact: &[u8], ctx: &mut Context) -> Result<()> {
-        let fact = state::decode(P::FORMAT, fact).map_err(|why| Error::new(format!("a fact {why}")))?;
+        let migrated = Stored::migrated(fact, P::FORMAT, |fact| self.migrate_fact(fact))?;
+        let fact = state::decode(P::FORMAT, migrated.as_deref().unwrap_or(fact))
+            .map_err(|why| Error::new(format!("a fact {why}")))?;
         Processor::process(self, fact, ctx)
     }
 

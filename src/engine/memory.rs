@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use foldhash::HashMap;
-
-use super::{BatchOutput, Call, Counts, Engine, Halt, Judged, Plan, RepartitionRecord, Resets, Written};
-use crate::api::{Flag, Query};
+use super::{
+    BatchOutput, Call, Counts, Engine, Halt, Judged, Plan, RepartitionRecord, Resets, StepRunner, Written, migrate,
+};
+use crate::api::Query;
 use crate::record::platform::Kind;
 use crate::record::{Event, Origin, Record, Time};
-use crate::state::KeyState;
+use crate::state::{Cache, Field, Range, is_reserved};
 
 /// A record for a source.
 #[derive(Clone, Debug)]
@@ -27,9 +27,8 @@ type TimerId = (usize, String, String);
 /// The in-process driver. Each call hands what it writes to `emit`, in order. An error is a processor's own.
 pub(crate) struct MemoryDriver {
     engine: Arc<Engine>,
-    /// For each processor, its keys.
-    state: Vec<HashMap<String, KeyState>>,
-    flags: BTreeMap<(usize, String), Flag>,
+    /// For each processor.
+    runners: Vec<StepRunner>,
     timers: BTreeMap<TimerId, Time>,
     /// By time, and then by how many topics come before the processor, so that one fires after those that feed it.
     due: BTreeSet<(Time, usize, TimerId)>,
@@ -41,10 +40,9 @@ pub(crate) struct MemoryDriver {
 impl MemoryDriver {
     pub fn new(plan: Arc<Plan>) -> Self {
         Self {
-            state: plan.processors.iter().map(|_| HashMap::default()).collect(),
+            runners: (0..plan.processors.len()).map(|processor| StepRunner::new(processor, Cache::whole())).collect(),
             depths: (0..plan.processors.len()).map(|processor| plan.upstream(processor).len()).collect(),
             engine: Arc::new(Engine::new(plan, Resets::default(), None)),
-            flags: BTreeMap::new(),
             timers: BTreeMap::new(),
             due: BTreeSet::new(),
             clock: None,
@@ -103,40 +101,62 @@ impl MemoryDriver {
         Ok(())
     }
 
-    /// Starts again on the same state, as `run` would with this plan and after this many resets. Its
-    /// processors must be the same ones, though their options may differ.
-    #[cfg(test)]
+    /// Starts again on the same state, as `run` would with this plan and after this many resets. Its processors must
+    /// be the same ones, though their options and formats may differ.
     pub fn restart(&mut self, plan: Arc<Plan>, resets: Resets, emit: &mut dyn FnMut(Written)) -> Result<(), String> {
+        if !plan.processors.iter().map(|step| &step.name).eq(self.plan().processors.iter().map(|step| &step.name)) {
+            return Err("the topology must have the same processors with state, in the same order".into());
+        }
+        self.depths = (0..plan.processors.len()).map(|processor| plan.upstream(processor).len()).collect();
+        self.due = self.timers.iter().map(|(id, at)| (*at, self.depths[id.0], id.clone())).collect();
         self.engine = Arc::new(Engine::new(plan, resets, None));
+        for (step, runner) in self.engine.plan.processors.iter().zip(&mut self.runners) {
+            for key in Vec::from_iter(runner.cache.keys().filter(|key| !is_reserved(key)).map(str::to_owned)) {
+                let fields = runner.state(&key).fields().map(|(name, value)| (name.into(), Some(value.into())));
+                let mut fields: Vec<Field> = fields.collect();
+                migrate(step, &key, &mut fields).map_err(|why| format!("processor {}: {why}", step.name))?;
+                runner.cache.write(&key, fields);
+            }
+        }
         let now = self.clock.unwrap_or_default();
-        for (processor, key) in self.flags.keys().cloned().collect::<Vec<_>>() {
-            let mut out = BatchOutput::default();
-            self.call(processor, &Call::Start { key: &key }, now, &mut out)?;
-            self.settle(out, now, None, emit)?;
+        for processor in 0..self.runners.len() {
+            for key in self.runners[processor].flags().keys().cloned().collect::<Vec<_>>() {
+                let mut out = BatchOutput::default();
+                self.call(processor, &Call::Start { key: &key }, now, &mut out)?;
+                self.settle(out, now, None, emit)?;
+            }
         }
         Ok(())
     }
 
     /// A processor's description of a key.
     pub fn view(&self, processor: usize, key: &str, query: &Query) -> Result<Option<serde_json::Value>, String> {
-        let empty = KeyState::empty();
-        let scope = self.state[processor].get(key).unwrap_or(&empty);
+        if is_reserved(key) {
+            return Ok(None);
+        }
         let (now, generation) = (self.clock.unwrap_or_default(), self.engine.resets.generation);
-        let view = super::view(self.plan(), processor, key, query, now, generation, scope);
+        let view = super::view(self.plan(), processor, key, query, now, generation, self.runners[processor].state(key));
         view.map_err(|halt| self.blame(processor, halt))
+    }
+
+    /// The first `limit` keys in a range that have any field.
+    pub fn keys(&self, processor: usize, range: &Range, limit: usize) -> Vec<String> {
+        let keys = self.runners[processor].cache.keys().filter(|key| !is_reserved(key) && range.contains(key));
+        range.first(keys.collect(), limit).into_iter().map(str::to_owned).collect()
     }
 
     /// How many fields and timers a processor has in all.
     #[cfg(test)]
     pub fn stored(&self, processor: usize) -> usize {
-        let fields: usize = self.state[processor].values().map(|scope| scope.fields().count()).sum();
+        let keys = self.keys(processor, &Range::all(), usize::MAX);
+        let fields: usize = keys.iter().map(|key| self.runners[processor].state(key).fields().count()).sum();
         fields + self.timers.keys().filter(|id| id.0 == processor).count()
     }
 
     /// A key's flag.
     #[cfg(test)]
-    pub fn flag(&self, processor: usize, key: &str) -> Option<Flag> {
-        self.flags.get(&(processor, key.to_owned())).copied()
+    pub fn flag(&self, processor: usize, key: &str) -> Option<crate::api::Flag> {
+        self.runners[processor].flags().get(key).copied()
     }
 
     fn moves_clock(&self, judged: &Judged) -> bool {
@@ -176,25 +196,9 @@ impl MemoryDriver {
     }
 
     fn call(&mut self, processor: usize, call: &Call, now: Time, out: &mut BatchOutput) -> Result<(), String> {
-        let key = call.key();
-        let (name, mut scope) =
-            self.state[processor].remove_entry(key).unwrap_or_else(|| (key.to_owned(), KeyState::empty()));
-        let effects = self.engine.attempt(processor, call, now, &scope, false).and_then(|mut effects| {
-            self.engine.publish(processor, call, now, &mut effects, out).map_err(Halt::Failed)?;
-            std::mem::take(&mut effects.writes).into_iter().for_each(|(field, value)| scope.set(field, value));
-            Ok(effects)
-        });
-        if !scope.is_empty() {
-            self.state[processor].insert(name, scope);
-        }
-        let effects = effects.map_err(|halt| self.blame(processor, halt))?;
-        for (name, at) in effects.timers {
-            self.set_timer((processor, key.to_owned(), name), at);
-        }
-        match effects.flag {
-            Some(Some(flag)) => _ = self.flags.insert((processor, key.to_owned()), flag),
-            Some(None) => _ = self.flags.remove(&(processor, key.to_owned())),
-            None => {}
+        let timers = self.runners[processor].run(&self.engine, call, now, out);
+        for (name, at) in timers.map_err(|halt| self.blame(processor, halt))? {
+            self.set_timer((processor, call.key().to_owned(), name), at);
         }
         Ok(())
     }

@@ -7,11 +7,13 @@ mod dead_letter;
 mod erased;
 mod ingest;
 mod memory;
+mod migration;
 mod out;
 mod panics;
 mod plan;
 mod repartition;
 mod rules;
+mod runner;
 #[cfg(test)]
 mod tests;
 mod tracer;
@@ -27,10 +29,12 @@ pub(crate) use counts::{Caution, Counts};
 pub(crate) use erased::{AnyProcessor, AnyRouter};
 pub(crate) use ingest::Judged;
 pub(crate) use memory::{Input, MemoryDriver};
+pub(crate) use migration::migrate;
 pub(crate) use out::{BatchOutput, DeferredDeadLetter, Written};
 pub(crate) use plan::{Plan, Source, Start, Step, Stream, Target, TopicSettings};
 pub(crate) use repartition::{Envelope, RepartitionRecord, partition_of};
 pub(crate) use rules::TopicRules;
+pub(crate) use runner::StepRunner;
 pub(crate) use tracer::{OpenSpan, SpanInfo, Tracer};
 
 use crate::record::{Origin, Trace};

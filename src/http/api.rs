@@ -15,6 +15,7 @@ use crate::engine::Plan;
 use crate::record::Time;
 use crate::redis::LookupError;
 use crate::runtime::{InstanceStatus, TaskStatus};
+use crate::state::Range;
 use crate::text::percent_decode;
 use crate::topology::description::Graph;
 
@@ -29,6 +30,10 @@ const INSTANCES_WITHIN: Duration = Duration::from_secs(2);
 
 /// The longest key that a processor can have.
 const MAX_KEY: usize = 1024;
+
+/// How many keys are listed.
+const DEFAULT_KEYS: usize = 100;
+const MAX_KEYS: usize = 10_000;
 
 pub(super) struct Api {
     backend: Backend,
@@ -59,7 +64,10 @@ impl Api {
                 let (instances, incomplete) = self.instances().await;
                 Ok(held(&instances, incomplete))
             }
-            _ => self.view(Wanted::parse(plan, path, query)?).await,
+            _ => match path.strip_prefix("/v1/keys/") {
+                Some(processor) => self.keys(named(plan, processor)?, &parameters(query)?).await,
+                None => self.view(Wanted::parse(plan, path, query)?).await,
+            },
         }
     }
 
@@ -79,18 +87,36 @@ impl Api {
     }
 
     async fn view(&self, Wanted { processor, key, query }: Wanted) -> Result<Value, Problem> {
-        let view = async {
+        let Backend { plan, lookup, .. } = &self.backend;
+        let (found, name) =
+            (self.in_turn(lookup.view(plan, processor, &key, &query)).await?, &plan.processors[processor].name);
+        found.ok_or_else(|| Problem::not_found(format!("processor {name} has nothing under {key:?}")))
+    }
+
+    async fn keys(&self, processor: usize, query: &Query) -> Result<Value, Problem> {
+        let limit = query.get("limit").map_or(Some(DEFAULT_KEYS), |limit| limit.parse().ok());
+        let limit = limit.filter(|limit| (1..=MAX_KEYS).contains(limit));
+        let limit =
+            limit.ok_or_else(|| Problem::bad_request(format!("limit must be a whole number from 1 to {MAX_KEYS}")))?;
+        let range = Range::prefix(query.get("prefix").map_or("", String::as_str));
+        let range = query.get("after").map_or(range.clone(), |after| range.after(after));
+        let mut keys = self.in_turn(self.backend.lookup.keys(&self.backend.plan, processor, &range, limit + 1)).await?;
+        let next = (keys.len() > limit).then(|| keys[limit - 1].clone());
+        keys.truncate(limit);
+        Ok(json!({"keys": keys, "next": next}))
+    }
+
+    async fn in_turn<T>(&self, look_up: impl Future<Output = Result<T, LookupError>>) -> Result<T, Problem> {
+        let answer = async {
             let _turn = self.turns.acquire().await;
-            self.backend.lookup.view(&self.backend.plan, processor, &key, &query).await
+            look_up.await
         };
         let late = |_| Problem::unavailable(format!("no answer from Redis in {} s", LOOKUP_WITHIN.as_secs()));
-        let found = tokio::time::timeout(LOOKUP_WITHIN, view).await.map_err(late)?.map_err(|why| match why {
+        tokio::time::timeout(LOOKUP_WITHIN, answer).await.map_err(late)?.map_err(|why| match why {
             LookupError::Unavailable { .. } => Problem::unavailable(why.to_string()),
             LookupError::Query { .. } => Problem::bad_request(why.to_string()),
             LookupError::Failed { .. } => Problem::new(StatusCode::INTERNAL_SERVER_ERROR, why.to_string()),
-        })?;
-        let name = &self.backend.plan.processors[processor].name;
-        found.ok_or_else(|| Problem::not_found(format!("processor {name} has nothing under {key:?}")))
+        })
     }
 }
 
@@ -108,23 +134,13 @@ impl Wanted {
     /// instead, since browsers and proxies rewrite a path that holds `..` or `%2F`.
     pub fn parse(plan: &Plan, path: &str, query: &str) -> Result<Self, Problem> {
         let no_route = || Problem::not_found("no such route");
-        let decode = |part: &str| {
-            percent_decode(part).ok_or_else(|| Problem::bad_request("the URL is not percent-encoded UTF-8: % is %25"))
-        };
         let (collection, rest) = head(path.strip_prefix("/v1/").ok_or_else(no_route)?);
-        let pairs = query.split('&').filter(|pair| !pair.is_empty()).map(|pair| pair.replace('+', " "));
-        let pairs = pairs.map(|pair| {
-            let (name, value) = pair.split_once('=').unwrap_or((&pair, ""));
-            Ok((decode(name)?, decode(value)?))
-        });
-        let mut query = pairs.collect::<Result<Query, Problem>>()?;
+        let mut query = parameters(query)?;
         let (processor, key) = match collection {
             "groups" | "lanes" => (of_type(plan, collection, query.remove("processor"))?, rest),
             "processors" if !rest.is_empty() => {
                 let (name, key) = head(rest);
-                let name = decode(name)?;
-                let unknown = || Problem::not_found(format!("the topology has no processor {name:?} that keeps state"));
-                (plan.processor(&name).ok_or_else(unknown)?, key)
+                (named(plan, name)?, key)
             }
             _ => return Err(no_route()),
         };
@@ -134,6 +150,26 @@ impl Wanted {
         }
         Ok(Self { processor, key, query })
     }
+}
+
+fn decode(part: &str) -> Result<String, Problem> {
+    percent_decode(part).ok_or_else(|| Problem::bad_request("the URL is not percent-encoded UTF-8: % is %25"))
+}
+
+fn parameters(query: &str) -> Result<Query, Problem> {
+    let pairs = query.split('&').filter(|pair| !pair.is_empty()).map(|pair| pair.replace('+', " "));
+    let pairs = pairs.map(|pair| {
+        let (name, value) = pair.split_once('=').unwrap_or((&pair, ""));
+        Ok((decode(name)?, decode(value)?))
+    });
+    pairs.collect()
+}
+
+/// The processor whose name is this part of a path.
+fn named(plan: &Plan, name: &str) -> Result<usize, Problem> {
+    let name = decode(name)?;
+    let unknown = || Problem::not_found(format!("the topology has no processor {name:?} that keeps state"));
+    plan.processor(&name).ok_or_else(unknown)
 }
 
 fn head(path: &str) -> (&str, &str) {

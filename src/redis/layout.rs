@@ -15,6 +15,14 @@ pub(super) const TIMERS: &str = "timers";
 /// What comes before a processor's key.
 pub(super) const FIELDS: &str = "k:";
 
+/// A sorted set of the stored keys that have any field.
+pub(super) const KEYS: &str = "keys";
+
+/// What comes before a key, in the name of the sorted set of its fields' names. A key has one while it has more than
+/// `UNINDEXED` fields, as shard.lua has it too. A smaller one is read whole.
+pub(super) const ORDER: &str = "o:";
+pub(super) const UNINDEXED: usize = 512;
+
 /// On a cluster, a hash of how many fields or timers each other key has.
 ///
 /// A failover in the midst of a move leaves a node with `meta` and only some of the other keys, and a key that is lost
@@ -41,6 +49,10 @@ impl Prefix {
     /// The hash that has the fields of a processor's key.
     pub fn fields(&self, key: &str) -> String {
         [&self.0, FIELDS, key].concat()
+    }
+
+    pub fn order(&self, key: &str) -> String {
+        [&self.0, ORDER, key].concat()
     }
 
     pub fn suffix<'a>(&self, key: &'a [u8]) -> &'a [u8] {
@@ -70,6 +82,12 @@ pub(super) type MetaFields = BTreeMap<String, String>;
 /// True if `SIZES` is kept up. An owner that does not keep it leaves `sized` behind when it claims the shard.
 pub(super) fn is_sized(fields: &MetaFields) -> bool {
     fields.get("sized").is_some_and(|sized| fields.get("epoch") == Some(sized))
+}
+
+/// `None` unless `KEYS` is kept up, which is stamped like `sized`. Otherwise, whether large keys have their order too.
+pub(super) fn indexed(fields: &MetaFields) -> Option<bool> {
+    let is_kept = fields.get("indexed").is_some_and(|indexed| fields.get("epoch") == Some(indexed));
+    is_kept.then(|| fields.get("ordered").is_some_and(|ordered| ordered == "1"))
 }
 
 pub(super) fn meta(prefix: &Prefix, fields: &MetaFields) -> Result<Option<Meta>, Fault> {

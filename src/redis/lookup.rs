@@ -1,13 +1,14 @@
 //! Answers questions from Redis alone, so any instance or command can answer for any key.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Redis;
-use crate::api::Query;
-use crate::engine::{self, Halt, Plan};
+use crate::api::{MAX_PAGE, Query};
+use crate::engine::{self, Halt, Plan, StepRunner};
 use crate::record::Time;
 use crate::runtime::{Fault, InstanceStatus, Meta, Shard, Store};
-use crate::state::{KeyState, ReadRequest};
+use crate::state::{CLEARED, Cleared, KeyState, Range, ReadRequest, ReadResult, is_reserved};
 
 /// How often a view may ask for more of a key that keeps changing.
 const MAX_ROUNDS: usize = 200;
@@ -27,6 +28,12 @@ pub(crate) enum LookupError {
     Query(String),
     #[error("{0}")]
     Failed(String),
+}
+
+impl LookupError {
+    fn too_fast() -> Self {
+        Self::Unavailable("it changes faster than it can be read; ask again".into())
+    }
 }
 
 impl From<Fault> for LookupError {
@@ -50,37 +57,106 @@ impl Lookup {
         key: &str,
         query: &Query,
     ) -> Result<Option<serde_json::Value>, LookupError> {
-        if key.is_empty() {
+        if is_reserved(key) {
             return Ok(None);
         }
         let shard = Shard::of(plan, processor, engine::partition_of(key, plan.partitions));
-        let (mut want, mut scope, mut generation) = (ReadRequest::default(), KeyState::default(), None);
+        let (mut request, mut state, mut generation) = (ReadRequest::default(), KeyState::default(), None);
         for _ in 0..MAX_ROUNDS {
-            match engine::view(plan, processor, key, query, Time::now(), generation.unwrap_or(0), &scope) {
+            match engine::view(plan, processor, key, query, Time::now(), generation.unwrap_or(0), &state) {
                 Ok(view) if generation.is_some() => return Ok(view),
                 // It read no state, and only the shard knows the generation.
                 Ok(_) => {}
-                Err(Halt::Missing(more)) => _ = want.add(more),
+                Err(Halt::Missing(more)) => _ = request.add(more),
                 // Nothing has been read yet, so only the question can be at fault.
-                Err(Halt::Failed(why)) if want.is_empty() => return Err(LookupError::Query(why)),
+                Err(Halt::Failed(why)) if request.is_empty() => return Err(LookupError::Query(why)),
                 Err(Halt::Failed(why)) => return Err(LookupError::Failed(why)),
             }
             // Each round reads all of it again, so that the last is one snapshot.
-            let (meta, found) = self.settled(&shard, key, &want).await?;
-            (scope, generation) = (found, Some(meta.lineage.generation));
+            let (meta, mut found) = self.read(&shard, key, &request).await?;
+            engine::migrate(&plan.processors[processor], key, &mut found.fields).map_err(LookupError::Failed)?;
+            (state, generation) = (KeyState::default(), Some(meta.lineage.generation));
+            state.fill(found);
         }
-        Err(LookupError::Unavailable("it changes faster than it can be read; ask again".into()))
+        Err(LookupError::too_fast())
     }
 
-    async fn settled(&self, shard: &Shard, key: &str, want: &ReadRequest) -> Result<(Meta, KeyState), LookupError> {
-        let (mut claimed, wants) = (false, Vec::from_iter([(key, want)].into_iter().filter(|_| !want.is_empty())));
+    /// The first `limit` keys in a range that have any field. One that comes or goes meanwhile may be left out.
+    pub async fn keys(
+        &self,
+        plan: &Plan,
+        processor: usize,
+        range: &Range,
+        limit: usize,
+    ) -> Result<Vec<String>, LookupError> {
+        if limit > MAX_PAGE {
+            return Err(LookupError::Query(format!("at most {MAX_PAGE} keys are listed at once")));
+        }
+        let (mut keys, mut range) = (Vec::new(), range.clone());
+        for partition in 0..plan.partitions {
+            keys.extend(self.keys_of(&Shard::of(plan, processor, partition), &range, limit).await?);
+            keys = range.first(keys, limit);
+            range = range.covered_by(&keys, limit);
+        }
+        Ok(keys)
+    }
+
+    /// At least the first `limit` of a shard's keys in a range, in no order.
+    async fn keys_of(&self, shard: &Shard, range: &Range, limit: usize) -> Result<Vec<String>, LookupError> {
+        let mut cleared = self.cleared(shard).await?;
         for _ in 0..SETTLE_TRIES {
-            let (meta, found) = self.0.read(shard, &wants).await?;
+            let hidden = StepRunner::LOADED.len() + cleared.values().map(|one| one.stale.len() + 2).sum::<usize>();
+            let (_, keys) = self.settled(shard, async || self.0.read_keys(shard, range, limit + hidden).await).await?;
+            let older = || format!("shard {shard} has no index of keys until an instance of this version has taken it");
+            let mut keys = keys.ok_or_else(|| LookupError::Unavailable(older()))?;
+            keys.retain(|key| !is_reserved(key) && !cleared.contains_key(key));
+            for key in cleared.keys().filter(|key| range.contains(key)) {
+                let (_, found) = self.read(shard, key, &ReadRequest::range(Range::all(), 1)).await?;
+                keys.extend(found.fields.first().map(|_| key.clone()));
+            }
+            if std::mem::replace(&mut cleared, self.cleared(shard).await?) == cleared {
+                return Ok(keys);
+            }
+        }
+        Err(LookupError::too_fast())
+    }
+
+    async fn cleared(&self, shard: &Shard) -> Result<BTreeMap<String, Cleared>, LookupError> {
+        let (_, found) =
+            self.settled(shard, async || self.0.read(shard, &[(CLEARED, &ReadRequest::all())]).await).await?;
+        let entries = found.into_iter().flat_map(|found| found.fields).filter_map(|(key, value)| Some((key, value?)));
+        let entries = entries.map(|(key, value)| Cleared::read(&key, &value).map(|cleared| (key.into(), cleared)));
+        entries.collect::<Result<_, _>>().map_err(LookupError::Failed)
+    }
+
+    /// Reads a key where it is stored now.
+    async fn read(&self, shard: &Shard, key: &str, request: &ReadRequest) -> Result<(Meta, ReadResult), LookupError> {
+        let (mut version, entry) = (0, ReadRequest::field(key));
+        for _ in 0..SETTLE_TRIES {
+            let stored_key = Cleared::stored_key(key, version);
+            let requests = [(CLEARED, &entry), (&*stored_key, request)];
+            let (meta, mut found) = self.settled(shard, async || self.0.read(shard, &requests).await).await?;
+            let cleared = found[0].fields.pop().and_then(|(_, value)| value).map(|value| Cleared::read(key, &value));
+            let current = cleared.transpose().map_err(LookupError::Failed)?.unwrap_or_default().current;
+            if std::mem::replace(&mut version, current) == current {
+                return Ok((meta, found.swap_remove(1)));
+            }
+        }
+        Err(LookupError::too_fast())
+    }
+
+    /// Reads until the shard is in a committed state.
+    async fn settled<T>(
+        &self,
+        shard: &Shard,
+        read: impl AsyncFn() -> Result<(Option<Meta>, T), Fault>,
+    ) -> Result<(Meta, T), LookupError> {
+        let mut claimed = false;
+        for _ in 0..SETTLE_TRIES {
+            let (meta, found) = read().await?;
             claimed = meta.is_some();
             if let Some(meta) = meta.filter(|meta| !meta.dirty) {
-                let mut scope = KeyState::default();
-                found.into_iter().for_each(|found| scope.fill(found));
-                return Ok((meta, scope));
+                return Ok((meta, found));
             }
             tokio::time::sleep(SETTLE_PAUSE).await;
         }

@@ -4,6 +4,7 @@ mod address;
 mod connect;
 mod connection;
 mod contents;
+mod fields;
 mod instances;
 mod layout;
 mod lookup;
@@ -12,6 +13,7 @@ mod reads;
 mod shards;
 #[cfg(test)]
 mod tests;
+mod upgrade;
 mod writes;
 
 pub(crate) use address::{Address, Secrets};

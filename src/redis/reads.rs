@@ -5,23 +5,25 @@
 use redis::aio::ConnectionLike;
 use redis::{Pipeline, ServerError, Value};
 
-use super::layout::{self, ABSENT, Answers, FIELDS, META, MetaFields, Prefix, SIZES, TIMERS, parse};
+use super::layout::{self, ABSENT, Answers, KEYS, META, MetaFields, Prefix, SIZES, TIMERS, parse};
 use super::{MAX_ARGS, Redis};
 use crate::record::Time;
 use crate::runtime::{Fault, Fence, Meta, Shard, Timer};
-use crate::state::{Change, ReadRequest, ReadResult, Slot};
+use crate::state::{Change, Range, Slot};
 
 /// The most fields that one `HMGET` names.
-const MAX_FIELDS: usize = MAX_ARGS - 2;
+pub(super) const MAX_FIELDS: usize = MAX_ARGS - 2;
 
 /// How often a read is made again because a write came between its commands.
-const MAX_TRIES: usize = 100;
+pub(super) const MAX_TRIES: usize = 100;
 
-struct Snapshot {
-    meta: Option<Meta>,
+pub(super) struct Snapshot {
+    pub meta: Option<Meta>,
+    /// As `layout::indexed` says.
+    pub indexed: Option<bool>,
     /// The size that each key should have, if the shard keeps sizes.
-    sizes: Option<Vec<usize>>,
-    answers: Answers,
+    pub sizes: Option<Vec<usize>>,
+    pub answers: Answers,
 }
 
 impl Redis {
@@ -54,7 +56,7 @@ impl Redis {
 
     /// Runs reads of the keys with these suffixes between two reads of the meta. Every write changes the meta, so if
     /// the two agree, all were of one state.
-    async fn snapshot(
+    pub(super) async fn snapshot(
         &self,
         shard: &Shard,
         suffixes: impl Iterator<Item = String>,
@@ -81,20 +83,21 @@ impl Redis {
             let meta = layout::meta(&self.prefix(shard), &fields)?;
             // A shard that is being wiped has keys that its sizes do not.
             let fence = meta.as_ref().map(|meta| meta.fence).filter(|fence| fence.position != Fence::NOWHERE);
+            let indexed = fence.and(layout::indexed(&fields));
             let Some((fence, (stamp, sizes))) = fence.filter(|_| layout::is_sized(&fields)).zip(stored.split_first())
             else {
-                return Ok(Snapshot { meta, sizes: None, answers });
+                return Ok(Snapshot { meta, indexed, sizes: None, answers });
             };
             if *stamp != Some(format!("{}/{}", fence.epoch.0, fence.writes)) {
                 return Err(self.found_partial(shard, meta).await);
             }
             let sizes = sizes.iter().map(|size| size.as_ref().and_then(|size| size.parse().ok()).unwrap_or(0));
-            return Ok(Snapshot { meta, sizes: Some(sizes.collect()), answers });
+            return Ok(Snapshot { meta, indexed, sizes: Some(sizes.collect()), answers });
         }
         Err(Fault::Away(format!("shard {shard} in Redis changes faster than it can be read")))
     }
 
-    async fn found_partial(&self, shard: &Shard, meta: Option<Meta>) -> Fault {
+    pub(super) async fn found_partial(&self, shard: &Shard, meta: Option<Meta>) -> Fault {
         if let Some(meta) = meta.filter(|_| self.mends)
             && self.discard(shard, meta.fence.epoch).await.is_ok()
         {
@@ -104,39 +107,12 @@ impl Redis {
         self.partial(shard)
     }
 
-    pub(super) async fn read_fields(
-        &self,
-        shard: &Shard,
-        wants: &[(&str, &ReadRequest)],
-    ) -> Result<(Option<Meta>, Vec<ReadResult>), Fault> {
-        let suffixes = wants.iter().map(|(key, _)| [FIELDS, key].concat());
-        let add = |reads: &mut Pipeline, prefix: &Prefix| {
-            for (key, want) in wants {
-                let key = prefix.fields(key);
-                reads.cmd(if want.all { "HGETALL" } else { "HLEN" }).arg(&key);
-                for (index, field) in want.fields.iter().filter(|_| !want.all).enumerate() {
-                    if index % MAX_FIELDS == 0 {
-                        reads.cmd("HMGET").arg(&key);
-                    }
-                    reads.arg(&**field);
-                }
-            }
-        };
-        let Snapshot { meta, sizes, mut answers } = self.snapshot(shard, suffixes, add).await?;
-        let (found, counts): (Vec<_>, Vec<_>) =
-            wants.iter().map(|(_, want)| found(want, &mut answers)).collect::<Result<_, _>>()?;
-        if sizes.is_some_and(|sizes| sizes != counts) {
-            return Err(self.found_partial(shard, meta).await);
-        }
-        Ok((meta, found))
-    }
-
     pub(super) async fn read_timers(&self, shard: &Shard, limit: usize) -> Result<(Option<Meta>, Vec<Timer>), Fault> {
         let add = |reads: &mut Pipeline, prefix: &Prefix| {
             reads.cmd("ZCARD").arg(prefix.key(TIMERS));
             reads.cmd("ZRANGE").arg(prefix.key(TIMERS)).arg(0).arg(limit - 1).arg("WITHSCORES");
         };
-        let Snapshot { meta, sizes, mut answers } = self.snapshot(shard, [TIMERS.into()].into_iter(), add).await?;
+        let Snapshot { meta, sizes, mut answers, .. } = self.snapshot(shard, [TIMERS.into()].into_iter(), add).await?;
         let count: usize = parse(answers.next())?;
         if sizes.is_some_and(|sizes| sizes != [count]) {
             return Err(self.found_partial(shard, meta).await);
@@ -147,6 +123,26 @@ impl Redis {
         };
         let timers = parse::<Vec<_>>(answers.next())?.into_iter().map(timer).collect::<Option<_>>();
         Ok((meta, timers.ok_or_else(layout::foreign)?))
+    }
+
+    /// The first `limit` stored keys in a range, if the shard has an index of them.
+    pub(super) async fn read_keys(
+        &self,
+        shard: &Shard,
+        range: &Range,
+        limit: usize,
+    ) -> Result<(Option<Meta>, Option<Vec<String>>), Fault> {
+        let add = |reads: &mut Pipeline, prefix: &Prefix| {
+            reads.cmd("ZCARD").arg(prefix.key(KEYS));
+            add_range(reads, &prefix.key(KEYS), range, limit);
+        };
+        let Snapshot { meta, indexed, sizes, mut answers } =
+            self.snapshot(shard, [KEYS.into()].into_iter(), add).await?;
+        let count: usize = parse(answers.next())?;
+        if indexed.and(sizes).is_some_and(|sizes| sizes != [count]) {
+            return Err(self.found_partial(shard, meta).await);
+        }
+        Ok((meta, indexed.map(|_| parse(answers.next())).transpose()?))
     }
 
     pub(super) async fn read_lengths(&self, shard: &Shard, changes: &[&Change]) -> Result<Vec<Option<usize>>, Fault> {
@@ -166,7 +162,7 @@ impl Redis {
         changes.iter().zip(answers.await?).map(length).collect()
     }
 
-    /// Some of a shard's keys but its meta and sizes, and the cursor to go on from, which is 0 after the last.
+    /// Some of a shard's keys but its meta, sizes and index of keys, and the cursor to go on from, which is 0 after the last.
     ///
     /// A cursor means nothing to another node, so a scan that a move or a failover came into may have missed keys.
     pub(super) async fn scan(&self, shard: &Shard, cursor: u64) -> Result<(u64, Vec<Vec<u8>>), Fault> {
@@ -177,7 +173,7 @@ impl Redis {
         });
         let (cursor, mut keys): (u64, Vec<Vec<u8>>) = parse(answers.await?.next())?;
         let prefix = self.prefix(shard);
-        keys.retain(|key| ![META.as_bytes(), SIZES.as_bytes()].contains(&prefix.suffix(key)));
+        keys.retain(|key| ![META, SIZES, KEYS].map(str::as_bytes).contains(&prefix.suffix(key)));
         Ok((cursor, keys))
     }
 }
@@ -189,19 +185,12 @@ fn refusal(answer: &Value) -> Option<&ServerError> {
     }
 }
 
-/// What was read of one key, and how many fields the key has.
-fn found(want: &ReadRequest, answers: &mut Answers) -> Result<(ReadResult, usize), Fault> {
-    if want.all {
-        let fields: Vec<(String, Vec<u8>)> = parse(answers.next())?;
-        let count = fields.len();
-        let fields = fields.into_iter().map(|(name, value)| (name.into(), Some(value.into()))).collect();
-        return Ok((ReadResult { fields, complete: true }, count));
-    }
-    let (count, mut values): (usize, Vec<Option<Vec<u8>>>) = (parse(answers.next())?, Vec::new());
-    for _ in 0..want.fields.len().div_ceil(MAX_FIELDS) {
-        values.extend(parse::<Vec<_>>(answers.next())?);
-    }
-    let complete = count == values.iter().flatten().count();
-    let fields = want.fields.iter().cloned().zip(values.into_iter().map(|value| value.map(Into::into))).collect();
-    Ok((ReadResult { fields, complete }, count))
+/// Asks a sorted set for its first `limit` names in a range.
+pub(super) fn add_range(reads: &mut Pipeline, set: &str, range: &Range, limit: usize) {
+    let (low, high) = (format!("[{}", range.start), range.end.as_ref().map_or("+".into(), |end| format!("({end}")));
+    match range.is_reversed {
+        true => reads.cmd("ZRANGE").arg(set).arg(high).arg(low).arg("REV"),
+        false => reads.cmd("ZRANGE").arg(set).arg(low).arg(high),
+    };
+    reads.arg("BYLEX").arg("LIMIT").arg(0).arg(limit);
 }

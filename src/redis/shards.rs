@@ -1,5 +1,6 @@
 //! An application's shards in Redis, as the runtime's `Store`.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
@@ -19,6 +20,8 @@ pub(crate) struct Redis {
     pub(super) application: Arc<str>,
     /// A read that finds that a shard has lost keys has it rebuilt.
     pub(super) mends: bool,
+    /// The processors whose large keys get no order.
+    pub(super) unordered: Arc<BTreeSet<String>>,
     /// The shard whose node was last found full, until it is found to have room.
     pub(super) full: Arc<Mutex<Option<Shard>>>,
 }
@@ -27,12 +30,23 @@ impl Redis {
     /// It connects when it is first used.
     pub fn new(address: Address, application: &str) -> Self {
         let connection = Arc::new(Connection::new(address));
-        Self { connection, application: application.into(), mends: false, full: Arc::default() }
+        Self {
+            connection,
+            application: application.into(),
+            mends: false,
+            unordered: Arc::default(),
+            full: Arc::default(),
+        }
     }
 
     /// The same Redis for an instance, whose reads have a shard rebuilt if it has lost keys. A command's change nothing.
     pub fn mending(self) -> Self {
         Self { mends: true, ..self }
+    }
+
+    /// The same Redis, which keeps no order of fields in the shards that it claims for these processors.
+    pub fn without_order(self, processors: BTreeSet<String>) -> Self {
+        Self { unordered: processors.into(), ..self }
     }
 
     /// Fails if Redis cannot be reached.

@@ -4,13 +4,13 @@ use std::sync::LazyLock;
 
 use redis::{Cmd, FromRedisValue, RedisResult, Script, ToRedisArgs};
 
-use super::layout::{self, ABSENT, FORMAT, META, MetaFields, SIZES, TIMERS};
+use super::layout::{self, ABSENT, FORMAT, KEYS, META, MetaFields, SIZES, TIMERS};
 use super::{MAX_ARGS, Redis};
 use crate::runtime::{Advance, Applied, Epoch, Fault, Fence, Lineage, Meta, Shard, WhenFull, Wiped};
 use crate::state::{Change, Slot};
 
-/// The most keys and arguments that a call has beside the 13 that any may have.
-const ROOM: usize = MAX_ARGS - 13;
+/// The most keys and arguments that a call has beside the 14 that any may have.
+pub(super) const ROOM: usize = MAX_ARGS - 14;
 
 /// The script's text and its hash.
 struct Source(String, String);
@@ -42,7 +42,7 @@ impl Redis {
         args: impl Fn(&mut Cmd),
     ) -> RedisResult<Option<T>> {
         let (prefix, Source(text, hash)) = (self.prefix(shard), Source::of(when_full));
-        let own = [META, SIZES, ABSENT[0]].map(|suffix| prefix.key(suffix));
+        let own = [META, SIZES, KEYS, ABSENT[0]].map(|suffix| prefix.key(suffix));
         let command = |name, script: &str| {
             let mut command = redis::cmd(name);
             args(command.arg(script).arg(own.len() + keys.len()).arg(&own).arg(keys));
@@ -56,7 +56,7 @@ impl Redis {
     }
 
     /// Runs an operation that a full Redis must take, since it frees memory or takes next to none.
-    async fn order<T: FromRedisValue>(
+    pub(super) async fn force<T: FromRedisValue>(
         &self,
         shard: &Shard,
         keys: &[Vec<u8>],
@@ -79,32 +79,14 @@ impl Redis {
     ) -> Result<Meta, Fault> {
         let seen = seen.map(|epoch| epoch.0.to_string()).unwrap_or_default();
         let lineage = format!("{}/{}", lineage.generation, lineage.topic_id);
-        let args = |args: &mut Cmd| _ = args.arg("claim").arg(&seen).arg(epoch.0).arg(&lineage).arg(FORMAT);
-        let fields: MetaFields = self.order(shard, &[], args).await?;
+        let ordered = !self.unordered.contains(&shard.processor);
+        let args =
+            |args: &mut Cmd| _ = args.arg("claim").arg(&seen).arg(epoch.0).arg(&lineage).arg(FORMAT).arg(ordered);
+        let fields: MetaFields = self.force(shard, &[], args).await?;
         let meta = layout::meta(&self.prefix(shard), &fields)?;
         let meta = meta.ok_or_else(|| Fault::State(format!("Redis lost the claim on shard {shard}")))?;
-        if self.connection.is_cluster() && !layout::is_sized(&fields) && meta.fence.position != Fence::NOWHERE {
-            self.add_sizes(shard, meta.fence).await?;
-        }
+        self.upgrade(shard, meta.fence, &fields, ordered).await?;
         Ok(meta)
-    }
-
-    /// Takes the sizes of a shard whose last owner kept none. A key that the scan misses has the shard rebuilt later.
-    async fn add_sizes(&self, shard: &Shard, fence: Fence) -> Result<(), Fault> {
-        let add = async |keys: &[Vec<u8>], last: bool| {
-            self.order::<()>(shard, keys, |args| _ = fenced(args, "size", fence).arg(last)).await
-        };
-        let mut cursor = 0;
-        loop {
-            let (next, keys) = self.scan(shard, cursor).await?;
-            for keys in keys.chunks(ROOM) {
-                add(keys, false).await?;
-            }
-            if next == 0 {
-                return add(&[], true).await;
-            }
-            cursor = next;
-        }
     }
 
     pub(super) async fn write_changes(
@@ -117,14 +99,14 @@ impl Redis {
     ) -> Result<Applied, Fault> {
         let (prefix, runs) = (self.prefix(shard), || changes.chunk_by(|a, b| is_one_run(a, b)));
         let key = |run: &[&Change]| match run[0].slot {
-            Slot::Field => prefix.fields(&run[0].key),
-            Slot::Timer => prefix.key(TIMERS),
+            Slot::Field => [prefix.fields(&run[0].key), prefix.order(&run[0].key)],
+            Slot::Timer => [prefix.key(TIMERS), prefix.key(TIMERS)],
         };
         let args = |args: &mut Cmd| {
             fenced(args, "apply", fence).arg(to.position).arg(to.fresh.millis()).arg(to.dirty);
             runs().for_each(|run| write_run(args, run));
         };
-        match self.call::<u8>(shard, when_full, &runs().map(key).collect::<Vec<_>>(), args).await {
+        match self.call::<u8>(shard, when_full, &runs().flat_map(key).collect::<Vec<_>>(), args).await {
             Err(error) if error.code() == Some("OOM") => Ok(Applied::Full(self.found_full(shard))),
             answer => self.let_in(shard, answer).map(|_| Applied::Done),
         }
@@ -134,14 +116,14 @@ impl Redis {
         let (cursor, mut keys) = self.scan(shard, cursor).await?;
         // The next pass finds the rest.
         keys.truncate(ROOM);
-        self.order::<()>(shard, &keys, |args| _ = fenced(args, "wipe", fence).arg(self.connection.is_cluster()))
+        self.force::<()>(shard, &keys, |args| _ = fenced(args, "wipe", fence).arg(self.connection.is_cluster()))
             .await?;
         Ok(Wiped { cursor, found: !keys.is_empty() })
     }
 
     /// Has a shard rebuilt by its owner, or by the next, if its epoch is still this one. Look-ups wait for that.
     pub async fn discard(&self, shard: &Shard, epoch: Epoch) -> Result<(), Fault> {
-        self.order(shard, &[], |args| _ = args.arg("discard").arg(epoch.0)).await
+        self.force(shard, &[], |args| _ = args.arg("discard").arg(epoch.0)).await
     }
 
     /// Removes a shard whole, whoever owns it. It scans until a whole pass has found nothing.
@@ -150,7 +132,7 @@ impl Redis {
         loop {
             let (next, mut keys) = self.scan(shard, cursor).await?;
             keys.truncate(ROOM);
-            self.order::<()>(shard, &keys, |args| _ = args.arg("remove")).await?;
+            self.force::<()>(shard, &keys, |args| _ = args.arg("remove")).await?;
             (cursor, found) = (next, found || !keys.is_empty());
             if cursor == 0 && !std::mem::take(&mut found) {
                 return Ok(());
@@ -159,7 +141,7 @@ impl Redis {
     }
 }
 
-fn fenced<'a>(args: &'a mut Cmd, operation: &str, fence: Fence) -> &'a mut Cmd {
+pub(super) fn fenced<'a>(args: &'a mut Cmd, operation: &str, fence: Fence) -> &'a mut Cmd {
     args.arg(operation).arg(fence.epoch.0).arg(fence.position).arg(fence.writes)
 }
 
@@ -173,7 +155,7 @@ pub(super) fn fitting(changes: &[&Change]) -> usize {
     let mut words = 0;
     let fits = |(index, change): &(usize, &&Change)| {
         let begins_run = *index == 0 || !is_one_run(changes[index - 1], change);
-        words += 1 + usize::from(change.value.is_some()) + 2 * usize::from(begins_run);
+        words += 1 + usize::from(change.value.is_some()) + 3 * usize::from(begins_run);
         words <= ROOM
     };
     changes.iter().enumerate().take_while(fits).count()

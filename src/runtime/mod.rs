@@ -14,7 +14,6 @@ mod handoff;
 mod hint;
 mod ingest;
 mod instance;
-mod keeper;
 mod listener;
 mod log;
 mod producers;

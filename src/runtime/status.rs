@@ -15,7 +15,7 @@ use crate::api::Flag;
 const STUCK_AFTER: Duration = Duration::from_secs(60);
 
 /// The most flagged keys that a task's status names.
-pub(super) const MAX_FLAGGED: usize = 20;
+const MAX_FLAGGED: usize = 20;
 
 /// ```text
 ///              ┌──────────────────── lost its lease, or Redis lost its state ───┐
@@ -76,7 +76,7 @@ pub(crate) struct Progress {
     pub total: i64,
 }
 
-/// A task's flagged keys: for `lanes`, the lanes that hold entries.
+/// A task's flagged keys.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Flagged {
     pub keys: u64,
@@ -84,6 +84,18 @@ pub(crate) struct Flagged {
     pub count: u64,
     /// The keys with the oldest flags, oldest first.
     pub oldest: Vec<(String, Flag)>,
+}
+
+impl Flagged {
+    pub(super) fn of(flags: &BTreeMap<String, Flag>) -> Self {
+        let mut oldest: Vec<_> = flags.iter().collect();
+        oldest.sort_by_key(|(_, flag)| flag.since);
+        Self {
+            keys: flags.len() as u64,
+            count: flags.values().map(|flag| flag.count).sum(),
+            oldest: oldest.into_iter().take(MAX_FLAGGED).map(|(key, flag)| (key.clone(), *flag)).collect(),
+        }
+    }
 }
 
 /// One row of `/v1/tasks`.

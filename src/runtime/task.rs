@@ -14,7 +14,7 @@ use super::coordinator::{Coordinator, Ended};
 use super::handoff::{Taken, take_over};
 use super::instance::Role;
 use super::restore::restore;
-use super::stateful::Stateful;
+use super::stateful::StatefulTask;
 use super::{Activity, Dependency, Fault, Instance, Reader, TaskId, TaskState, TaskStatus, ingest};
 
 /// How often a running task shows its status.
@@ -164,7 +164,7 @@ async fn attempt(
     });
     match (role, restored) {
         (Role::Stateful(processor), Some((store, _))) => {
-            Stateful::start(instance, task, processor, store, batches, reader).await?.run(stop).await
+            StatefulTask::start(instance, task, processor, store, batches, reader).await?.run(stop).await
         }
         (Role::Ingest(source), _) => ingest::run(instance, task, source, batches, reader, stop).await,
         (Role::Stateful(_), None) => unreachable!("a stateful task is restored"),

@@ -48,7 +48,8 @@ pub(crate) struct Service {
 impl Service {
     /// Runs until a signal, or until something is found that the application must not run with.
     pub async fn run(mut self, listener: TcpListener, telemetry: &Telemetry) -> anyhow::Result<()> {
-        self.redis = self.redis.mending();
+        let unordered = self.plan.processors.iter().filter(|step| !step.logic.is_ordered());
+        self.redis = self.redis.mending().without_order(unordered.map(|step| step.name.clone()).collect());
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let (fatal, mut fatals) = mpsc::unbounded_channel();
         let mut ending = async || {

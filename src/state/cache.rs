@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::key::Write;
-use super::{Change, KeyState, ReadResult, Slot};
+use super::{Change, Field, KeyState, ReadResult, Slot};
 use crate::record::Time;
 
 /// The bytes that a cached key takes beyond its name and fields.
@@ -21,7 +21,7 @@ const TIME_BYTES: usize = 15;
 #[derive(Debug)]
 struct Entry {
     key: Arc<str>,
-    scope: KeyState,
+    state: KeyState,
     used: u64,
 }
 
@@ -38,6 +38,8 @@ pub(crate) struct Cache {
     written: Vec<(Arc<str>, Box<str>)>,
     timers: BTreeMap<(Arc<str>, Box<str>), Option<Time>>,
     changed_bytes: usize,
+    /// No store stands behind it, so it has all the state, and keeps no account of changes.
+    is_whole: bool,
 }
 
 impl Cache {
@@ -53,23 +55,55 @@ impl Cache {
             written: Vec::new(),
             timers: BTreeMap::new(),
             changed_bytes: 0,
+            is_whole: false,
         }
     }
 
-    pub fn scope(&self, key: &str) -> &KeyState {
-        self.entries.get(key).map_or(&self.unknown, |entry| &entry.scope)
+    /// A cache that is the only copy of the state.
+    pub fn whole() -> Self {
+        Self { unknown: KeyState::empty(), is_whole: true, ..Self::new(usize::MAX) }
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.is_whole
+    }
+
+    /// The keys that it has anything of.
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.entries.keys().map(|key| &**key)
+    }
+
+    /// The number of the open batch.
+    pub fn open_batch(&self) -> u64 {
+        self.open
+    }
+
+    /// True once the store has the batch of this number.
+    pub fn is_applied(&self, batch: u64) -> bool {
+        batch <= self.applied
+    }
+
+    pub fn state(&self, key: &str) -> &KeyState {
+        self.entries.get(key).map_or(&self.unknown, |entry| &entry.state)
     }
 
     pub fn fill(&mut self, key: &str, found: ReadResult) {
-        self.change(key, |entry, _| entry.scope.fill(found));
+        self.change(key, |entry, _| entry.state.fill(found));
     }
 
-    pub fn write(&mut self, key: &str, writes: impl IntoIterator<Item = (Box<str>, Option<Box<[u8]>>)>) {
+    pub fn write(&mut self, key: &str, writes: impl IntoIterator<Item = Field>) {
+        if self.is_whole {
+            let new = || Entry { key: key.into(), state: KeyState::empty(), used: 0 };
+            let mut entry = self.entries.remove(key).unwrap_or_else(new);
+            writes.into_iter().for_each(|(name, value)| entry.state.set(name, value));
+            self.entries.extend((!entry.state.is_empty()).then(|| (entry.key.clone(), entry)));
+            return;
+        }
         let (batch, mut bytes) = (self.open, self.changed_bytes);
         self.change(key, |entry, written| {
             for (name, value) in writes {
                 bytes += value.as_ref().map_or(0, |value| value.len());
-                match entry.scope.write(name, value, batch) {
+                match entry.state.write(name, value, batch) {
                     Write::First(name) => {
                         bytes += CHANGE_OVERHEAD + key.len() + name.len();
                         written.push((entry.key.clone(), name));
@@ -82,7 +116,7 @@ impl Cache {
     }
 
     pub fn set_timer(&mut self, key: &str, name: &str, at: Option<Time>) {
-        if self.timers.insert((key.into(), name.into()), at).is_none() {
+        if !self.is_whole && self.timers.insert((key.into(), name.into()), at).is_none() {
             self.changed_bytes += CHANGE_OVERHEAD + key.len() + name.len() + TIME_BYTES;
         }
     }
@@ -102,7 +136,7 @@ impl Cache {
         (self.open, self.changed_bytes) = (self.open + 1, 0);
         let mut changes = Vec::with_capacity(self.written.len() + self.timers.len());
         for (key, name) in std::mem::take(&mut self.written) {
-            let value = self.scope(&key).get(&name).flatten().map(Box::from);
+            let value = self.state(&key).get(&name).flatten().map(Box::from);
             changes.push(Change { slot: Slot::Field, key, name, value });
         }
         for ((key, name), at) in std::mem::take(&mut self.timers) {
@@ -130,10 +164,10 @@ impl Cache {
             if self.bytes <= self.budget / 2 {
                 break;
             }
-            self.bytes -= entry.scope.bytes();
-            entry.scope.shed(self.applied);
-            self.bytes += entry.scope.bytes();
-            if entry.scope.is_empty() {
+            self.bytes -= entry.state.bytes();
+            entry.state.shed(self.applied);
+            self.bytes += entry.state.bytes();
+            if entry.state.is_empty() {
                 self.bytes -= KEY_OVERHEAD + entry.key.len();
                 emptied.push(entry.key.clone());
             }
@@ -149,14 +183,14 @@ impl Cache {
             None => {
                 self.bytes += KEY_OVERHEAD + key.len();
                 let key: Arc<str> = key.into();
-                self.entries.entry(key.clone()).or_insert(Entry { key, scope: KeyState::default(), used: 0 })
+                self.entries.entry(key.clone()).or_insert(Entry { key, state: KeyState::default(), used: 0 })
             }
         };
         self.uses += 1;
         entry.used = self.uses;
-        self.bytes -= entry.scope.bytes();
+        self.bytes -= entry.state.bytes();
         change(entry, &mut self.written);
-        self.bytes += entry.scope.bytes();
+        self.bytes += entry.state.bytes();
     }
 }
 
@@ -174,10 +208,10 @@ mod tests {
         put(&mut cache, "k", b"1");
         cache.seal();
         cache.trim();
-        assert_eq!(cache.scope("k").get("f"), Some(Some(&b"1"[..])));
+        assert_eq!(cache.state("k").get("f"), Some(Some(&b"1"[..])));
         cache.applied();
         cache.trim();
-        assert_eq!(cache.scope("k").get("f"), None);
+        assert_eq!(cache.state("k").get("f"), None);
         assert_eq!(cache.bytes, 0);
     }
 
@@ -185,8 +219,11 @@ mod tests {
     fn a_read_does_not_undo_a_change() {
         let mut cache = Cache::new(1 << 20);
         put(&mut cache, "k", b"new");
-        cache.fill("k", ReadResult { fields: vec![("f".into(), Some(b"old"[..].into()))], complete: true });
-        assert_eq!(cache.scope("k").get("f"), Some(Some(&b"new"[..])));
+        cache.fill(
+            "k",
+            ReadResult { fields: vec![("f".into(), Some(b"old"[..].into()))], complete: true, covered: Vec::new() },
+        );
+        assert_eq!(cache.state("k").get("f"), Some(Some(&b"new"[..])));
     }
 
     #[test]

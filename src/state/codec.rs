@@ -16,8 +16,9 @@ pub(crate) fn decode<'a, T: Deserialize<'a>>(format: u8, bytes: &'a [u8]) -> Res
         Some((&found, rest)) if found == format => {
             postcard::from_bytes(rest).map_err(|why| format!("cannot be read as format {format}: {why}"))
         }
-        Some((found, _)) => {
-            Err(format!("has format {found}, and this build reads format {format}; run the build that wrote it"))
+        Some((&found, _)) => {
+            let advice = if found < format { "have the processor migrate it, or run" } else { "run" };
+            Err(format!("has format {found}, and this build reads format {format}; {advice} the build that wrote it"))
         }
         None => Err("is empty".into()),
     }

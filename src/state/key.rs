@@ -1,43 +1,18 @@
 //! The fields of one key, as far as they are known.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
-use foldhash::HashMap;
+use super::range::Ranges;
+use super::{Range, ReadRequest, ReadResult};
 
 /// The bytes that a cached field takes beyond its name and value.
 const FIELD_OVERHEAD: usize = 80;
 
-/// A field's name, and its value if it has one.
-pub(crate) type Field = (Box<str>, Option<Box<[u8]>>);
+/// The fewest fields of a range that are fetched, since the next call often wants those that follow.
+const LEAST_FETCHED: usize = 16;
 
-/// What must be fetched of one key.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct ReadRequest {
-    pub fields: BTreeSet<Box<str>>,
-    pub all: bool,
-}
-
-impl ReadRequest {
-    pub fn is_empty(&self) -> bool {
-        !self.all && self.fields.is_empty()
-    }
-
-    /// True if that made it want more.
-    pub fn add(&mut self, other: Self) -> bool {
-        let before = (self.all, self.fields.len());
-        self.all |= other.all;
-        self.fields.extend(other.fields);
-        before != (self.all, self.fields.len())
-    }
-}
-
-/// What the store has of one key.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct ReadResult {
-    pub fields: Vec<Field>,
-    /// The key has no other fields.
-    pub complete: bool,
-}
+/// Fields that are written, or removed if they have no value.
+pub(crate) type Writes = BTreeMap<Box<str>, Option<Box<[u8]>>>;
 
 #[derive(Debug)]
 struct Cached {
@@ -57,7 +32,10 @@ pub(super) enum Write {
 /// The known fields of one key.
 #[derive(Debug, Default)]
 pub(crate) struct KeyState {
-    fields: HashMap<Box<str>, Cached>,
+    fields: BTreeMap<Box<str>, Cached>,
+    /// In these, a field that is not here is not in the store either.
+    covered: Ranges,
+    /// And so everywhere.
     complete: bool,
     bytes: usize,
 }
@@ -77,8 +55,33 @@ impl KeyState {
     pub fn get(&self, field: &str) -> Option<Option<&[u8]>> {
         match self.fields.get(field) {
             Some(cached) => Some(cached.value.as_deref()),
-            None => self.complete.then_some(None),
+            None => (self.complete || self.covered.contains(field)).then_some(None),
         }
+    }
+
+    /// The first `limit` fields of a range once `writes` are made, or what must be fetched to know them.
+    pub fn range<'s>(
+        &'s self,
+        range: &Range,
+        limit: usize,
+        writes: &'s Writes,
+    ) -> Result<Vec<(&'s str, &'s [u8])>, ReadRequest> {
+        let (known, rest) =
+            if self.complete { (range.clone(), range.clone().before("")) } else { self.covered.split(range) };
+        let cached = range.order(self.fields.range::<str, _>(known.bounds()));
+        let cached = cached.filter(|(name, _)| !writes.contains_key(&***name));
+        let cached = cached.filter_map(|(name, cached)| Some((&**name, cached.value.as_deref()?)));
+        let written = range.order(writes.range::<str, _>(known.bounds()));
+        let written = written.filter_map(|(name, value)| Some((&**name, value.as_deref()?)));
+        let found = range.first(cached.take(limit).chain(written.take(limit)).collect(), limit);
+        if found.len() == limit || rest.is_empty() {
+            return Ok(found);
+        }
+        // The store may still have those that were removed here.
+        let is_removed = |cached: &Cached| cached.batch > 0 && cached.value.is_none();
+        let removed = self.fields.range::<str, _>(rest.bounds()).filter(|(_, cached)| is_removed(cached)).count()
+            + writes.range::<str, _>(rest.bounds()).count();
+        Err(ReadRequest::range(rest, (limit - found.len()).saturating_add(removed).max(LEAST_FETCHED)))
     }
 
     pub fn fields(&self) -> impl Iterator<Item = (&str, &[u8])> {
@@ -93,6 +96,11 @@ impl KeyState {
                 self.bytes += weight(&name, &value);
                 self.fields.insert(name, Cached { value, batch: 0 });
             }
+        }
+        if !self.complete && !found.covered.is_empty() {
+            self.bytes -= self.covered.bytes();
+            found.covered.into_iter().for_each(|range| self.covered.add(range));
+            self.bytes += self.covered.bytes();
         }
     }
 
@@ -112,23 +120,21 @@ impl KeyState {
         }
     }
 
-    /// Writes a field where no store stands behind the scope, so a removal need not be remembered.
-    pub fn set(&mut self, name: Box<str>, value: Option<Box<[u8]>>) {
+    /// Writes a field where no store is to hear of it, so a removal need not be remembered.
+    pub(super) fn set(&mut self, name: Box<str>, value: Option<Box<[u8]>>) {
         match value {
             Some(_) => self.fields.insert(name, Cached { value, batch: 0 }),
             None => self.fields.remove(&name),
         };
     }
 
-    /// Forgets every field that the store has, given that it has all batches up to `applied`.
+    /// Forgets all that the store has, given that it has all batches up to `applied`.
     pub(super) fn shed(&mut self, applied: u64) {
         let before = self.fields.len();
         self.fields.retain(|_, cached| cached.batch > applied);
-        if self.fields.len() < before {
-            self.complete = false;
-            self.fields.shrink_to_fit();
-            self.bytes = self.fields.iter().map(|(name, cached)| weight(name, &cached.value)).sum();
-        }
+        self.complete &= self.fields.len() == before;
+        self.covered = Ranges::default();
+        self.bytes = self.fields.iter().map(|(name, cached)| weight(name, &cached.value)).sum();
     }
 
     pub fn is_empty(&self) -> bool {
@@ -142,4 +148,52 @@ impl KeyState {
 
 fn weight(name: &str, value: &Option<Box<[u8]>>) -> usize {
     FIELD_OVERHEAD + name.len() + value.as_ref().map_or(0, |value| value.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_range_reads_as_in_a_plain_map_whatever_is_cached_written_or_evicted() {
+        for seed in 0..40 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let name = |rng: &mut fastrand::Rng| Box::<str>::from(rng.u16(..300).to_string());
+            let value = |rng: &mut fastrand::Rng| rng.bool().then(|| Box::from([rng.u8(..)]));
+            let change = |map: &mut BTreeMap<_, _>, (name, value): (Box<str>, Option<Box<[u8]>>)| match value {
+                Some(value) => map.insert(name, value),
+                None => map.remove(&name),
+            };
+            let mut stored: BTreeMap<_, Box<[u8]>> = (0..200).map(|_| (name(&mut rng), [0].into())).collect();
+            let (mut state, mut model, mut batch) = (KeyState::default(), stored.clone(), 1);
+            for _ in 0..60 {
+                let written = (name(&mut rng), value(&mut rng));
+                state.write(written.0.clone(), written.1.clone(), batch);
+                change(&mut model, written);
+                if rng.u8(..10) == 0 {
+                    stored = model.clone();
+                    state.shed(batch);
+                    batch += 1;
+                }
+                let writes: Writes = (0..rng.u8(..20)).map(|_| (name(&mut rng), value(&mut rng))).collect();
+                let mut seen = model.clone();
+                writes.clone().into_iter().for_each(|write| _ = change(&mut seen, write));
+
+                let mut range = if rng.bool() { Range::all() } else { Range::all().after(&name(&mut rng)) };
+                range = if rng.bool() { range } else { range.through(&name(&mut rng)) };
+                range = if rng.bool() { range } else { range.reversed() };
+                let limit = rng.usize(..40);
+                for round in 0.. {
+                    let Err(request) = state.range(&range, limit, &writes) else { break };
+                    assert!(round < 2, "seed {seed}: {range:?} takes too many reads");
+                    state.fill(ReadResult::from_model(&stored, &request));
+                }
+                let wanted = range.order(seen.iter().filter(|(name, _)| range.contains(name))).take(limit);
+                let wanted: Vec<(&str, &[u8])> = wanted.map(|(name, value)| (&**name, &**value)).collect();
+                assert_eq!(state.range(&range, limit, &writes), Ok(wanted), "seed {seed}: {range:?}");
+                let field = name(&mut rng);
+                assert!(state.get(&field).is_none_or(|value| value == model.get(&field).map(|value| &**value)));
+            }
+        }
+    }
 }

@@ -2,10 +2,16 @@
 
 mod cache;
 mod change;
+mod cleared;
 mod codec;
 mod key;
+mod range;
+mod read;
 
 pub(crate) use cache::Cache;
 pub(crate) use change::{Change, FLAGS, Note, Slot};
+pub(crate) use cleared::{CLEARED, Cleared, is_reserved};
 pub(crate) use codec::{decode, encode};
-pub(crate) use key::{KeyState, ReadRequest, ReadResult};
+pub(crate) use key::{KeyState, Writes};
+pub use range::Range;
+pub(crate) use read::{Field, ReadRequest, ReadResult};

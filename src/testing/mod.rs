@@ -34,9 +34,10 @@ use sha2::{Digest, Sha256};
 
 pub use self::records::{Input, Output};
 use crate::api::{Error, Query, Result};
-use crate::engine::{self, MemoryDriver, Plan, Written};
+use crate::engine::{self, MemoryDriver, Plan, Resets, Written};
 use crate::record::Time;
 use crate::record::lines::{Line, Parser};
+use crate::state::Range;
 use crate::topology::yaml::{advice, quote};
 use crate::topology::{self, Environment, Registry, Roles};
 use crate::trust::{Keys, Signer};
@@ -92,10 +93,27 @@ impl Driver {
 
     /// What a processor's [`view`](crate::Processor::view) says of a key.
     pub fn view(&self, processor: &str, key: &str, query: &Query) -> Result<Option<Value>> {
-        let index = self.driver.plan().processor(processor);
-        let index =
-            index.ok_or_else(|| Error::new(format!("no processor with state is named {}", quote(processor))))?;
-        self.driver.view(index, key, query).map_err(Error::new)
+        self.driver.view(self.processor(processor)?, key, query).map_err(Error::new)
+    }
+
+    /// A processor's first `limit` keys in a range, of those that have any field.
+    pub fn keys(&self, processor: &str, range: &Range, limit: usize) -> Result<Vec<String>> {
+        Ok(self.driver.keys(self.processor(processor)?, range, limit))
+    }
+
+    /// Goes on with another topology or other types on the same state, as a new build would. Fields are migrated, and
+    /// flagged keys are revisited. The processors with state must have the same names, in the same order.
+    pub fn restart(&mut self, topology: &str, registry: &Registry) -> Result<()> {
+        let Self { driver, mut outputs, .. } = Self::new(topology, registry)?;
+        outputs.append(&mut self.outputs);
+        self.outputs = outputs;
+        let keep = &mut |written| keep(&mut self.outputs, written);
+        self.driver.restart(driver.plan().clone(), Resets::default(), keep).map_err(Error::new)
+    }
+
+    fn processor(&self, name: &str) -> Result<usize> {
+        let unknown = || Error::new(format!("no processor with state is named {}", quote(name)));
+        self.driver.plan().processor(name).ok_or_else(unknown)
     }
 
     /// `line` has the topic, and may have any other field of a record line but the payload.

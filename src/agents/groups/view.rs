@@ -8,11 +8,11 @@ use super::Groups;
 use super::fact::Claim;
 use super::ledger::{Ledger, Standing, Trust};
 use super::state::{self, KEPT_REJECTIONS, MEMBER_PREFIX, Member, Rejected, State};
-use crate::{Context, Error, Query, Result};
+use crate::{Context, Error, Query, Range, Result};
 
-const DEFAULT_PAGE: usize = 100;
+pub(crate) const DEFAULT_PAGE: usize = 100;
 
-/// The most members in one page.
+/// The most members in one page, and the most that one look-up searches for a status.
 const MAX_PAGE: usize = 10_000;
 
 /// A group's ledger, with a page of its members and its latest rejections.
@@ -73,12 +73,18 @@ pub(super) fn of(options: &Groups, query: &Query, ctx: &Context) -> Result<Optio
     if state.head.revision == 0 {
         return Ok(None);
     }
-    let all: Vec<(&str, Member)> = if limit == 0 { Vec::new() } else { ctx.scan(MEMBER_PREFIX)? };
-    let mut wanted = (all.iter().map(|(field, member)| (&field[MEMBER_PREFIX.len()..], member)))
-        .skip_while(|(id, _)| query.get("after").is_some_and(|after| *id <= after.as_str()))
+    let range = Range::prefix(MEMBER_PREFIX);
+    let range = query.get("after").map_or(range.clone(), |after| range.after(&state::member_field(after)));
+    let searched = if query.contains_key("status") { MAX_PAGE } else { limit };
+    let mut page: Vec<(&str, Member)> = if limit == 0 { Vec::new() } else { ctx.range(&range, searched + 1)? };
+    let has_more = page.len() > searched;
+    page.truncate(searched);
+    let page: Vec<_> = page.iter().map(|(field, member)| (&field[MEMBER_PREFIX.len()..], member)).collect();
+    let mut wanted = (page.iter())
         .filter(|(_, member)| query.get("status").is_none_or(|status| status == member.status.as_str()))
         .map(|(id, member)| Row { standing: Standing::new(id, member), time: member.time.to_string() });
     let members: Vec<Row> = wanted.by_ref().take(limit).collect();
+    let last_searched = page.last().filter(|_| has_more).map(|(id, _)| Cow::from(*id));
     let view = View {
         ledger: Ledger::new(ctx.key(), &state, None),
         founded: state.is_founded(),
@@ -89,7 +95,7 @@ pub(super) fn of(options: &Groups, query: &Query, ctx: &Context) -> Result<Optio
         late: state.head.late.total(),
         lane: state.lane(options).into(),
         expires: state.expires(options).to_string(),
-        next: wanted.next().and(members.last()).map(|row| row.standing.id.clone()),
+        next: wanted.next().and(members.last()).map(|row| row.standing.id.clone()).or(last_searched),
         members,
         rejections: rejections(state.head.rejected, ctx)?,
     };

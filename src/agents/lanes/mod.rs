@@ -64,6 +64,8 @@ impl Processor for Lanes {
     type Fact = Fact;
 
     const PORTS: &'static [&'static str] = &[DIGESTS, WATERMARKS, ALARMS];
+    // It keeps its own orders, and is never cleared.
+    const ORDERED: bool = false;
 
     fn new(options: Options, setup: &Setup) -> Result<Self, String> {
         options.check(setup)?;

@@ -4,8 +4,9 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use serde::Deserialize;
+use serde_json::Value;
 
-use crate::agents::groups::{MemberStatus, Trust, View};
+use crate::agents::groups::{DEFAULT_PAGE, MemberStatus, Trust, View};
 use crate::api::Query;
 use crate::cli::common::{TopologyArg, processor_of};
 use crate::cli::offline::layout::{BAD, FAINT, GOOD, HEADING, NOTABLE, PLAIN, Page, count};
@@ -41,7 +42,8 @@ impl Args {
         let query =
             [("limit", self.limit.map(|limit| limit.to_string())), ("after", self.after), ("status", self.status)];
         let query: Query = query.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect();
-        let found = self.shared.servers.view(&plan, processor, &self.id, &query)?.with_context(|| {
+        let look_up = |query: &Query| self.shared.servers.view(&plan, processor, &self.id, query);
+        let found = full_page(look_up, query, self.limit.unwrap_or(DEFAULT_PAGE))?.with_context(|| {
             let (application, id) = (&plan.application, &self.id);
             format!(
                 "{application} has no group {id:?}: none of its events has been processed, or its retention is over"
@@ -55,6 +57,24 @@ impl Args {
         })?;
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// A look-up searches only so many members for a status, so this asks again until it has `limit` or there are no more.
+fn full_page(
+    look_up: impl Fn(&Query) -> anyhow::Result<Option<Value>>,
+    mut query: Query,
+    limit: usize,
+) -> anyhow::Result<Option<Value>> {
+    let mut members = Vec::new();
+    while let Some(mut view) = look_up(&query)? {
+        members.extend(view["members"].as_array_mut().map(std::mem::take).unwrap_or_default());
+        let Some(next) = view["next"].as_str().filter(|_| members.len() < limit) else {
+            view["members"] = members.into();
+            return Ok(Some(view));
+        };
+        query.extend([("after".into(), next.into()), ("limit".into(), (limit - members.len()).to_string())]);
+    }
+    Ok(None)
 }
 
 fn summary(view: &View, page: &mut Page) {

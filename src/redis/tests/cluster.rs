@@ -22,7 +22,9 @@ impl Server {
     }
 
     async fn touch(&self, key: &str) -> Result<(), Fault> {
-        self.redis.read(&self.shard, &[(key, &ReadRequest { fields: ["f".into()].into(), all: false })]).await?;
+        self.redis
+            .read(&self.shard, &[(key, &ReadRequest { fields: ["f".into()].into(), ..ReadRequest::default() })])
+            .await?;
         self.redis.timers(&self.shard, 1).await.map(drop)
     }
 }
@@ -166,10 +168,11 @@ async fn no_command_has_more_than_3999_words() {
     }
     changes.extend(names.iter().map(|name| field(name, "f", Some("1"))));
     server.apply(fence, &changes, 6).await.unwrap();
-    let want = ReadRequest { fields: names.iter().map(|name| name.as_str().into()).collect(), all: false };
+    let want =
+        ReadRequest { fields: names.iter().map(|name| name.as_str().into()).collect(), ..ReadRequest::default() };
     let found = server.redis.read(&server.shard, &[("large", &want)]).await.unwrap().1.remove(0);
     assert!(found.complete && found.fields.iter().all(|(_, value)| value.as_deref() == Some(b"2")));
-    let one = ReadRequest { fields: ["f".into()].into(), all: false };
+    let one = ReadRequest { fields: ["f".into()].into(), ..ReadRequest::default() };
     let wants: Vec<_> = names.iter().map(|name| (name.as_str(), &one)).collect();
     assert_eq!(server.redis.read(&server.shard, &wants).await.unwrap().1.len(), names.len());
     server.redis.remove(&server.shard).await.unwrap();

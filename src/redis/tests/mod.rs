@@ -1,6 +1,7 @@
 //! The script's fence, on a real Redis.
 
 mod cluster;
+mod indexes;
 mod lookup;
 
 use std::net::TcpListener;

@@ -59,12 +59,8 @@ impl Store for Link {
             let Held { meta, contents } = held(model, shard);
             let find = |(key, want): &(&str, &ReadRequest)| {
                 let own = contents.iter().filter(|((slot, of, _), _)| *slot == Slot::Field && of == key);
-                let mut fields: BTreeMap<Box<str>, _> =
-                    own.map(|((.., name), value)| (name.as_str().into(), Some(value.clone()))).collect();
-                let complete = want.all || fields.keys().all(|name| want.fields.contains(name));
-                fields.retain(|name, _| want.all || want.fields.contains(name));
-                want.fields.iter().for_each(|name| _ = fields.entry(name.clone()).or_default());
-                ReadResult { fields: fields.into_iter().collect(), complete }
+                let fields = own.map(|((.., name), value)| (name.as_str().into(), value.clone()));
+                ReadResult::from_model(&fields.collect(), want)
             };
             Ok((meta.clone(), wants.iter().map(find).collect()))
         })

@@ -70,12 +70,12 @@ impl Cold {
             let outcome = self.lanes.process(self.lanes.select(&event, &verdict).unwrap().unwrap().fact, &mut ctx);
             match ctx.finish() {
                 Err(want) => {
-                    assert!(!want.all);
+                    assert!(!want.all && want.ranges.is_empty());
                     let fields: Vec<_> =
                         want.fields.into_iter().map(|name| (name.clone(), self.store.get(&name).cloned())).collect();
                     cost.rounds += 1;
                     cost.count(fields.iter().map(|(_, value)| value));
-                    scope.fill(ReadResult { fields, complete: false });
+                    scope.fill(ReadResult { fields, ..ReadResult::default() });
                 }
                 Ok(effects) => {
                     outcome.unwrap();

@@ -1,0 +1,146 @@
+//! Runs one processor on one task's state, and applies what each call did. Every driver does that through this.
+//!
+//! It does no I/O: where it lacks state it says so, and the driver fetches that and [fills](StepRunner::fill) it in.
+
+mod purge;
+#[cfg(test)]
+mod tests;
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use self::purge::Clearing;
+use super::{BatchOutput, Call, Engine, Halt, migrate};
+use crate::api::Flag;
+use crate::record::Time;
+use crate::state::{self, CLEARED, Cache, Cleared, FLAGS, KeyState, ReadRequest, ReadResult};
+
+/// The version stored with each flag.
+const FLAG_FORMAT: u8 = 1;
+
+/// Calls of one key build on each other, so rehearsing them on its old state soon shows nothing new. From the second
+/// round on, a key's further calls are left alone after this many in a row have shown nothing.
+const FRUITLESS: u8 = 8;
+
+pub(crate) struct StepRunner {
+    processor: usize,
+    pub cache: Cache,
+    flags: BTreeMap<String, Flag>,
+    /// The flags have changed since this was last made false.
+    pub flags_changed: bool,
+    cleared: BTreeMap<String, Clearing>,
+}
+
+impl StepRunner {
+    /// The stored keys that a task reads whole before it runs.
+    pub const LOADED: [&str; 2] = [FLAGS, CLEARED];
+
+    /// A runner with no state yet.
+    pub fn new(processor: usize, cache: Cache) -> Self {
+        Self { processor, cache, flags: BTreeMap::new(), flags_changed: true, cleared: BTreeMap::new() }
+    }
+
+    /// Takes in one of the `LOADED` keys.
+    pub fn load(&mut self, stored_key: &str, found: ReadResult) -> Result<(), String> {
+        for (key, value) in found.fields.into_iter().filter(|(key, _)| !key.is_empty()) {
+            let value = value.unwrap_or_default();
+            if stored_key == CLEARED {
+                self.cleared.insert(key.to_string(), Clearing::new(Cleared::read(&key, &value)?, 0));
+            } else {
+                let flag = state::decode(FLAG_FORMAT, &value).map_err(|why| format!("the flag of {key:?} {why}"))?;
+                self.flags.insert(key.into(), flag);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn flags(&self) -> &BTreeMap<String, Flag> {
+        &self.flags
+    }
+
+    /// Where the store has a key's fields.
+    pub fn stored_key<'k>(&self, key: &'k str) -> Cow<'k, str> {
+        Cleared::stored_key(key, self.cleared.get(key).map_or(0, |clearing| clearing.stored.current))
+    }
+
+    pub fn state(&self, key: &str) -> &KeyState {
+        self.cache.state(&self.stored_key(key))
+    }
+
+    /// Takes in what the store has of a key. Fields of an earlier format are migrated, as changes of the open batch.
+    pub fn fill(&mut self, engine: &Engine, key: &str, mut found: ReadResult) -> Result<(), String> {
+        let stored_key = self.stored_key(key);
+        let cached = self.cache.state(&stored_key);
+        found.fields.retain(|(name, _)| cached.get(name).is_none());
+        let migrated = migrate(&engine.plan.processors[self.processor], key, &mut found.fields)?;
+        if !migrated.is_empty() {
+            self.cache.write(&stored_key, migrated.into_iter().map(|index| found.fields[index].clone()));
+        }
+        self.cache.fill(&stored_key, found);
+        Ok(())
+    }
+
+    /// Rehearses calls to learn what they lack, and keeps only those that may lack anything.
+    ///
+    /// A rehearsal sees the state as it is before the calls ahead of it, so any error or panic in it means nothing.
+    pub fn rehearse<'c>(
+        &self,
+        engine: &Engine,
+        calls: &mut Vec<&'c Call<'c>>,
+        is_first_round: bool,
+        now: Time,
+    ) -> BTreeMap<&'c str, ReadRequest> {
+        let (mut requests, mut fruitless) = (BTreeMap::<_, ReadRequest>::new(), BTreeMap::<_, u8>::new());
+        calls.retain(|&call| {
+            let (key, state) = (call.key(), self.state(call.key()));
+            // A key that is not cached at all is often new, and then one read settles all its calls.
+            if state.is_complete() || (is_first_round && state.is_empty() && requests.contains_key(key)) {
+                return !state.is_complete();
+            }
+            let fruitless = fruitless.entry(key).or_default();
+            if *fruitless == FRUITLESS {
+                return false;
+            }
+            *fruitless += u8::from(!is_first_round);
+            let Err(Halt::Missing(request)) = engine.attempt(self.processor, call, now, state, true) else {
+                return false;
+            };
+            if requests.entry(key).or_default().add(request) {
+                *fruitless = 0;
+            }
+            true
+        });
+        requests
+    }
+
+    /// Makes a call for good, unless it lacks state. Gives the timers that it has set or cancelled, in order.
+    pub fn run(
+        &mut self,
+        engine: &Engine,
+        call: &Call,
+        now: Time,
+        out: &mut BatchOutput,
+    ) -> Result<Vec<(String, Option<Time>)>, Halt> {
+        let key = call.key();
+        let mut effects = engine.attempt(self.processor, call, now, self.state(key), false)?;
+        engine.publish(self.processor, call, now, &mut effects, out).map_err(Halt::Failed)?;
+        if effects.cleared {
+            self.clear(key, now);
+        }
+        self.cache.write(&self.stored_key(key), effects.writes);
+        if let Call::Timer { name, .. } = call {
+            self.cache.set_timer(key, name, None);
+        }
+        effects.timers.iter().for_each(|(name, at)| self.cache.set_timer(key, name, *at));
+        if let Some(flag) = effects.flag.filter(|flag| flag.as_ref() != self.flags.get(key)) {
+            let value = flag.map(|flag| state::encode(FLAG_FORMAT, &flag)).transpose().map_err(Halt::Failed)?;
+            self.cache.write(FLAGS, [(key.into(), value.map(Into::into))]);
+            match flag {
+                Some(flag) => self.flags.insert(key.to_owned(), flag),
+                None => self.flags.remove(key),
+            };
+            self.flags_changed = true;
+        }
+        Ok(effects.timers)
+    }
+}

@@ -1,0 +1,197 @@
+//! Clearing and migration, with a store that answers no more than it is asked.
+
+use std::sync::Arc;
+
+use super::*;
+use crate::engine::{Envelope, Resets};
+use crate::record::Origin;
+use crate::state::Slot;
+use crate::{Context, Event, Keyed, Processor, Range, Registry, Result, Setup, Stored, Unfit, Verdict, topology};
+
+#[derive(serde::Serialize, serde::Deserialize)]
+enum Order {
+    Put(u32, u32),
+    Clear,
+    /// Writes the names of the first two fields.
+    Peek,
+}
+
+/// Its format 1 had fields of `u8`, and its facts were as they are.
+struct Numbers;
+
+impl Processor for Numbers {
+    type Options = ();
+    type Fact = Order;
+    const PORTS: &'static [&'static str] = &["out"];
+    const FORMAT: u8 = 2;
+
+    fn new((): (), _: &Setup) -> Result<Self, String> {
+        Ok(Self)
+    }
+
+    fn select(&self, _: &Event, _: &Verdict) -> Result<Option<Keyed<Order>>, Unfit> {
+        Ok(None)
+    }
+
+    fn process(&self, order: Order, ctx: &mut Context) -> Result<()> {
+        match order {
+            Order::Put(from, to) => (from..to).try_for_each(|n| ctx.put(&format!("{n:06}"), &n.to_string())),
+            Order::Clear => ctx.clear(),
+            Order::Peek => {
+                let values: Vec<String> = ctx.range(&Range::all(), 2)?.into_iter().map(|(_, value)| value).collect();
+                ctx.emit("out", "peeked", 0, &values)
+            }
+        }
+    }
+
+    fn migrate_fact(&self, fact: &mut Stored) -> Result<()> {
+        fact.keep();
+        Ok(())
+    }
+
+    fn migrate_field(&self, name: &str, value: &mut Stored) -> Result<()> {
+        assert_ne!(name, "poison");
+        value.set(&format!("was {}", value.get::<u8>()?))
+    }
+}
+
+type Fields = BTreeMap<Box<str>, Box<[u8]>>;
+
+struct Task {
+    engine: Engine,
+    runner: StepRunner,
+    store: BTreeMap<String, Fields>,
+    /// The most fields that one read gave, or one batch changed.
+    most: usize,
+}
+
+impl Task {
+    fn on(store: BTreeMap<String, Fields>) -> Self {
+        let yaml = "{application: a, dead_letter: d, sources: {s: {topic: s}}, \
+            processors: {p: {type: numbers, inputs: [s]}}, sinks: {o: {topic: o, inputs: [p.out]}}}";
+        let plan = topology::from_text(yaml, &Registry::default().processor::<Numbers>("numbers")).unwrap();
+        let engine = Engine::new(Arc::new(plan), Resets::default(), None);
+        let mut task = Self { engine, runner: StepRunner::new(0, Cache::new(0)), store, most: 0 };
+        for key in StepRunner::LOADED {
+            let found = task.read(key, &ReadRequest::all());
+            task.runner.load(key, found).unwrap();
+        }
+        task
+    }
+
+    fn read(&mut self, stored_key: &str, request: &ReadRequest) -> ReadResult {
+        let found = ReadResult::from_model(self.store.get(stored_key).unwrap_or(&Fields::new()), request);
+        self.most = self.most.max(found.fields.len());
+        found
+    }
+
+    fn try_send(&mut self, key: &str, format: u8, order: &Order) -> Result<String, String> {
+        let (fact, origin) = (state::encode(format, order).unwrap(), Origin { topic: "s", partition: 0, offset: 0 });
+        let (verdict, time, trace, record) = Default::default();
+        let envelope =
+            Envelope { key, fact: &fact, input: "s", verdict, time, origin, before_reset: false, trace, record };
+        let (call, mut out) = (Call::Fact(envelope, origin), BatchOutput::default());
+        while let Err(halt) = self.runner.run(&self.engine, &call, Time::default(), &mut out) {
+            let request = match halt {
+                Halt::Missing(request) => request,
+                Halt::Failed(why) => return Err(why),
+            };
+            let found = self.read(&self.runner.stored_key(key), &request);
+            self.runner.fill(&self.engine, key, found)?;
+        }
+        let values = out.written.iter().map(|one| String::from_utf8_lossy(&one.record.value.unwrap()).into_owned());
+        Ok(values.chain(out.deferred.iter().map(|letter| letter.cause.to_string())).collect())
+    }
+
+    fn send(&mut self, order: Order) -> String {
+        self.try_send("k", 2, &order).unwrap()
+    }
+
+    fn commit(&mut self) {
+        let changes = self.runner.cache.seal();
+        self.most = self.most.max(changes.len());
+        for change in changes.into_iter().filter(|change| change.slot == Slot::Field) {
+            let fields = self.store.entry(change.key.to_string()).or_default();
+            match change.value {
+                Some(value) => fields.insert(change.name, value),
+                None => fields.remove(&change.name),
+            };
+        }
+        self.store.retain(|_, fields| !fields.is_empty());
+        self.runner.cache.applied();
+        self.runner.cache.trim();
+    }
+
+    /// Commits, and purges up to this many pages.
+    fn purge(&mut self, pages: usize) {
+        self.commit();
+        for _ in 0..pages {
+            let Some((key, stored_key, request)) = self.runner.next_purge() else { return };
+            let found = self.read(&stored_key, &request);
+            self.runner.purge(&self.engine, &key, found).unwrap();
+            self.commit();
+        }
+    }
+
+    fn sizes(&self) -> Vec<(&str, usize)> {
+        self.store.iter().map(|(key, fields)| (key.as_str(), fields.len())).collect()
+    }
+}
+
+fn large() -> Task {
+    let mut task = Task::on(BTreeMap::new());
+    task.send(Order::Put(0, 5_500));
+    task.commit();
+    Task::on(task.store)
+}
+
+#[test]
+fn a_large_key_is_empty_at_once_and_takes_new_fields_while_its_old_ones_go_in_pages() {
+    for pages_before_a_hand_off in 0..8 {
+        let mut task = large();
+        task.send(Order::Put(9_000, 9_001));
+        task.send(Order::Clear);
+        assert_eq!(task.send(Order::Peek), "[]");
+        assert!(task.runner.next_purge().is_none(), "the store lacks a field of the old key");
+        task.send(Order::Put(5_400, 5_401));
+        task.purge(pages_before_a_hand_off);
+        assert!(task.most < 1_100, "{} fields at once", task.most);
+
+        let mut task = Task::on(task.store);
+        task.send(Order::Put(3, 4));
+        assert_eq!(task.send(Order::Peek), r#"["3","5400"]"#);
+        task.purge(20);
+        assert_eq!((task.send(Order::Peek).as_str(), task.sizes()), (r#"["3","5400"]"#, vec![("k", 2)]));
+    }
+}
+
+#[test]
+fn a_key_that_grows_large_again_stays_under_its_new_name_and_can_be_cleared_again() {
+    let mut task = large();
+    for order in [Order::Clear, Order::Put(0, 2_000), Order::Clear, Order::Put(7, 1_507)] {
+        task.send(order);
+    }
+    task.purge(20);
+    assert_eq!(task.sizes(), [(FLAGS, 1), ("\u{ffff}tidemark:2:k", 1_500), (CLEARED, 1)]);
+    assert!(state::decode::<Flag>(FLAG_FORMAT, &task.store[FLAGS][""]).is_err(), "the first release would go on");
+    assert_eq!(task.send(Order::Peek), r#"["7","8"]"#);
+    let refusal = task.try_send("\u{ffff}tidemark:2:k", 2, &Order::Clear).unwrap();
+    assert!(refusal.contains("reserved"), "{refusal}");
+    task.send(Order::Clear);
+    task.purge(20);
+    assert_eq!(task.sizes(), []);
+}
+
+#[test]
+fn old_fields_and_facts_are_migrated_and_the_fields_stored_unless_a_call_has_replaced_them() {
+    let old = |name: &str, number: u8| (Box::from(name), Box::from([1, number]));
+    let mut task = Task::on([("k".into(), [old("000000", 4), old("000001", 5)].into())].into());
+    task.send(Order::Put(0, 1));
+    assert_eq!(task.try_send("k", 1, &Order::Peek).unwrap(), r#"["0","was 5"]"#);
+    task.commit();
+    assert!(task.store["k"].values().all(|value| value[0] == 2));
+
+    assert!(task.try_send("k", 3, &Order::Peek).unwrap_err().contains("has format 3"));
+    task.store.insert("bad".into(), [old("poison", 0)].into());
+    assert!(task.try_send("bad", 2, &Order::Peek).unwrap_err().contains(r#""poison" of key "bad" cannot be migrated"#));
+}

@@ -1,0 +1,296 @@
+//! A running stateful task: it reads, processes, commits and then writes to Redis, each beside the others.
+
+mod calls;
+mod phase;
+mod writer;
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use self::phase::{Conditions, Phase};
+use self::writer::StoreWriter;
+use super::batches::PendingBatches;
+use super::fenced_store::FencedStore;
+use super::task::{Stop, TICK, show_lag};
+use super::timers::Timers;
+use super::{Activity, Chunk, Fault, Flagged, Instance, Reader, TaskId, next_chunk};
+use crate::engine::{Call, RepartitionRecord, StepRunner};
+use crate::record::{Record, Time};
+use crate::state::{Cache, ReadRequest};
+
+/// The most records that are read at once.
+const CHUNK: usize = 32;
+
+/// With more records than this still to fetch, the task is behind.
+const BACKLOG: i64 = 128;
+
+/// The most facts, timers or flagged keys whose state is fetched together. A record is never split for it.
+const FACTS: usize = 448;
+const KEYS: usize = 256;
+
+pub(super) struct StatefulTask {
+    instance: Arc<Instance>,
+    task: TaskId,
+    processor: usize,
+    /// Another processor's barriers wait for this one's timers.
+    is_awaited: bool,
+    reader: Box<dyn Reader>,
+    /// Records that are read and not yet processed, and the position after them.
+    input: Vec<(i64, Record<'static>)>,
+    read_to: i64,
+    /// How many of them have had their state fetched.
+    prefetched: usize,
+    runner: StepRunner,
+    /// The last batch that had a page of a purge.
+    purged_in: u64,
+    timers: Timers,
+    batches: PendingBatches,
+    writer: StoreWriter,
+    store: FencedStore,
+    next_tick: Instant,
+}
+
+impl StatefulTask {
+    pub async fn start(
+        instance: &Arc<Instance>,
+        task: &TaskId,
+        processor: usize,
+        store: FencedStore,
+        batches: PendingBatches,
+        reader: Box<dyn Reader>,
+    ) -> Result<Self, Fault> {
+        let (mut runner, all) =
+            (StepRunner::new(processor, Cache::new(instance.config.cache_bytes)), ReadRequest::all());
+        let loaded = store.read(&StepRunner::LOADED.map(|key| (key, &all))).await?;
+        for (key, found) in StepRunner::LOADED.into_iter().zip(loaded) {
+            runner.load(key, found).map_err(Fault::Failed)?;
+        }
+        Ok(Self {
+            timers: Timers::new(store.timers(1).await?.first(), instance.now()),
+            instance: instance.clone(),
+            task: task.clone(),
+            processor,
+            is_awaited: instance.plan().feeds_a_processor(processor),
+            reader,
+            input: Vec::new(),
+            read_to: batches.position(),
+            prefetched: 0,
+            runner,
+            purged_in: 0,
+            batches,
+            writer: StoreWriter::default(),
+            store,
+            next_tick: Instant::now(),
+        })
+    }
+
+    /// Works until it is asked to stop and all that it did is in Kafka and Redis.
+    pub async fn run(mut self, stop: &mut Stop) -> Result<(), Fault> {
+        let mut phase = Phase::Starting(self.runner.flags().keys().cloned().collect());
+        loop {
+            self.timers.start_barrier(&self.instance, &self.task, self.processor);
+            self.batches.advance_timers(self.timers.fired_to().filter(|_| self.is_awaited));
+            phase = phase.next(Conditions {
+                is_asked_to_stop: stop.is_asked(),
+                is_flushed: self.batches.is_settled() && self.writer.is_idle(),
+                due: self.timers.may_fire(self.batches.position()),
+            });
+            match &mut phase {
+                Phase::Stopped => return Ok(()),
+                Phase::Firing(time) => self.fire(*time).await?,
+                Phase::Starting(keys) if !self.is_full() => self.revisit(keys).await?,
+                Phase::Processing if !self.is_full() => {
+                    self.purge().await?;
+                    if self.input.is_empty() {
+                        self.wait(!self.is_full(), Some(&mut *stop)).await?
+                    } else {
+                        self.process().await?
+                    }
+                }
+                Phase::Starting(_) | Phase::Processing | Phase::Flushing => self.wait(false, Some(&mut *stop)).await?,
+                Phase::Stopping => self.wait(false, None).await?,
+            }
+        }
+    }
+
+    /// Seals the open batch if it is time. Otherwise it waits for the next thing that may change the phase.
+    async fn wait(&mut self, takes_input: bool, stop: Option<&mut Stop>) -> Result<(), Fault> {
+        let seal_at = self.batches.seal_at(!takes_input).filter(|_| self.writer.has_room());
+        if seal_at.is_some_and(|at| at <= Instant::now()) {
+            self.writer.sealed = self.runner.cache.seal();
+            self.batches.seal(&self.writer.sealed, !takes_input);
+            return Ok(());
+        }
+        self.writer.start(&self.store, self.instance.now());
+
+        let timer_at = self.timers.idle_for(self.instance.now()).map(|idle| Instant::now() + idle.min(TICK));
+        let wake_at = seal_at.into_iter().chain(timer_at).fold(self.next_tick, Instant::min);
+        self.doing(match () {
+            () if self.batches.is_committing() => Activity::Committing,
+            () if self.writer.is_writing() => Activity::WritingState,
+            () if self.batches.is_settled() => Activity::Reading,
+            () => Activity::Committing,
+        });
+        tokio::select! {
+            biased;
+            news = self.batches.news() => if let Some(checkpoint) = news? {
+                self.writer.committed(checkpoint);
+            },
+            store = self.writer.written() => {
+                self.store = store?;
+                self.runner.cache.applied();
+                self.trim();
+            }
+            Some(()) = futures_util::future::OptionFuture::from(stop.map(Stop::asked)) => {}
+            () = self.timers.barrier() => {}
+            () = tokio::time::sleep_until(wake_at) => {}
+            chunk = next_chunk(&mut *self.reader, CHUNK), if takes_input => self.take(&*chunk?),
+        }
+        if self.next_tick <= Instant::now() {
+            self.tick().await?;
+            self.next_tick = Instant::now() + TICK;
+        }
+        Ok(())
+    }
+
+    fn doing(&self, activity: Activity) {
+        self.instance.services.board.doing(&self.task, activity);
+    }
+
+    fn is_full(&self) -> bool {
+        self.batches.is_full(self.runner.cache.changed_bytes())
+    }
+
+    /// Has the open batch committed if it holds anything, though no input may have caused that.
+    fn note_changes(&mut self) {
+        let worked = self.runner.cache.changed_bytes() > 0 || self.batches.out.bytes > 0;
+        self.batches.advance(self.batches.position(), worked);
+    }
+
+    fn take(&mut self, chunk: &dyn Chunk) {
+        self.read_to = chunk.position();
+        self.batches.behind = self.reader.end().is_some_and(|end| end - self.read_to >= BACKLOG);
+        self.input.extend(chunk.records().map(|(offset, record)| (offset, record.to_static())));
+        if self.input.is_empty() {
+            self.batches.advance(self.read_to, false);
+        }
+    }
+
+    /// Processes the input that has been read, until the open batch is full.
+    async fn process(&mut self) -> Result<(), Fault> {
+        self.doing(Activity::Processing);
+        let (input, task, now) = (std::mem::take(&mut self.input), self.task.clone(), self.instance.now());
+        let (mut calls, mut places) = (Vec::with_capacity(FACTS + RepartitionRecord::MAX_FACTS), Vec::new());
+        for (offset, record) in &input {
+            places.push(open(&task, *offset, record, &mut calls)?);
+            if calls.len() >= FACTS || places.len() == self.prefetched {
+                break;
+            }
+        }
+        if self.prefetched == 0 {
+            self.prefetch(&calls, now).await?;
+            self.prefetched = places.len();
+        }
+        let mut done = 0;
+        for ((offset, record), place) in input.iter().zip(places) {
+            if self.is_full() {
+                break;
+            }
+            if place.is_none() {
+                self.instance.engine.dead_letter_stray(record, task.origin(*offset), &mut self.batches.out);
+            }
+            for call in &calls[place.unwrap_or_default()] {
+                self.call(call, now).await?;
+            }
+            done += 1;
+            self.batches.advance(if done == input.len() { self.read_to } else { offset + 1 }, true);
+        }
+        drop(calls);
+        (self.input, self.prefetched) = (input.into_iter().skip(done).collect(), self.prefetched - done);
+        self.trim();
+        self.write_deferred_letters().await?;
+        tokio::task::yield_now().await;
+        Ok(())
+    }
+
+    /// Revisits some of the flagged keys, and takes those off the list.
+    async fn revisit(&mut self, remaining: &mut Vec<String>) -> Result<(), Fault> {
+        self.doing(Activity::Processing);
+        let mut keys = remaining.split_off(remaining.len().saturating_sub(KEYS));
+        let calls: Vec<_> = keys.iter().map(|key| Call::Start { key }).collect();
+        let done = self.call_until_full(&calls, self.instance.now()).await?;
+        remaining.extend(keys.drain(done..));
+        tokio::task::yield_now().await;
+        Ok(())
+    }
+
+    async fn fire(&mut self, time: Time) -> Result<(), Fault> {
+        self.doing(Activity::ReadingState);
+        let earliest = self.store.timers(KEYS).await?;
+        self.doing(Activity::Processing);
+        let due = self.timers.pick(earliest, KEYS, time);
+        let calls: Vec<_> =
+            due.iter().map(|timer| Call::Timer { key: &timer.key, name: &timer.name, at: timer.at }).collect();
+        // Those that the batch has no room for are still due, so the next reading finds them.
+        self.call_until_full(&calls, time).await.map(drop)
+    }
+
+    /// Makes calls that no input caused until the open batch is full, and says how many that was.
+    async fn call_until_full(&mut self, calls: &[Call<'_>], now: Time) -> Result<usize, Fault> {
+        self.prefetch(calls, now).await?;
+        let mut done = 0;
+        while let Some(call) = calls.get(done).filter(|_| !self.is_full()) {
+            match call {
+                // An earlier one has moved it. If it is still due, the next reading finds it.
+                Call::Timer { key, name, .. } if self.runner.cache.timer_changed(key, name) => {}
+                _ => self.call(call, now).await?,
+            }
+            done += 1;
+        }
+        self.note_changes();
+        self.trim();
+        Ok(done)
+    }
+
+    /// What was fetched for the input stays until that is processed.
+    fn trim(&mut self) {
+        if self.prefetched == 0 {
+            self.runner.cache.trim();
+        }
+    }
+
+    /// Shows the task's status. An idle task also looks whether Redis still has its shard, which look-ups rely on.
+    async fn tick(&mut self) -> Result<(), Fault> {
+        let flagged = std::mem::take(&mut self.runner.flags_changed).then(|| Flagged::of(self.runner.flags()));
+        let waited = self.timers.waited();
+        self.instance.services.board.update(&self.task, |status| {
+            show_lag(status, &*self.reader);
+            status.barrier_wait = waited.as_ref().map(Duration::as_secs_f64);
+            if let Some(flagged) = flagged {
+                status.flagged = flagged;
+            }
+        });
+        if !self.writer.is_writing() {
+            self.doing(Activity::ReadingState);
+            self.store.read(&[]).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Adds the calls in a record of the input topic, and says where they are; `None` if no tidemark wrote it.
+fn open<'a>(
+    task: &'a TaskId,
+    offset: i64,
+    record: &'a Record,
+    calls: &mut Vec<Call<'a>>,
+) -> Result<Option<Range<usize>>, Fault> {
+    let Some(bytes) = record.value.as_deref().filter(|value| RepartitionRecord::is_one(value)) else { return Ok(None) };
+    let first = calls.len();
+    RepartitionRecord::open(bytes, |envelope| calls.push(Call::Fact(envelope, task.origin(offset))))
+        .map_err(|why| Fault::Failed(format!("offset {offset} of {task} cannot be read: {why}")))?;
+    Ok(Some(first..calls.len()))
+}

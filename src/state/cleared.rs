@@ -1,0 +1,56 @@
+//! How a large key is cleared in one call: it goes on under another stored name, and the old one is purged in pages.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
+use super::{decode, encode};
+
+/// Stored keys that begin with this are tidemark's own. U+FFFF is no character, and is set aside for such use.
+const RESERVED: &str = "\u{ffff}tidemark:";
+
+/// The stored key that has a [`Cleared`] for each key that needs one.
+pub(crate) const CLEARED: &str = "\u{ffff}tidemark:cleared";
+
+const FORMAT: u8 = 1;
+
+/// True for a stored key that cannot be a processor's.
+pub(crate) fn is_reserved(key: &str) -> bool {
+    key.is_empty() || key.starts_with(RESERVED)
+}
+
+/// Where a key's fields are stored. Version 0 is under the key itself.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Cleared {
+    pub current: u64,
+    /// The versions that are still to be purged.
+    pub stale: Vec<u64>,
+}
+
+impl Cleared {
+    /// The stored key of one version of a key.
+    pub fn stored_key(key: &str, version: u64) -> Cow<'_, str> {
+        if version == 0 { key.into() } else { format!("{RESERVED}{version}:{key}").into() }
+    }
+
+    pub fn to_bytes(&self) -> Box<[u8]> {
+        encode(FORMAT, self).expect("numbers can be stored").into()
+    }
+
+    pub fn read(key: &str, bytes: &[u8]) -> Result<Self, String> {
+        decode(FORMAT, bytes).map_err(|why| format!("the record of clearing {key:?} {why}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn format_1_keeps_its_bytes() {
+        let cleared = Cleared { current: 300, stale: vec![0] };
+        assert_eq!(*cleared.to_bytes(), [1, 172, 2, 1, 0]);
+        assert_eq!(Cleared::read("k", &cleared.to_bytes()), Ok(cleared));
+        assert_eq!([0, 300].map(|version| Cleared::stored_key("k", version)), ["k", "\u{ffff}tidemark:300:k"]);
+    }
+}
