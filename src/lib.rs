@@ -24,9 +24,11 @@ mod text;
 mod topology;
 mod trust;
 
-pub use api::{Context, Error, Flag, Keyed, Processor, Query, Result, Router, Setup, Stored};
+pub use api::{
+    Context, Error, Flag, Forward, Incoming, Keyed, Processor, Query, Result, Router, Setup, Stored, Transform,
+};
 pub use cli::main;
-pub use record::{Event, Period, Reason, Time, Unfit};
+pub use record::{Event, Period, Reason, Record, Time, Unfit};
 pub use state::Range;
 pub use topology::Registry;
 pub use trust::Verdict;

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
-use crate::record::{Time, Unfit};
+use crate::record::{Record, Time, Unfit};
 use crate::state::{self, KeyState, Range, ReadRequest, Writes};
 use crate::trust::Verdict;
 
@@ -19,10 +19,10 @@ pub(crate) const SMALL_KEY: usize = 1_000;
 /// The result of a processor's method.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a step cannot go on. Pass it up with `?`.
+/// Why a call cannot go on. Pass it up with `?`.
 ///
-/// Most often the state that was asked for is still in Redis: the step's effects are dropped, the state is
-/// fetched for the whole batch, and the step runs again. Any other error stops the task, with nothing lost.
+/// Most often the state that was asked for is still in Redis: the call's effects are dropped, the state is
+/// fetched for the whole batch, and the call runs again. Any other error stops the task, with nothing lost.
 #[derive(Debug)]
 pub struct Error(Option<String>);
 
@@ -50,7 +50,7 @@ pub struct Flag {
     pub since: Time,
 }
 
-/// What set a step off.
+/// What set a call off.
 #[derive(Clone, Debug)]
 pub(crate) struct Cause<'a> {
     pub key: &'a str,
@@ -62,17 +62,21 @@ pub(crate) struct Cause<'a> {
     pub generation: u32,
 }
 
-/// An event that a step wrote.
+/// What a call wrote to a port.
 #[derive(Debug)]
 pub(crate) struct Emitted {
     pub port: &'static str,
-    pub ty: &'static str,
-    pub serial: u64,
-    pub data: Vec<u8>,
+    pub payload: Payload,
     pub verdict: Verdict,
 }
 
-/// All that a step did. It takes effect whole or not at all.
+#[derive(Debug)]
+pub(crate) enum Payload {
+    Event { ty: &'static str, serial: u64, data: Vec<u8> },
+    Record(Record<'static>),
+}
+
+/// All that a call did. It takes effect whole or not at all.
 #[derive(Debug, Default)]
 pub(crate) struct Effects {
     /// Every field that the key had is gone. `writes` come after that.
@@ -80,17 +84,17 @@ pub(crate) struct Effects {
     pub writes: Writes,
     pub timers: Vec<(String, Option<Time>)>,
     pub flag: Option<Option<Flag>>,
-    pub events: Vec<Emitted>,
+    pub outputs: Vec<Emitted>,
     pub dead_letter: Option<Unfit>,
     pub notes: Vec<state::Note>,
 }
 
-/// One step's access to its key. The key's state is a set of named fields, each read and written alone.
+/// One call's access to its key. The key's state is a set of named fields, each read and written alone.
 pub struct Context<'a> {
     cause: Cause<'a>,
     format: u8,
     state: &'a KeyState,
-    /// The step only runs to learn what it reads.
+    /// The call only runs to learn what it reads.
     rehearsal: bool,
     missing: RefCell<ReadRequest>,
     effects: Effects,
@@ -101,13 +105,13 @@ impl<'a> Context<'a> {
         Self { cause, format, state, rehearsal, missing: RefCell::default(), effects: Effects::default() }
     }
 
-    /// The step's effects, or the state that it lacked, even if the processor swallowed that error.
+    /// The call's effects, or the state that it lacked, even if the processor swallowed that error.
     pub(crate) fn finish(self) -> Result<Effects, ReadRequest> {
         let missing = self.missing.into_inner();
         if missing.is_empty() { Ok(self.effects) } else { Err(missing) }
     }
 
-    /// The key that this step concerns.
+    /// The key that this call concerns.
     pub fn key(&self) -> &'a str {
         self.cause.key
     }
@@ -147,7 +151,7 @@ impl<'a> Context<'a> {
         self.bytes(field)?.map(|bytes| self.decode(field, bytes)).transpose()
     }
 
-    /// Names fields that the step is about to read, so that they are fetched together.
+    /// Names fields that the call is about to read, so that they are fetched together.
     pub fn need<S: AsRef<str>>(&self, fields: impl IntoIterator<Item = S>) -> Result<()> {
         if self.state().is_complete() {
             return Ok(());
@@ -233,11 +237,18 @@ impl<'a> Context<'a> {
         }
         let mut json = Vec::with_capacity(384);
         serde_json::to_writer(&mut json, data).map_err(|why| Error::new(format!("event {ty}: {why}")))?;
-        self.effects.events.push(Emitted { port, ty, serial, data: json, verdict: Verdict::of_output(verified) });
+        let payload = Payload::Event { ty, serial, data: json };
+        self.effects.outputs.push(Emitted { port, payload, verdict: Verdict::of_output(verified) });
         Ok(())
     }
 
-    /// Writes the event's record to the dead-letter topic. The step's other effects stand.
+    /// Writes a plain record to a port, unverified. If it has no time it gets [`time`](Self::time).
+    pub fn emit_record(&mut self, port: &'static str, mut record: Record<'static>) {
+        record.stamp(Some(self.time()));
+        self.effects.outputs.push(Emitted { port, payload: Payload::Record(record), verdict: Verdict::UNVERIFIED });
+    }
+
+    /// Writes the event's record to the dead-letter topic. The call's other effects stand.
     pub fn dead_letter(&mut self, cause: Unfit) {
         self.effects.dead_letter = Some(cause);
     }
@@ -247,7 +258,7 @@ impl<'a> Context<'a> {
         self.effects.notes.push(state::Note { kind, detail: detail.into(), warn: false });
     }
 
-    /// As [`note`](Self::note), with a warning in the log once the step is committed.
+    /// As [`note`](Self::note), with a warning in the log once the call is committed.
     pub fn warn(&mut self, kind: &'static str, detail: impl Into<String>) {
         self.effects.notes.push(state::Note { kind, detail: detail.into(), warn: true });
     }

@@ -1,12 +1,17 @@
-//! What a processor is written against. The built-in processors use nothing else.
+//! What a step is written against. The built-in ones use nothing else.
 
 mod context;
+mod incoming;
 mod processor;
 mod setup;
+mod stateless;
 mod stored;
 
-pub(crate) use context::{Cause, Effects, Emitted, MAX_PAGE, SMALL_KEY};
+pub(crate) use context::{Cause, Effects, Emitted, MAX_PAGE, Payload, SMALL_KEY};
 pub use context::{Context, Error, Flag, Result};
-pub use processor::{Keyed, Processor, Query, Router};
+pub use incoming::Incoming;
+pub use processor::{Keyed, Processor, Query};
 pub use setup::Setup;
+pub(crate) use stateless::Sent;
+pub use stateless::{Forward, Router, Transform};
 pub use stored::Stored;

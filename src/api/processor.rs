@@ -1,24 +1,24 @@
-//! The two kinds of logic that a topology can hold.
+//! Logic with keyed state.
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Context, Result, Setup, Stored};
+use super::{Context, Incoming, Result, Setup, Stored};
 use crate::record::{Event, Reason, Unfit};
 use crate::trust::Verdict;
 
 /// Logic with keyed state, timers and output ports.
 ///
-/// [`select`](Self::select) runs where an event is read, and boils it down to a key and a fact. Facts
-/// cross an internal topic to the task that owns the key, where [`process`](Self::process) runs.
+/// [`select`](Self::select) runs where a record is read, and extracts the key and the fields that `process` needs: its
+/// fact. Facts cross an internal topic to the task that owns the key, where [`process`](Self::process) runs.
 ///
 /// Every method must be pure: no I/O, no clock, no blocking, no state but the [`Context`]. A method may
 /// run more than once for one input; the effects of exactly one run are kept. The other runs only show what
 /// state to fetch, and may see a key as it was before the inputs just ahead. Their errors and panics mean nothing.
 ///
-/// A panic in the run that counts undoes the step, and makes its record a dead letter.
+/// A panic in the run that counts undoes the call, and makes its record a dead letter.
 pub trait Processor: Sized + Send + Sync + 'static {
     /// The keys beside `type` and `inputs` in the topology file.
     type Options: DeserializeOwned;
@@ -42,8 +42,15 @@ pub trait Processor: Sized + Send + Sync + 'static {
     /// Builds the processor, or says what is wrong with the options.
     fn new(options: Self::Options, setup: &Setup) -> Result<Self, String>;
 
-    /// Picks an event's key and fact. `None` drops the event, and an error makes it a dead letter.
-    fn select(&self, event: &Event, verdict: &Verdict) -> Result<Option<Keyed<Self::Fact>>, Unfit>;
+    /// Picks a CloudEvent's key and fact. `None` drops the event, and an error makes it a dead letter.
+    fn select(&self, _event: &Event, _verdict: &Verdict) -> Result<Option<Keyed<Self::Fact>>, Unfit> {
+        Err(Unfit::malformed("the processor has neither select nor select_record"))
+    }
+
+    /// In place of [`select`](Self::select): takes a record of any format, and picks up to 10,000 keys, each with a fact.
+    fn select_record(&self, incoming: &Incoming) -> Result<Vec<Keyed<Self::Fact>>, Unfit> {
+        Ok(self.select(incoming.required_event()?, incoming.verdict())?.into_iter().collect())
+    }
 
     /// Takes note of an event that its source rejected. It is a dead letter already, and must not be believed.
     fn rejected(&self, _event: &Event, _reason: Reason) -> Option<Keyed<Self::Fact>> {
@@ -107,19 +114,4 @@ impl<F> Keyed<F> {
     pub fn with_record(self) -> Self {
         Self { with_record: true, ..self }
     }
-}
-
-/// Logic without state, which passes each event on unchanged, with its verdict, to at most one port.
-pub trait Router: Sized + Send + Sync + 'static {
-    /// The keys beside `type` and `inputs` in the topology file.
-    type Options: DeserializeOwned;
-
-    /// Builds the router, or says what is wrong with the options.
-    fn new(options: Self::Options, setup: &Setup) -> Result<Self, String>;
-
-    /// The names of the output ports.
-    fn ports(&self) -> Vec<String>;
-
-    /// The index in `ports` of the event's port. `None` drops the event.
-    fn route(&self, event: &Event) -> Option<usize>;
 }

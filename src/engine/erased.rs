@@ -1,10 +1,9 @@
-//! Processors and routers behind object-safe traits, with facts as bytes.
+//! Steps' logic behind object-safe traits, with facts as bytes.
 
-use crate::api::{Context, Error, Keyed, Processor, Query, Result, Router, Stored};
+use crate::api::{Context, Error, Forward, Incoming, Keyed, Processor, Query, Result, Router, Sent, Stored, Transform};
 use crate::record::Event;
 use crate::record::{Reason, Unfit};
 use crate::state;
-use crate::trust::Verdict;
 
 /// [`Processor`], without its associated types.
 pub(crate) trait AnyProcessor: Send + Sync {
@@ -13,7 +12,7 @@ pub(crate) trait AnyProcessor: Send + Sync {
     /// The value in the present format, if it had to be migrated and could be.
     fn migrated(&self, name: &str, value: &[u8]) -> Result<Option<Vec<u8>>>;
     fn ports(&self) -> &'static [&'static str];
-    fn select(&self, event: &Event, verdict: &Verdict) -> Result<Option<Keyed<Vec<u8>>>, Unfit>;
+    fn select(&self, incoming: &Incoming) -> Result<Vec<Keyed<Vec<u8>>>, Unfit>;
     fn rejected(&self, event: &Event, reason: Reason) -> Option<Keyed<Vec<u8>>>;
     fn process(&self, fact: &[u8], ctx: &mut Context) -> Result<()>;
     fn on_timer(&self, name: &str, ctx: &mut Context) -> Result<()>;
@@ -44,8 +43,8 @@ impl<P: Processor> AnyProcessor for P {
         P::PORTS
     }
 
-    fn select(&self, event: &Event, verdict: &Verdict) -> Result<Option<Keyed<Vec<u8>>>, Unfit> {
-        Processor::select(self, event, verdict)?.map(erase::<P>).transpose()
+    fn select(&self, incoming: &Incoming) -> Result<Vec<Keyed<Vec<u8>>>, Unfit> {
+        self.select_record(incoming)?.into_iter().map(erase::<P>).collect()
     }
 
     fn rejected(&self, event: &Event, reason: Reason) -> Option<Keyed<Vec<u8>>> {
@@ -72,18 +71,25 @@ impl<P: Processor> AnyProcessor for P {
     }
 }
 
-/// [`Router`], without its associated types.
-pub(crate) trait AnyRouter: Send + Sync {
-    fn ports(&self) -> Vec<String>;
-    fn route(&self, event: &Event) -> Option<usize>;
+type Route = dyn Fn(&Event) -> Option<usize> + Send + Sync;
+type Apply = dyn Fn(&Incoming) -> Result<Vec<(usize, Sent)>, Unfit> + Send + Sync;
+
+/// A [`Router`] or a [`Transform`], without its associated types.
+pub(crate) enum Stateless {
+    Router(Box<Route>),
+    Transform(Box<Apply>),
 }
 
-impl<R: Router> AnyRouter for R {
-    fn ports(&self) -> Vec<String> {
-        Router::ports(self)
+impl Stateless {
+    pub fn router(router: impl Router) -> Self {
+        Self::Router(Box::new(move |event| router.route(event)))
     }
 
-    fn route(&self, event: &Event) -> Option<usize> {
-        Router::route(self, event)
+    pub fn transform(transform: impl Transform) -> Self {
+        let ports = transform.ports();
+        Self::Transform(Box::new(move |incoming| {
+            let mut out = Forward::new(&ports);
+            transform.apply(incoming, &mut out).map(|()| out.sent)
+        }))
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use super::{
-    BatchOutput, Call, Counts, Engine, Halt, Judged, Plan, RepartitionRecord, Resets, StepRunner, Written, migrate,
+    BatchOutput, Call, Counts, Decoded, Engine, Halt, Plan, RepartitionRecord, Resets, StepRunner, Written, migrate,
 };
 use crate::api::Query;
 use crate::record::platform::Kind;
@@ -68,19 +68,22 @@ impl MemoryDriver {
     /// Takes each record through the whole plan before the next. Their signatures are checked together.
     pub fn feed(&mut self, inputs: &[Input], emit: &mut dyn FnMut(Written)) -> Result<(), String> {
         let engine = self.engine.clone();
-        let mut judged: Vec<_> = (engine.plan.sources.iter().enumerate())
+        let mut decoded: Vec<_> = (engine.plan.sources.iter().enumerate())
             .map(|(source, from)| {
                 let topic = &*from.topic;
                 let own = inputs.iter().filter(|input| input.source == source);
                 let origin = |input: &Input| Origin { topic, partition: input.partition, offset: input.offset };
-                engine.judge(source, own.map(|input| (origin(input), input.record))).into_iter()
+                engine.decode(source, own.map(|input| (origin(input), input.record))).into_iter()
             })
             .collect();
         for input in inputs {
-            let one = judged.get_mut(input.source).and_then(Iterator::next).ok_or("there is no such source")?;
+            let one = decoded.get_mut(input.source).and_then(Iterator::next).ok_or("there is no such source")?;
             let mut out = BatchOutput::default();
-            engine.forward(&one, self.clock.unwrap_or_default(), &mut out);
-            let time = one.event.as_ref().and_then(Event::time);
+            engine.ingest(&one, self.clock.unwrap_or_default(), &mut out);
+            let time = one
+                .event
+                .as_ref()
+                .map_or_else(|| one.record.time().filter(|_| out.counts.dead_letters.is_empty()), Event::time);
             if out.counts.dead_letters.is_empty() && self.moves_clock(&one) {
                 self.clock = self.clock.max(time);
             }
@@ -159,9 +162,9 @@ impl MemoryDriver {
         self.runners[processor].flags().get(key).copied()
     }
 
-    fn moves_clock(&self, judged: &Judged) -> bool {
+    fn moves_clock(&self, decoded: &Decoded) -> bool {
         let counts = |event: &Event| Kind::of(event).is_some_and(|kind| kind != Kind::Frame);
-        judged.event.as_ref().is_some_and(counts) || self.plan().processors.iter().all(|node| node.kind != "groups")
+        decoded.event.as_ref().is_some_and(counts) || self.plan().processors.iter().all(|node| node.kind != "groups")
     }
 
     /// Delivers an output, and all that follows from it. `record` is the source record that began it.

@@ -1,6 +1,6 @@
 //! Brings fetched fields up to their processor's format.
 
-use super::ingest::MAX_VALUE;
+use super::forward::MAX_VALUE;
 use super::{AnyProcessor, Step, panics};
 use crate::state::Field;
 

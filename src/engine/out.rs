@@ -74,7 +74,7 @@ impl BatchOutput {
     }
 
     /// True the first time that this batch is given an idempotent fact. The key is within its limit.
-    pub(super) fn is_news(&mut self, processor: usize, key: &str, fact: &[u8], verified: bool) -> bool {
+    pub(super) fn is_new(&mut self, processor: usize, key: &str, fact: &[u8], verified: bool) -> bool {
         self.name.clear();
         self.name.extend_from_slice(&(processor << 16 | key.len() << 1 | usize::from(verified)).to_le_bytes());
         self.name.extend_from_slice(key.as_bytes());

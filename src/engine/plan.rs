@@ -3,18 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{AnyProcessor, AnyRouter};
+use super::{AnyProcessor, Stateless};
+use crate::record::Format;
 use crate::trust::{Keys, Policy};
 
-/// Where an event goes next.
+/// Where a record goes next.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Target {
     /// A sink's topic.
     Sink(Arc<str>),
     /// An index into `Plan::processors`.
     Processor(usize),
-    /// An index into `Plan::routers`.
-    Router(usize),
+    /// An index into `Plan::stateless`.
+    Stateless(usize),
 }
 
 /// Something that can be listed under `inputs`: a source or a port.
@@ -37,12 +38,13 @@ pub(crate) enum Start {
 pub(crate) struct Source {
     pub stream: Stream,
     pub topic: Arc<str>,
+    pub format: Format,
     pub policy: Policy,
     pub types: Option<Vec<String>>,
     pub start: Start,
 }
 
-/// A processor or a router.
+/// A node of the graph between its sources and its sinks.
 pub(crate) struct Step<L: ?Sized> {
     pub name: String,
     /// Its `type` in the topology.
@@ -70,7 +72,7 @@ pub(crate) struct Plan {
     pub keys: Option<Arc<Keys>>,
     pub sources: Vec<Source>,
     pub processors: Vec<Step<dyn AnyProcessor>>,
-    pub routers: Vec<Step<dyn AnyRouter>>,
+    pub stateless: Vec<Step<Stateless>>,
     /// Each sink's name and topic.
     pub sinks: Vec<(String, Arc<str>)>,
     /// The topics of the sinks with `timestamp: now`.
@@ -136,24 +138,30 @@ impl Plan {
         self.processors.iter().position(|node| node.name == name)
     }
 
-    /// True if an outlet feeds a processor, directly or through routers.
+    /// True if a stream feeds a processor, directly or through stateless steps.
     pub fn feeds(&self, stream: &Stream, processor: usize) -> bool {
         stream.targets.iter().any(|target| match target {
             Target::Sink(_) => false,
             Target::Processor(index) => *index == processor,
-            Target::Router(index) => self.routers[*index].ports.iter().any(|port| self.feeds(port, processor)),
+            Target::Stateless(index) => self.stateless[*index].ports.iter().any(|port| self.feeds(port, processor)),
         })
     }
 
-    /// The most sinks and processors that one event of an outlet can reach. A router gives it to one port.
+    /// The most sinks and processors that one record of a stream can reach. A router gives it to one port. A transform may
+    /// make many of it, which counts as twice for each port.
     pub fn fan_out(&self, stream: &Stream) -> usize {
         let reached = |target: &Target| match target {
             Target::Sink(_) | Target::Processor(_) => 1,
-            Target::Router(index) => {
-                self.routers[*index].ports.iter().map(|port| self.fan_out(port)).max().unwrap_or(0)
+            Target::Stateless(index) => {
+                let Step { logic, ports, .. } = &self.stateless[*index];
+                let ports = ports.iter().map(|port| self.fan_out(port));
+                match **logic {
+                    Stateless::Router(_) => ports.max().unwrap_or(0),
+                    Stateless::Transform(_) => ports.fold(0, usize::saturating_add).saturating_mul(2),
+                }
             }
         };
-        stream.targets.iter().map(reached).sum()
+        stream.targets.iter().map(reached).fold(0, usize::saturating_add)
     }
 
     /// True if another processor reads what this one writes.

@@ -1,5 +1,6 @@
 //! What each output topic takes, so that a record that the broker would refuse becomes a dead letter beforehand.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::{Arc, PoisonError};
 
@@ -77,18 +78,22 @@ impl Engine {
         *self.rules.write().unwrap_or_else(PoisonError::into_inner) = rules;
     }
 
-    /// Writes a record to a sink as it came, but for the timestamp if the sink says so.
-    pub(super) fn pass_on(
+    /// A record as a sink writes it: as it came, but for the timestamp if the sink says so.
+    pub(super) fn as_written<'r>(&self, topic: &Arc<str>, record: &'r Record<'r>) -> Cow<'r, Record<'r>> {
+        match record.timestamp.is_some() && self.plan.stamped_now.contains(topic) {
+            true => Cow::Owned(Record { timestamp: None, ..record.clone() }),
+            false => Cow::Borrowed(record),
+        }
+    }
+
+    pub(super) fn write_to_sink(
         &self,
         topic: &Arc<str>,
         record: &Record,
         now: Time,
         out: &mut BatchOutput,
     ) -> Result<(), Unfit> {
-        if record.timestamp.is_some() && self.plan.stamped_now.contains(topic) {
-            return self.pass_on(topic, &Record { timestamp: None, ..record.clone() }, now, out);
-        }
-        let rules = self.rules(topic);
+        let (record, rules) = (&*self.as_written(topic, record), self.rules(topic));
         rules.check(topic, record, now)?;
         if record.timestamp.zip(rules.retention).is_some_and(|(timestamp, kept)| now.millis() - timestamp >= kept) {
             *out.counts.cautions.entry(Caution::PastRetention(topic.clone())).or_default() += 1;

@@ -157,7 +157,7 @@ const NOW: i64 = 1_800_000_000_000;
 const HOUR: i64 = 3_600_000;
 
 /// Passes a record from a source to a sink. Each of the two output topics has the rules.
-fn pass_on(sink: &str, rules: TopicRules, mut record: Record<'static>) -> BatchOutput {
+fn write_to_sink(sink: &str, rules: TopicRules, mut record: Record<'static>) -> BatchOutput {
     let topology = format!(
         "{{application: a, dead_letter: dead, sources: {{in: {{topic: in}}}}, sinks: {{out: {{topic: out, inputs: [in], {sink}}}}}}}"
     );
@@ -168,7 +168,7 @@ fn pass_on(sink: &str, rules: TopicRules, mut record: Record<'static>) -> BatchO
         record.push_header(name, value);
     }
     let origin = Origin { topic: "in", partition: i32::MAX, offset: i64::MAX };
-    engine.forward(&engine.judge(0, [(origin, &record)].into_iter())[0], Time::from_millis(NOW), &mut out);
+    engine.ingest(&engine.decode(0, [(origin, &record)].into_iter())[0], Time::from_millis(NOW), &mut out);
     for one in out.written.iter() {
         assert_eq!(rules.check(one.topic, &one.record, Time::from_millis(NOW)), Ok(()));
     }
@@ -206,15 +206,16 @@ fn a_record_that_its_topic_would_refuse_is_a_dead_letter_that_its_own_topic_take
         (Record { value: large(), ..timed(NOW) }, "dead: too_large"),
         (Record { key: large(), ..timed(i64::MAX) }, "dead: too_large"),
     ] {
-        assert_eq!(fate(&pass_on("", rules, record)), wanted);
+        assert_eq!(fate(&write_to_sink("", rules, record)), wanted);
     }
-    assert_eq!(fate(&pass_on("timestamp: now", rules, timed(NOW + HOUR))), "out");
+    assert_eq!(fate(&write_to_sink("timestamp: now", rules, timed(NOW + HOUR))), "out");
 }
 
 #[test]
 fn a_record_past_its_sinks_retention_is_noted_unless_it_is_stamped_now() {
     let rules = TopicRules { retention: Some(HOUR), ..TopicRules::default() };
-    let cautions = |sink, timestamp| Vec::from_iter(pass_on(sink, rules, timed(timestamp)).counts.cautions.into_keys());
+    let cautions =
+        |sink, timestamp| Vec::from_iter(write_to_sink(sink, rules, timed(timestamp)).counts.cautions.into_keys());
     assert_eq!(cautions("", NOW - 2 * HOUR), [Caution::PastRetention("out".into())]);
     assert_eq!(cautions("", NOW - HOUR / 2), []);
     assert_eq!(cautions("timestamp: now", NOW - 2 * HOUR), []);

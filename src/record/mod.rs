@@ -1,6 +1,7 @@
 //! Kafka records, apart from any client library, and the formats that they come in.
 
 mod cloudevents;
+mod format;
 pub(crate) mod json;
 pub(crate) mod lines;
 pub(crate) mod platform;
@@ -10,22 +11,25 @@ mod unfit;
 use std::borrow::Cow;
 
 pub use cloudevents::Event;
-pub(crate) use cloudevents::{MAX_RECORD, SIGNED, Trace, members};
+pub(crate) use cloudevents::{SIGNED, Trace, members};
+pub(crate) use format::{Format, MAX_HEADERS, MAX_RECORD};
 use serde::{Deserialize, Serialize};
 pub use time::{Period, Time};
 pub use unfit::{Reason, Unfit};
 
+use crate::text::clip;
+
 /// A header. Kafka allows any bytes in either half, and a null value.
 pub(crate) type Header<'a> = (Cow<'a, [u8]>, Option<Cow<'a, [u8]>>);
 
-/// A record. Those read from the broker borrow its buffers.
+/// A Kafka record: a key, a value, headers and a time. One with no value is a tombstone, as the default is.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Record<'a> {
-    pub key: Option<Cow<'a, [u8]>>,
-    pub value: Option<Cow<'a, [u8]>>,
-    pub headers: Vec<Header<'a>>,
-    /// Milliseconds since 1970. Unset on output, where the producer stamps it.
-    pub timestamp: Option<i64>,
+pub struct Record<'a> {
+    pub(crate) key: Option<Cow<'a, [u8]>>,
+    pub(crate) value: Option<Cow<'a, [u8]>>,
+    pub(crate) headers: Vec<Header<'a>>,
+    /// Milliseconds since 1970. The producer stamps a record that has none.
+    pub(crate) timestamp: Option<i64>,
 }
 
 /// Where a record was read.
@@ -37,6 +41,67 @@ pub(crate) struct Origin<'a> {
 }
 
 impl<'a> Record<'a> {
+    /// The key's bytes.
+    pub fn key(&self) -> Option<&[u8]> {
+        self.key.as_deref()
+    }
+
+    /// The value's bytes; `None` for a tombstone.
+    pub fn value(&self) -> Option<&[u8]> {
+        self.value.as_deref()
+    }
+
+    /// The value as text; `None` for a tombstone.
+    pub fn text(&self) -> Result<Option<&str>, Unfit> {
+        self.value().map(str::from_utf8).transpose().map_err(|_| Unfit::malformed("the value is not UTF-8"))
+    }
+
+    /// The value as JSON. A tombstone is `null`.
+    pub fn json<'s, T: Deserialize<'s>>(&'s self) -> Result<T, Unfit> {
+        let text = self.text()?.map_or("null", |text| text.trim_start_matches('\u{feff}'));
+        serde_json::from_str(text).map_err(|why| Unfit::malformed(format!("value: {}", clip(&why.to_string(), 200))))
+    }
+
+    /// The record's timestamp.
+    pub fn time(&self) -> Option<Time> {
+        self.timestamp.map(Time::from_millis)
+    }
+
+    /// Each header's name and value, in order.
+    pub fn headers(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
+        self.headers.iter().map(|(name, value)| (&**name, value.as_deref()))
+    }
+
+    /// The same record with this key.
+    #[must_use]
+    pub fn with_key(self, key: impl Into<Vec<u8>>) -> Self {
+        Self { key: Some(key.into().into()), ..self }
+    }
+
+    /// The same record with this value.
+    #[must_use]
+    pub fn with_value(self, value: impl Into<Vec<u8>>) -> Self {
+        Self { value: Some(value.into().into()), ..self }
+    }
+
+    /// The same record with one more header.
+    #[must_use]
+    pub fn with_header(mut self, name: impl Into<Vec<u8>>, value: impl Into<Vec<u8>>) -> Self {
+        self.headers.push((name.into().into(), Some(value.into().into())));
+        self
+    }
+
+    /// The same record with this timestamp.
+    #[must_use]
+    pub fn with_time(self, time: Time) -> Self {
+        Self { timestamp: Some(time.millis()), ..self }
+    }
+
+    /// Gives a record that has no timestamp this one. Kafka's begin after 1970, so an earlier one is left to the producer.
+    pub(crate) fn stamp(&mut self, time: Option<Time>) {
+        self.timestamp = self.timestamp.or(time.map(Time::millis)).filter(|millis| *millis > 0);
+    }
+
     /// The value of the last header of this name.
     #[inline]
     pub fn header(&self, name: &str) -> Option<&[u8]> {
@@ -45,12 +110,12 @@ impl<'a> Record<'a> {
     }
 
     /// Appends a header.
-    pub fn push_header(&mut self, name: &'static str, value: impl Into<Vec<u8>>) {
+    pub(crate) fn push_header(&mut self, name: &'static str, value: impl Into<Vec<u8>>) {
         self.headers.push((name.as_bytes().into(), Some(value.into().into())));
     }
 
     /// An upper bound on the bytes that the record takes in a Kafka batch.
-    pub fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         const RECORD_FRAME: usize = 32;
         const HEADER_FRAME: usize = 8;
         let len = |part: &Option<Cow<'a, [u8]>>| part.as_ref().map_or(0, |bytes| bytes.len());

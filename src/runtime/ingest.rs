@@ -1,4 +1,4 @@
-//! The life of a running ingest task: read, judge, pass on, commit. It holds no state.
+//! The life of a running ingest task: read, decode, pass on, commit. It holds no state.
 
 use tokio::time::Instant;
 
@@ -71,9 +71,10 @@ fn take(instance: &Instance, task: &TaskId, source: usize, chunk: &dyn Chunk, ba
         if some.is_empty() {
             return batches.advance(chunk.position(), worked);
         }
-        for judged in &instance.engine.judge(source, some.iter().map(|(offset, record)| (task.origin(*offset), record)))
+        for decoded in
+            &instance.engine.decode(source, some.iter().map(|(offset, record)| (task.origin(*offset), record)))
         {
-            instance.engine.forward(judged, now, &mut batches.out);
+            instance.engine.ingest(decoded, now, &mut batches.out);
         }
         worked = true;
     }

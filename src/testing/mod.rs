@@ -35,8 +35,8 @@ use sha2::{Digest, Sha256};
 pub use self::records::{Input, Output};
 use crate::api::{Error, Query, Result};
 use crate::engine::{self, MemoryDriver, Plan, Resets, Written};
-use crate::record::Time;
 use crate::record::lines::{Line, Parser};
+use crate::record::{Record, Time};
 use crate::state::Range;
 use crate::topology::yaml::{advice, quote};
 use crate::topology::{self, Environment, Registry, Roles};
@@ -73,6 +73,12 @@ impl Driver {
     /// Takes an event through the whole topology, as the next record of a source's topic. No timer fires.
     pub fn send(&mut self, topic: &str, input: Input) -> Result<()> {
         self.send_with(json!({"topic": topic}), input).map_err(Error::new)
+    }
+
+    /// Takes a record of any format through the whole topology, as the next of a source's topic.
+    pub fn send_record(&mut self, topic: &str, record: Record<'static>) -> Result<()> {
+        let line = self.parser.parse(json!({"topic": topic, "payload": null}).to_string().as_bytes());
+        line.and_then(|line| self.feed(&Line { record, ..line })).map_err(Error::new)
     }
 
     /// Takes a record line through the whole topology: one JSON object, as `kcat -C -J` prints them.

@@ -59,6 +59,11 @@ impl Input {
 pub struct Output(pub(super) Record<'static>);
 
 impl Output {
+    /// The whole record.
+    pub fn record(&self) -> &Record<'static> {
+        &self.0
+    }
+
     /// The record's key, if it is text.
     pub fn key(&self) -> Option<&str> {
         str::from_utf8(self.0.key.as_deref()?).ok()

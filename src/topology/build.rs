@@ -10,6 +10,7 @@ use super::yaml::{self, Value, advice, nearest, quote};
 use super::{Environment, Findings, Registry, names, wiring};
 use crate::api::Setup;
 use crate::engine::{Plan, Source, Start, Step, Stream, TopicSettings};
+use crate::record::Format;
 use crate::trust::{Keys, Mode, Policy};
 
 /// The most sources, the most processors and the most sinks.
@@ -49,7 +50,7 @@ pub(super) fn plan(
         keys: spec.keys.as_ref().and_then(|spec| keys(spec, file, environment, findings)).map(Arc::new),
         sources: spec.sources.0.iter().map(|(name, it)| source(name, it, spec.keys.is_some(), findings)).collect(),
         processors: Vec::new(),
-        routers: Vec::new(),
+        stateless: Vec::new(),
         sinks: spec.sinks.0.iter().map(|(name, sink)| (name.clone(), sink.topic.as_str().into())).collect(),
         stamped_now: stamped_now(spec, findings),
         topic_defaults: settings(&["topics"], topics.replication, &topics.config, findings),
@@ -64,14 +65,14 @@ pub(super) fn plan(
         let Some((logic, frames)) = logic(spec, name, &processor.kind, registry, findings) else { continue };
         let ports = ports(name, &logic, findings);
         let (name, kind) = (name.clone(), processor.kind.clone());
-        let frames = frames.unwrap_or(kind == "groups" || matches!(logic, Logic::Router(_)));
+        let frames = frames.unwrap_or(kind == "groups" || matches!(logic, Logic::Stateless(..)));
         match logic {
             Logic::Processor(logic) => plan.processors.push(Step { name, kind, logic, ports, frames }),
-            Logic::Router(logic) => plan.routers.push(Step { name, kind, logic, ports, frames }),
+            Logic::Stateless(logic, _) => plan.stateless.push(Step { name, kind, logic, ports, frames }),
         }
     }
     // The ports of a processor that could not be built are unknown, and would all be reported as dangling.
-    if plan.processors.len() + plan.routers.len() < spec.processors.0.len() {
+    if plan.processors.len() + plan.stateless.len() < spec.processors.0.len() {
         return None;
     }
     names::check_topics(&plan, findings);
@@ -107,7 +108,18 @@ fn keys(spec: &spec::Keys, topology: &Path, environment: Environment, findings: 
 }
 
 fn source(name: &str, spec: &spec::Source, has_keys: bool, findings: &mut Findings) -> Source {
+    let format = match spec.format {
+        None | Some(spec::Format::CloudEvents) => Format::CloudEvents,
+        Some(spec::Format::Json) => Format::Json,
+        Some(spec::Format::String) => Format::String,
+        Some(spec::Format::Bytes) => Format::Bytes,
+    };
+    let asks = [("trust", spec.trust.is_some_and(|trust| trust != Trust::None)), ("types", spec.types.is_some())];
+    for (key, _) in asks.into_iter().filter(|(_, is_asked)| *is_asked && format != Format::CloudEvents) {
+        findings.error(&["sources", name, key], "only the format cloudevents has signatures and types; leave this out");
+    }
     let mode = match spec.trust {
+        _ if format != Format::CloudEvents => Mode::None,
         Some(Trust::Prefer) => Mode::Prefer,
         Some(Trust::Require) => Mode::Require,
         None if has_keys => Mode::Require,
@@ -139,6 +151,7 @@ fn source(name: &str, spec: &spec::Source, has_keys: bool, findings: &mut Findin
     Source {
         stream: Stream { name: name.to_owned(), targets: Vec::new() },
         topic: spec.topic.as_str().into(),
+        format,
         policy: Policy { mode, unsigned_before },
         types: spec.types.clone(),
         start: if spec.start == Some(spec::Start::Latest) { Start::Latest } else { Start::Earliest },

@@ -172,7 +172,8 @@ impl Graph {
             nodes.push(Vertex { trust: Some(trust), ..vertex });
         }
         let stateful = plan.processors.iter().enumerate().map(|(i, n)| (&n.name, &n.kind, &n.ports, Some(i)));
-        for (name, ty, ports, index) in stateful.chain(plan.routers.iter().map(|n| (&n.name, &n.kind, &n.ports, None)))
+        for (name, ty, ports, index) in
+            stateful.chain(plan.stateless.iter().map(|n| (&n.name, &n.kind, &n.ports, None)))
         {
             streams.extend(ports.iter().map(|port| (nodes.len(), port)));
             let vertex = Vertex::new(Kind::Processor, name, index.map(|index| plan.input_topic(index)));
@@ -189,7 +190,7 @@ impl Graph {
 
         let position = |target: &Target| match target {
             Target::Processor(index) => Some(plan.sources.len() + index),
-            Target::Router(index) => Some(plan.sources.len() + plan.processors.len() + index),
+            Target::Stateless(index) => Some(plan.sources.len() + plan.processors.len() + index),
             Target::Sink(topic) => sinks.get(topic).copied(),
         };
         let mut links = Vec::new();

@@ -7,21 +7,22 @@ use std::sync::Arc;
 use super::yaml::{Node, Problem};
 use crate::agents::groups::Groups;
 use crate::agents::lanes::Lanes;
-use crate::api::{Processor, Router, Setup};
-use crate::engine::{AnyProcessor, AnyRouter};
+use crate::api::{Processor, Router, Setup, Transform};
+use crate::engine::{AnyProcessor, Stateless};
 use crate::steps::route::Route;
 
 /// A processor or a router, built from its options.
 pub(super) enum Logic {
     Processor(Arc<dyn AnyProcessor>),
-    Router(Arc<dyn AnyRouter>),
+    /// With the names of its ports.
+    Stateless(Arc<Stateless>, Vec<String>),
 }
 
 impl Logic {
     pub fn ports(&self) -> Vec<String> {
         match self {
             Self::Processor(logic) => logic.ports().iter().map(|port| (*port).to_owned()).collect(),
-            Self::Router(logic) => logic.ports(),
+            Self::Stateless(_, ports) => ports.clone(),
         }
     }
 }
@@ -64,7 +65,21 @@ impl Registry {
     pub fn router<R: Router>(self, name: &str) -> Self {
         self.with(name, |options, setup| {
             let logic = R::new(options.read()?, setup).map_err(|why| refusal(options, why))?;
-            Ok(Logic::Router(Arc::new(logic)))
+            let ports = logic.ports();
+            Ok(Logic::Stateless(Stateless::router(logic).into(), ports))
+        })
+    }
+
+    /// Adds a transform as `type: NAME`.
+    ///
+    /// # Panics
+    /// If the name is taken.
+    #[must_use]
+    pub fn transform<T: Transform>(self, name: &str) -> Self {
+        self.with(name, |options, setup| {
+            let logic = T::new(options.read()?, setup).map_err(|why| refusal(options, why))?;
+            let ports = logic.ports();
+            Ok(Logic::Stateless(Stateless::transform(logic).into(), ports))
         })
     }
 

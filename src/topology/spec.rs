@@ -56,6 +56,8 @@ pub(super) struct Keys {
 pub(super) struct Source {
     /// The Kafka topic.
     pub topic: String,
+    /// What the records hold. Default cloudevents, which alone can have signatures and types.
+    pub format: Option<Format>,
     /// What is demanded of signatures. Default require with keys, else none.
     pub trust: Option<Trust>,
     /// For each partition, the offset at which signing began.
@@ -65,6 +67,15 @@ pub(super) struct Source {
     pub types: Option<Vec<String>>,
     /// Where a new application begins. Default earliest.
     pub start: Option<Start>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Format {
+    CloudEvents,
+    Json,
+    String,
+    Bytes,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
@@ -87,7 +98,7 @@ pub(super) struct Processor {
     /// groups, lanes, route, or a type that this build registers.
     #[serde(rename = "type")]
     pub kind: String,
-    /// Sources, and ports as PROCESSOR.PORT.
+    /// Sources, and ports as PROCESSOR.PORT. A name alone also means the port out.
     pub inputs: Vec<String>,
     /// The other keys are options, which the type itself reads and checks.
     #[serde(flatten)]
@@ -100,7 +111,7 @@ pub(super) struct Processor {
 pub(super) struct Sink {
     /// The Kafka topic.
     pub topic: String,
-    /// Sources, and ports as PROCESSOR.PORT.
+    /// Sources, and ports as PROCESSOR.PORT. A name alone also means the port out.
     pub inputs: Vec<String>,
     /// The timestamp of a record that is passed on: its own, or the time of writing. Default record.
     pub timestamp: Option<Timestamp>,

@@ -13,7 +13,7 @@ const MAX_PATHS: u64 = 100_000;
 /// Fills in the targets of the plan's outlets.
 pub(super) fn connect(spec: &Spec, plan: &mut Plan, findings: &mut Findings) {
     for (name, processor) in &spec.processors.0 {
-        let router = || plan.routers.iter().position(|node| node.name == *name).map(Target::Router);
+        let router = || plan.stateless.iter().position(|node| node.name == *name).map(Target::Stateless);
         if let Some(target) = plan.processor(name).map(Target::Processor).or_else(router) {
             attach(plan, ["processors", name], &processor.inputs, &target, findings);
         }
@@ -37,7 +37,7 @@ pub(super) fn connect(spec: &Spec, plan: &mut Plan, findings: &mut Findings) {
 fn streams(plan: &mut Plan) -> impl Iterator<Item = &mut Stream> {
     let sources = plan.sources.iter_mut().map(|source| &mut source.stream);
     let ports = plan.processors.iter_mut().flat_map(|node| &mut node.ports);
-    sources.chain(ports).chain(plan.routers.iter_mut().flat_map(|node| &mut node.ports))
+    sources.chain(ports).chain(plan.stateless.iter_mut().flat_map(|node| &mut node.ports))
 }
 
 fn attach(plan: &mut Plan, [section, name]: [&str; 2], inputs: &[String], target: &Target, findings: &mut Findings) {
@@ -45,7 +45,9 @@ fn attach(plan: &mut Plan, [section, name]: [&str; 2], inputs: &[String], target
         findings.error(&[section, name, "inputs"], "list at least one source or PROCESSOR.PORT");
     }
     for (index, input) in inputs.iter().enumerate() {
-        let found = streams(plan).find(|stream| stream.name == *input);
+        let is_known = streams(plan).any(|stream| stream.name == *input);
+        let whole = if is_known { input.clone() } else { format!("{input}.out") };
+        let found = streams(plan).find(|stream| stream.name == whole);
         let why = match found {
             Some(stream) if stream.targets.contains(target) => {
                 format!("{input} already leads here, and each event would come twice; list it once")
@@ -77,7 +79,8 @@ fn dangling(input: &str, known: &[&str]) -> String {
 fn check_flow(spec: &Spec, findings: &mut Findings) {
     let nodes = &spec.processors.0;
     let feeder = |input: &String| {
-        let (owner, _) = input.split_once('.')?;
+        let is_source = spec.sources.0.iter().any(|(name, _)| name == input);
+        let owner = input.split('.').next().filter(|_| !is_source)?;
         nodes.iter().position(|(name, _)| name == owner)
     };
     let feeders: Vec<Vec<Option<usize>>> =

@@ -61,8 +61,7 @@ pub(crate) fn judge(keys: Option<&Keys>, policy: &Policy, events: &[(&Event, Ori
 }
 
 fn unsigned(policy: &Policy, event: &Event, origin: &Origin) -> Result<Verdict, Unfit> {
-    let is_history = || policy.unsigned_before.get(&origin.partition).is_some_and(|began| origin.offset < *began);
-    if policy.mode == Mode::Prefer || Kind::of(event) == Some(Kind::Frame) || is_history() {
+    if policy.mode == Mode::Prefer || Kind::of(event) == Some(Kind::Frame) || policy.is_history(origin) {
         return Ok(Verdict::UNVERIFIED);
     }
     Err(Unfit::new(Reason::Unsigned, "the source requires a signature, and the event has none"))

@@ -16,6 +16,8 @@ pub(crate) use keys::{Keys, MAX_KID};
 pub(crate) use signer::Signer;
 pub use verdict::Verdict;
 
+use crate::record::Origin;
+
 /// A source's `trust`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Mode {
@@ -31,4 +33,11 @@ pub(crate) struct Policy {
     pub mode: Mode,
     /// For each partition, the offset at which signing began.
     pub unsigned_before: BTreeMap<i32, i64>,
+}
+
+impl Policy {
+    /// True if a record lies before the offset at which signing began.
+    pub fn is_history(&self, origin: &Origin) -> bool {
+        self.unsigned_before.get(&origin.partition).is_some_and(|began| origin.offset < *began)
+    }
 }

@@ -187,7 +187,7 @@ impl Args {
 
 /// What the source would say of the record now, at the end of its partition.
 fn admit(plan: &Plan, source: &Source, letter: &Letter) -> Result<(), Unfit> {
-    let event = Event::decode(&letter.record)?;
+    let Some(event) = source.format.decode(&letter.record)? else { return Ok(()) };
     if source.types.as_ref().is_some_and(|types| !types.iter().any(|ty| ty == event.ty())) {
         return Err(Unfit::new(Reason::UnexpectedType, "the source does not list its type"));
     }
@@ -231,8 +231,8 @@ impl<'a> Letter<'a> {
         let origin = Origin { topic: header("topic")?, partition, offset: header("offset")?.parse().ok()? };
         let key = dead.key.clone().filter(|_| header("keyless").is_none());
         let mut record = Record { key, value: dead.value.clone(), headers: own.to_vec(), timestamp: None };
-        // An old timestamp may have the broker delete the record early, so it is kept only as an event's time.
-        if Event::decode(&record).is_ok_and(|event| event.time().is_none()) {
+        // An old timestamp may have the broker delete the record early, so it is kept only where it is the record's time.
+        if !Event::decode(&record).is_ok_and(|event| event.time().is_some()) {
             record.timestamp = header("timestamp").and_then(|millis| millis.parse().ok());
         }
         Some(Self { reason: header("reason")?, origin, cut: header("cut").is_some(), record })

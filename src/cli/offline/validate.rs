@@ -45,7 +45,7 @@ impl Args {
             text::plain(&self.topology.file.to_string_lossy()),
             plan.application,
             count(plan.sources.len(), "source"),
-            count(plan.processors.len() + plan.routers.len(), "processor"),
+            count(plan.processors.len() + plan.stateless.len(), "processor"),
             count(plan.sinks.len(), "sink"),
         ))
     }

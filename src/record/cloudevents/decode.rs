@@ -7,16 +7,11 @@ use serde::Deserialize;
 
 use super::attributes::Attributes;
 use super::modes::{self, Content};
+use crate::record::Unfit;
+use crate::record::format::check_limits;
 use crate::record::json::{self, Oddities, Scanner, SyntaxError};
-use crate::record::{Reason, Unfit};
 use crate::record::{Record, Time};
 use crate::text::clip;
-
-/// The most bytes that a record's key, value and headers may take together.
-pub(crate) const MAX_RECORD: usize = 8 << 20;
-
-/// The most headers that a record may have, and the most members that a structured event may.
-pub(crate) const MAX_HEADERS: usize = 1_000;
 
 /// A CloudEvent 1.0, read from either Kafka content mode.
 #[derive(Debug)]
@@ -32,15 +27,8 @@ pub struct Event<'a> {
 
 impl<'a> Event<'a> {
     /// Reads a record, or says why it holds no event.
-    pub(crate) fn decode(record: &'a Record<'a>) -> Result<Self, Unfit> {
-        if record.headers.len() > MAX_HEADERS {
-            let count = record.headers.len();
-            return Err(Unfit::new(Reason::TooLarge, format!("it has {count} headers; the limit is {MAX_HEADERS}")));
-        }
-        let size = record.size();
-        if size > MAX_RECORD {
-            return Err(Unfit::new(Reason::TooLarge, format!("it takes {size} bytes; the limit is {MAX_RECORD}")));
-        }
+    pub fn decode(record: &'a Record<'a>) -> Result<Self, Unfit> {
+        check_limits(record)?;
         let Content { attributes, data, is_structured } = modes::read(record)?;
         match attributes.get("specversion") {
             Some("1.0") => {}

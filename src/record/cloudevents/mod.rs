@@ -10,6 +10,5 @@ mod trace;
 
 pub(crate) use attributes::SIGNED;
 pub use decode::Event;
-pub(crate) use decode::MAX_RECORD;
 pub(crate) use modes::members;
 pub(crate) use trace::Trace;

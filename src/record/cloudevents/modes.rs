@@ -6,8 +6,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
 
 use super::attributes::{Attributes, PREFIX, Pair, has_capital};
-use super::decode::MAX_HEADERS;
 use super::headers::Headers;
+use crate::record::MAX_HEADERS;
 use crate::record::Record;
 use crate::record::json::{Scanner, SyntaxError, Value};
 use crate::record::{Reason, Unfit};

@@ -107,7 +107,7 @@ fn a_long_tracestate_loses_whole_entries_the_long_ones_first() {
     let kept = |sizes: &[usize]| {
         let parent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
         let record = binary(&[("Traceparent", parent), ("TraceState", &entries(sizes))], "");
-        let state = Trace::of(&Event::decode(&record).unwrap()).unwrap().state?;
+        let state = Trace::of(&record, Event::decode(&record).ok().as_ref()).unwrap().state?;
         Some(state.split(',').map(|entry| &entry[..1]).collect::<String>())
     };
     assert_eq!(kept(&[255, 256]).unwrap(), "ab");

@@ -21,15 +21,23 @@ pub(crate) struct Trace {
 
 impl Trace {
     /// The record's own trace headers, else the event's tracing extension. A malformed one is none.
-    pub fn of(event: &Event) -> Option<Self> {
-        let headers = Headers::of(event.record());
+    pub fn of(record: &Record, event: Option<&Event>) -> Option<Self> {
+        let headers = Headers::of(record);
         let header = |name| String::from_utf8(headers.get(name)?.into_owned()).ok();
-        let attribute = |name| event.attribute(name).map(str::to_owned);
+        let attribute = |name| event?.attribute(name).map(str::to_owned);
         let (parent, state) = match header("traceparent").filter(|parent| well_formed(parent)) {
             Some(parent) => (parent, header("tracestate")),
             None => (attribute("traceparent").filter(|parent| well_formed(parent))?, attribute("tracestate")),
         };
         Some(Self { parent, state: state.map(truncated).filter(|state| !state.is_empty()) })
+    }
+
+    /// Writes the context as Kafka instrumentation does, unless the record has one.
+    pub fn write_if_missing(&self, record: &mut Record) {
+        if record.header("traceparent").is_none() {
+            record.push_header("traceparent", &*self.parent);
+            self.state.iter().for_each(|state| record.push_header("tracestate", &**state));
+        }
     }
 
     /// Writes the context both ways, for Kafka instrumentation and for CloudEvents readers.

@@ -3,6 +3,7 @@
 mod commands;
 mod faults;
 mod library;
+pub mod records;
 mod replay;
 mod yaml_tests;
 

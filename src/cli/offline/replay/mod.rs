@@ -178,8 +178,8 @@ fn reached_unchanged(plan: &Plan, stream: &Stream, topics: &mut BTreeSet<Arc<str
     for target in &stream.targets {
         match target {
             Target::Sink(topic) => drop(topics.insert(topic.clone())),
-            Target::Router(index) => {
-                plan.routers[*index].ports.iter().for_each(|port| reached_unchanged(plan, port, topics));
+            Target::Stateless(index) => {
+                plan.stateless[*index].ports.iter().for_each(|port| reached_unchanged(plan, port, topics));
             }
             Target::Processor(_) => {}
         }

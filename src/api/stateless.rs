@@ -1,0 +1,77 @@
+//! Logic without state. It runs where its input is, with no topic in between.
+
+use serde::de::DeserializeOwned;
+
+use super::{Incoming, Setup};
+use crate::record::{Event, Record, Unfit};
+
+/// Logic without state, which makes any number of records of each that it gets. It must be pure, as a processor must.
+pub trait Transform: Sized + Send + Sync + 'static {
+    /// The keys beside `type` and `inputs` in the topology file.
+    type Options: DeserializeOwned;
+
+    /// Builds the transform, or says what is wrong with the options.
+    fn new(options: Self::Options, setup: &Setup) -> Result<Self, String>;
+
+    /// The names of the output ports.
+    fn ports(&self) -> Vec<String> {
+        vec!["out".into()]
+    }
+
+    /// Says what goes on. With an error or a panic nothing does, and the record is a dead letter.
+    fn apply(&self, incoming: &Incoming, out: &mut Forward) -> Result<(), Unfit>;
+}
+
+/// What a [`Transform`] sends on for one record, in order. A new record with no time gets the incoming one's.
+#[derive(Debug)]
+pub struct Forward<'a> {
+    ports: &'a [String],
+    pub(crate) sent: Vec<(usize, Sent)>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Sent {
+    Unchanged,
+    New { record: Record<'static>, keeps_verdict: bool },
+}
+
+impl<'a> Forward<'a> {
+    pub(crate) fn new(ports: &'a [String]) -> Self {
+        Self { ports, sent: Vec::new() }
+    }
+
+    /// Passes the incoming record on as it is, with its verdict.
+    pub fn pass(&mut self, port: &str) {
+        self.send(port, Sent::Unchanged);
+    }
+
+    /// Sends a new record, which is unverified.
+    pub fn emit(&mut self, port: &str, record: Record<'static>) {
+        self.send(port, Sent::New { record, keeps_verdict: false });
+    }
+
+    /// Sends a new record with the incoming one's verdict. It must rest only on what that one's signature covers.
+    pub fn emit_derived(&mut self, port: &str, record: Record<'static>) {
+        self.send(port, Sent::New { record, keeps_verdict: true });
+    }
+
+    fn send(&mut self, port: &str, sent: Sent) {
+        let index = self.ports.iter().position(|own| own == port);
+        self.sent.push((index.unwrap_or_else(|| panic!("it has no port {port:?}")), sent));
+    }
+}
+
+/// Logic without state, which passes each event on unchanged, with its verdict, to at most one port.
+pub trait Router: Sized + Send + Sync + 'static {
+    /// The keys beside `type` and `inputs` in the topology file.
+    type Options: DeserializeOwned;
+
+    /// Builds the router, or says what is wrong with the options.
+    fn new(options: Self::Options, setup: &Setup) -> Result<Self, String>;
+
+    /// The names of the output ports.
+    fn ports(&self) -> Vec<String>;
+
+    /// The index in `ports` of the event's port. `None` drops the event.
+    fn route(&self, event: &Event) -> Option<usize>;
+}

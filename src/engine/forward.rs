@@ -1,0 +1,195 @@
+//! Passes a record along the graph: through stateless steps, and on to sinks and to processors' input topics.
+
+use std::cell::Cell;
+
+use super::{BatchOutput, Caution, Engine, Envelope, OpenSpan, Stateless, Step, Stream, Target, panics, partition_of};
+use crate::api::{Incoming, Keyed, Sent};
+use crate::record::{Event, Origin, Reason, Record, Time, Trace, Unfit};
+use crate::trust::Verdict;
+
+/// The longest key, in bytes.
+const MAX_KEY: usize = 1_024;
+
+/// The largest fact, or state value, in bytes.
+pub(super) const MAX_VALUE: usize = 2 << 20;
+
+/// The most keys that a processor selects for one record, and the most records that a transform sends on for one.
+const MAX_OUTPUTS: usize = 10_000;
+
+/// The most bytes that all steps together make of one record, as records and as facts.
+pub(super) const MAX_MADE: usize = 64 << 20;
+
+/// A larger record is not sent along with its fact.
+const MAX_CARRIED: usize = 1 << 20;
+
+/// A record on its way along the graph.
+#[derive(Clone, Copy)]
+pub(super) struct Passing<'a> {
+    pub record: &'a Record<'a>,
+    pub event: Option<&'a Event<'a>>,
+    pub verdict: Result<&'a Verdict, Reason>,
+    /// The record that a source read or a processor wrote, before any transform. A dead letter has this one.
+    pub original: &'a Record<'a>,
+    pub origin: Origin<'a>,
+    /// The original can be read again at `origin`.
+    pub is_on_a_topic: bool,
+    pub now: Time,
+    pub before_reset: bool,
+    pub trace: Option<&'a Trace>,
+    /// Its source requires signatures, and let it in only because it looks like a frame.
+    pub is_unsigned_frame: bool,
+    /// What is left of `MAX_MADE`.
+    pub allowance: &'a Cell<usize>,
+}
+
+impl<'a> Passing<'a> {
+    /// What a step sees of it. `None` if it was rejected.
+    fn incoming(&self, input: &'a str) -> Option<Incoming<'a>> {
+        Some(Incoming { record: self.record, event: self.event, verdict: self.verdict.ok()?, input })
+    }
+
+    /// Takes what a step has made of it from the allowance, given each output's size.
+    fn allow(&self, step: &str, sizes: impl ExactSizeIterator<Item = usize>) -> Result<(), Unfit> {
+        let over = |what| Unfit::new(Reason::Limit, format!("step {step} would bring it to over {what}"));
+        if sizes.len() > MAX_OUTPUTS {
+            return Err(over(format!("{MAX_OUTPUTS} outputs")));
+        }
+        let left = self.allowance.get().checked_sub(sizes.sum());
+        left.map(|left| self.allowance.set(left)).ok_or_else(|| over(format!("{} MiB", MAX_MADE >> 20)))
+    }
+}
+
+type Span = Option<Box<dyn OpenSpan>>;
+
+impl Engine {
+    /// Gives a record to each target of a stream. False if none had a use for it.
+    pub(super) fn forward(&self, stream: &Stream, passing: &Passing, span: &mut Span, out: &mut BatchOutput) -> bool {
+        let mut used = false;
+        for target in &stream.targets {
+            let outcome = match *target {
+                Target::Sink(_) if passing.verdict.is_err() => Ok(false),
+                Target::Sink(ref topic) => self.write_to_sink(topic, passing.record, passing.now, out).map(|()| true),
+                Target::Stateless(index) if passing.is_unsigned_frame && !self.plan.stateless[index].frames => {
+                    Ok(false)
+                }
+                Target::Stateless(index) => self.apply(&self.plan.stateless[index], &stream.name, passing, span, out),
+                Target::Processor(index) if passing.is_unsigned_frame && !self.plan.processors[index].frames => {
+                    *out.counts.cautions.entry(Caution::FramesWithheld(index)).or_default() += 1;
+                    Ok(false)
+                }
+                Target::Processor(index) => self.repartition(index, &stream.name, passing, out),
+            };
+            used |= outcome.unwrap_or_else(|cause| {
+                // A rejected event has its dead letter already.
+                if passing.verdict.is_ok() {
+                    Self::count_dead_letter(&cause, span, out);
+                    self.write_dead_letter(Some(passing.original), passing.origin, &cause, out);
+                }
+                true
+            });
+        }
+        used
+    }
+
+    /// Takes a record through a stateless step. A rejected event passes only routers, which change nothing.
+    fn apply(
+        &self,
+        Step { name, logic, ports, .. }: &Step<Stateless>,
+        input: &str,
+        passing: &Passing,
+        span: &mut Span,
+        out: &mut BatchOutput,
+    ) -> Result<bool, Unfit> {
+        let (transform, incoming) = match (&**logic, passing.incoming(input)) {
+            (Stateless::Router(route), incoming) => {
+                let event = incoming.map_or(Ok(passing.event), |incoming| incoming.required_event().map(Some))?;
+                let port = panics::catch(name, || ports.get(route(event?)?))?;
+                return Ok(port.is_some_and(|port| self.forward(port, passing, span, out)));
+            }
+            (Stateless::Transform(_), None) => return Ok(false),
+            (Stateless::Transform(transform), Some(incoming)) => (transform, incoming),
+        };
+        let sent = panics::catch(name, || transform(&incoming)).flatten()?;
+        let size =
+            |sent: &Sent| if let Sent::New { record, .. } = sent { record.size() } else { passing.record.size() };
+        passing.allow(name, sent.iter().map(|(_, sent)| size(sent)))?;
+        let (mut used, unverified) = (false, Verdict::UNVERIFIED);
+        for (port, sent) in sent {
+            used |= match sent {
+                Sent::Unchanged => self.forward(&ports[port], passing, span, out),
+                Sent::New { mut record, keeps_verdict } => {
+                    record.stamp(incoming.time());
+                    passing.trace.into_iter().for_each(|trace| trace.write_if_missing(&mut record));
+                    let event = event_for(&ports[port], &record);
+                    let verdict = Ok(if keeps_verdict { incoming.verdict } else { &unverified });
+                    let new = Passing { record: &record, event: event.as_ref(), verdict, ..*passing };
+                    self.forward(&ports[port], &new, span, out)
+                }
+            };
+        }
+        Ok(used)
+    }
+
+    /// Sends the facts that a processor selects to the partitions that own their keys: all of them, or none.
+    fn repartition(
+        &self,
+        processor: usize,
+        input: &str,
+        passing: &Passing,
+        out: &mut BatchOutput,
+    ) -> Result<bool, Unfit> {
+        let (Step { name, logic, .. }, incoming) = (&self.plan.processors[processor], passing.incoming(input));
+        let selected = panics::catch(name, || match &incoming {
+            Some(incoming) => logic.select(incoming),
+            None => {
+                let rejected = passing.event.zip(passing.verdict.err());
+                Ok(rejected.and_then(|(event, reason)| logic.rejected(event, reason)).into_iter().collect())
+            }
+        });
+        let selected: Vec<Keyed<Vec<u8>>> = selected.flatten()?;
+        selected.iter().try_for_each(check_sizes)?;
+        let carried = |keyed: &Keyed<Vec<u8>>| {
+            let is_needed = keyed.with_record || !passing.is_on_a_topic;
+            Some(passing.original).filter(|record| is_needed && record.size() <= MAX_CARRIED)
+        };
+        let size = |keyed: &Keyed<Vec<u8>>| keyed.key.len() + keyed.fact.len() + carried(keyed).map_or(0, Record::size);
+        passing.allow(name, selected.iter().map(size))?;
+
+        let verdict = passing.verdict.cloned().unwrap_or(Verdict::UNVERIFIED);
+        for keyed @ Keyed { key, fact, idempotent, .. } in &selected {
+            if *idempotent && !out.is_new(processor, key, fact, verdict.is_verified()) {
+                continue;
+            }
+            let envelope = Envelope {
+                key,
+                fact,
+                input,
+                verdict: verdict.clone(),
+                time: passing.event.map_or_else(|| passing.record.time(), Event::time),
+                origin: passing.origin,
+                before_reset: passing.before_reset,
+                trace: passing.trace.cloned(),
+                record: carried(keyed).map(|record| record.to_static().into()),
+            };
+            out.send(processor, partition_of(key, self.plan.partitions), &envelope);
+        }
+        Ok(!selected.is_empty())
+    }
+}
+
+/// The CloudEvent in a record that a step has made, if it has one and another step will get it.
+pub(super) fn event_for<'a>(stream: &Stream, record: &'a Record<'a>) -> Option<Event<'a>> {
+    stream.targets.iter().any(|target| !matches!(target, Target::Sink(_))).then(|| Event::decode(record).ok())?
+}
+
+fn check_sizes(Keyed { key, fact, .. }: &Keyed<Vec<u8>>) -> Result<(), Unfit> {
+    if key.is_empty() {
+        return Err(Unfit::malformed("its key is empty"));
+    }
+    for (what, size, max) in [("key", key.len(), MAX_KEY), ("fact", fact.len(), MAX_VALUE)] {
+        if size > max {
+            return Err(Unfit::new(Reason::TooLarge, format!("its {what} has {size} bytes; the limit is {max}")));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,207 @@
+//! Writes what a call of a processor has emitted.
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use sha2::{Digest, Sha256};
+
+use super::forward::{MAX_MADE, MAX_VALUE, Passing, event_for};
+use super::{BatchOutput, Call, DeferredDeadLetter, Engine, Envelope, OpenSpan, SpanInfo, Stateless, Stream, Target};
+use crate::api::{Effects, Emitted, Payload};
+use crate::record::{Origin, Reason, Record, Time, Trace, Unfit};
+
+/// More than the headers of an event take, but for its source and type.
+const EVENT_HEADERS: usize = 1_600;
+
+/// More than the headers of a trace take.
+const TRACE_HEADERS: usize = 640;
+
+impl Engine {
+    /// Writes a call's events, dead letter and notes, and leaves its changes of state in `effects`.
+    ///
+    /// A call with an output that its topic would refuse is undone whole and becomes a dead letter, so no
+    /// state ever claims that something was written when it was not.
+    pub(super) fn publish(
+        &self,
+        processor: usize,
+        call: &Call,
+        now: Time,
+        effects: &mut Effects,
+        out: &mut BatchOutput,
+    ) -> Result<(), String> {
+        let node = &self.plan.processors[processor];
+        let (key, envelope) = (call.key(), call.envelope());
+        let parent = envelope.and_then(|envelope| envelope.trace.as_ref());
+        let read_at = if let Call::Fact(_, origin) = call { Some(*origin) } else { None };
+        let idle = read_at.is_none() && effects.outputs.is_empty() && effects.notes.is_empty();
+        let info = SpanInfo { stage: &node.name, origin: read_at, event: None, key: Some(key), parent };
+        let (mut span, own) = if idle { (None, None) } else { self.start_span(&info, out) };
+        let trace = own.as_ref().or(parent);
+        let here = read_at.unwrap_or(Origin { topic: &self.input_topics[processor], partition: -1, offset: -1 });
+        out.counts.events += u64::from(read_at.is_some());
+        out.counts.timers += u64::from(matches!(call, Call::Timer { .. }));
+
+        if let Err(cause) = self.check(processor, key, now, effects)? {
+            *effects = call.undone(cause, now);
+        }
+        if let Some(cause) = effects.dead_letter.take() {
+            Self::count_dead_letter(&cause, &mut span, out);
+            match envelope {
+                Some(Envelope { record: None, origin, .. }) => {
+                    let Origin { topic, partition, offset } = *origin;
+                    out.deferred.push(DeferredDeadLetter { topic: topic.to_owned(), partition, offset, cause });
+                }
+                Some(Envelope { record, origin, .. }) => {
+                    self.write_dead_letter(record.as_deref(), *origin, &cause, out)
+                }
+                None => self.write_dead_letter(
+                    Some(&Record { key: Some(key.as_bytes().into()), ..Record::default() }),
+                    here,
+                    &cause,
+                    out,
+                ),
+            }
+        }
+        for Emitted { port, mut payload, verdict } in effects.outputs.drain(..) {
+            let (port, stamp) = (self.port(processor, port)?, Stamp::of(key, call.time(now), &payload));
+            let record = self.output(processor, key, &stamp, &mut payload, trace);
+            match port.targets.as_slice() {
+                [] => {}
+                // It has been checked, and has no timestamp to be replaced.
+                [Target::Sink(topic)] if record.timestamp.is_none() => {
+                    out.counts.outputs += 1;
+                    out.write(topic, &record);
+                }
+                _ => {
+                    let event = event_for(port, &record);
+                    let passing = Passing {
+                        record: &record,
+                        event: event.as_ref(),
+                        verdict: Ok(&verdict),
+                        original: &record,
+                        origin: here,
+                        is_on_a_topic: false,
+                        now,
+                        before_reset: envelope.is_some_and(|envelope| envelope.before_reset),
+                        trace,
+                        is_unsigned_frame: false,
+                        allowance: &Cell::new(MAX_MADE),
+                    };
+                    self.forward(port, &passing, &mut span, out);
+                }
+            }
+        }
+        Self::take_notes(key, trace, effects, &mut span, out);
+        Ok(())
+    }
+
+    fn take_notes(
+        key: &str,
+        trace: Option<&Trace>,
+        effects: &mut Effects,
+        span: &mut Option<Box<dyn OpenSpan>>,
+        out: &mut BatchOutput,
+    ) {
+        for note in effects.notes.drain(..) {
+            *out.counts.notes.entry(note.kind).or_default() += 1;
+            if let Some(span) = span {
+                span.note(note.kind, &note.detail);
+            }
+            if note.warn {
+                out.counts.warnings.push((key.to_owned(), note, trace.cloned()));
+            }
+        }
+    }
+
+    fn port(&self, processor: usize, name: &str) -> Result<&Stream, String> {
+        let node = &self.plan.processors[processor];
+        let index = node.logic.ports().iter().position(|port| *port == name);
+        index.and_then(|index| node.ports.get(index)).ok_or_else(|| format!("it has no port {name:?}"))
+    }
+
+    fn check(&self, processor: usize, key: &str, now: Time, effects: &Effects) -> Result<Result<(), Unfit>, String> {
+        let sizes =
+            effects.writes.iter().map(|(name, value)| name.len() + value.as_ref().map_or(0, |value| value.len()));
+        let sizes = sizes.chain(effects.timers.iter().map(|(name, _)| name.len()));
+        if let Some(size) = sizes.max().filter(|size| *size > MAX_VALUE) {
+            let detail = format!("it would store a value of {size} bytes; the limit is {MAX_VALUE}");
+            return Ok(Err(Unfit::new(Reason::TooLarge, detail)));
+        }
+        for Emitted { port, payload, .. } in &effects.outputs {
+            let check = |topic: &Arc<str>| match payload {
+                Payload::Event { ty, data, .. } => {
+                    let size = EVENT_HEADERS + self.sources[processor].len() + ty.len() + key.len() + data.len();
+                    self.rules(topic).check_size(topic, size)
+                }
+                Payload::Record(record) => {
+                    let rules = self.rules(topic);
+                    rules.check_size(topic, record.size() + TRACE_HEADERS)?;
+                    rules.check(topic, &self.as_written(topic, record), now)
+                }
+            };
+            if let Err(cause) = self.check_sinks(self.port(processor, port)?, &check) {
+                return Ok(Err(cause));
+            }
+        }
+        Ok(Ok(()))
+    }
+
+    /// Checks each sink that a record of a stream might reach as it is. What a transform makes of it is not known yet.
+    fn check_sinks(&self, stream: &Stream, check: &dyn Fn(&Arc<str>) -> Result<(), Unfit>) -> Result<(), Unfit> {
+        stream.targets.iter().try_for_each(|target| match target {
+            Target::Sink(topic) => check(topic),
+            Target::Stateless(index) if matches!(*self.plan.stateless[*index].logic, Stateless::Router(_)) => {
+                self.plan.stateless[*index].ports.iter().try_for_each(|port| self.check_sinks(port, check))
+            }
+            Target::Stateless(_) | Target::Processor(_) => Ok(()),
+        })
+    }
+
+    fn output<'a>(
+        &'a self,
+        processor: usize,
+        key: &'a str,
+        stamp: &'a Stamp,
+        payload: &'a mut Payload,
+        trace: Option<&Trace>,
+    ) -> Record<'a> {
+        let (ty, data) = match payload {
+            Payload::Event { ty, data, .. } => (*ty, data.as_slice()),
+            Payload::Record(record) => {
+                trace.into_iter().for_each(|trace| trace.write_if_missing(record));
+                return std::mem::take(record);
+            }
+        };
+        let header = |name: &'static str, value: &'a [u8]| (name.as_bytes().into(), Some(value.into()));
+        let headers = vec![
+            header("ce_specversion", b"1.0"),
+            header("ce_id", &stamp.id),
+            header("ce_source", self.sources[processor].as_bytes()),
+            header("ce_type", ty.as_bytes()),
+            header("ce_time", stamp.time.as_bytes()),
+            header("content-type", b"application/json"),
+        ];
+        let mut record =
+            Record { key: Some(key.as_bytes().into()), value: Some(data.into()), headers, timestamp: None };
+        trace.into_iter().for_each(|trace| trace.write(&mut record));
+        record
+    }
+}
+
+/// An event's `id` and `time`.
+#[derive(Default)]
+struct Stamp {
+    id: [u8; 32],
+    time: String,
+}
+
+impl Stamp {
+    fn of(key: &str, time: Time, payload: &Payload) -> Self {
+        let Payload::Event { ty, serial, data } = payload else { return Self::default() };
+        let numbers = [*serial, time.millis() as u64, key.len() as u64, ty.len() as u64].map(u64::to_le_bytes);
+        let hash = Sha256::new().chain_update(numbers.as_flattened()).chain_update(key).chain_update(ty);
+        let mut id = [0; 32];
+        hex::encode_to_slice(&hash.chain_update(data).finalize()[..16], &mut id).expect("16 bytes are 32 digits");
+        Self { id, time: time.to_string() }
+    }
+}
