@@ -34,6 +34,7 @@ test-upgrade: ## Roll a live application from the release to this build, with Re
 lint: ## Check the format, lints and types of every language here
 	$(NEED) build lint java node
 	$(CARGO) fmt --check
+	tests/layers/check.sh
 	$(CARGO) clippy --locked --all-targets --all-features -- -D warnings
 	shellcheck -x .ci/run $$(find tests benches -name target -prune -o -name '*.sh' -print)
 	luacheck --quiet --std lua51 --read-globals redis KEYS ARGV -- src/redis

@@ -1,6 +1,12 @@
-//! A stream processor for work that is fanned out to many agents over Kafka.
+//! A stream processor on Kafka and Redis, whose first application is work that is fanned out to many agents.
+//!
+//! Write a [`Processor`] or a [`Transform`], and add it to a [`Registry`]. Then hand that to [`main`] for the whole
+//! command line, or make a [`Topology`] and start it as an [`Application`] in a program of your own.
 
 #![deny(unsafe_code)]
+
+// `agents` and `steps` name the crate as any other program does.
+extern crate self as tidemark;
 
 mod agents;
 mod api;
@@ -20,15 +26,29 @@ mod state;
 mod steps;
 mod telemetry;
 pub mod testing;
-mod text;
+pub mod text;
 mod topology;
 mod trust;
 
 pub use api::{
-    Context, Error, Flag, Forward, Incoming, Keyed, Processor, Query, Result, Router, Setup, Stored, Transform,
+    Context, Error, Flag, Forward, Incoming, Keyed, Processor, Profile, Query, Result, Router, Setup, Stored, Transform,
 };
-pub use cli::main;
+pub use cli::{command, main};
 pub use record::{Event, Period, Reason, Record, Time, Unfit};
+pub use service::{Application, Settings};
 pub use state::Range;
-pub use topology::Registry;
+pub use topology::{Builder, Registry, Topology};
 pub use trust::Verdict;
+
+impl Registry {
+    /// The general steps, without the agents' application.
+    pub fn general() -> Self {
+        steps::register(Self::empty())
+    }
+}
+
+impl Default for Registry {
+    fn default() -> Self {
+        agents::register(Self::general())
+    }
+}

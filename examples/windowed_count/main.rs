@@ -7,5 +7,5 @@
 mod count;
 
 fn main() -> std::process::ExitCode {
-    tidemark::main(tidemark::Registry::default().processor::<count::WindowedCount>("windowed_count"))
+    tidemark::main(tidemark::Registry::general().processor::<count::WindowedCount>("windowed_count"))
 }

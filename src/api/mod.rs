@@ -3,6 +3,7 @@
 mod context;
 mod incoming;
 mod processor;
+mod profile;
 mod setup;
 mod stateless;
 mod stored;
@@ -11,6 +12,8 @@ pub(crate) use context::{Cause, Effects, Emitted, MAX_PAGE, Payload, SMALL_KEY};
 pub use context::{Context, Error, Flag, Result};
 pub use incoming::Incoming;
 pub use processor::{Keyed, Processor, Query};
+pub(crate) use profile::FlagWords;
+pub use profile::Profile;
 pub use setup::Setup;
 pub(crate) use stateless::Sent;
 pub use stateless::{Forward, Router, Transform};

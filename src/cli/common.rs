@@ -3,16 +3,16 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 
-use crate::engine::Plan;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
 use crate::text;
-use crate::topology::{self, Registry};
+use crate::topology::{Registry, Topology};
 
-/// Bad usage or a bad topology: exit 2. Any other error is exit 1.
+/// Bad usage or a bad topology, for which the exit code is 2. For any other error it is 1.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub(super) struct Usage(pub String);
+pub struct Usage(pub String);
 
 /// Prints an error and gives its exit code. A reader that has gone, such as `head`, is no error.
 pub(super) fn report(error: anyhow::Error) -> ExitCode {
@@ -24,35 +24,37 @@ pub(super) fn report(error: anyhow::Error) -> ExitCode {
     ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
 }
 
+/// The option `--format`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub(super) enum Format {
+pub enum Format {
     /// For people
     Text,
     /// For programs
     Json,
 }
 
+/// The option `-t`.
 #[derive(clap::Args)]
-pub(super) struct TopologyArg {
+#[command(about = None, long_about = None)]
+pub struct TopologyArg {
     /// The topology file
     #[arg(short = 't', long = "topology", env = "TIDEMARK_TOPOLOGY", value_name = "FILE")]
     pub file: PathBuf,
 }
 
 impl TopologyArg {
-    pub fn load(&self, registry: &Registry) -> anyhow::Result<Arc<Plan>> {
-        Ok(Arc::new(topology::load(&self.file, registry).map_err(Usage)?))
+    /// Reads the file.
+    pub fn load(&self, registry: &Registry) -> Result<Topology, Usage> {
+        Topology::load(&self.file, registry).map_err(|why| Usage(why.to_string()))
     }
 }
 
-/// The processor of this type: the one named, or the only one.
-pub(super) fn processor_of(plan: &Plan, kind: &str, name: Option<&str>) -> Result<usize, Usage> {
-    let of_kind = || plan.processors.iter().enumerate().filter(|(_, node)| node.kind == kind);
-    let mut fitting = of_kind().filter(|(_, node)| name.is_none_or(|name| node.name == name));
-    let names = of_kind().map(|(_, node)| node.name.as_str()).collect::<Vec<_>>().join(", ");
-    match (fitting.next(), fitting.next()) {
-        (Some((index, _)), None) => Ok(index),
-        _ if names.is_empty() => Err(Usage(format!("the topology has no processor of type {kind}"))),
-        _ => Err(Usage(format!("name one of the {kind} processors with --processor: {names}"))),
-    }
+/// A bar for reading this many bytes. It draws only on a terminal.
+pub(super) fn progress(size: Option<u64>) -> ProgressBar {
+    let (bar, template) = match size {
+        Some(size) => (ProgressBar::new(size), "{bar:30} {bytes} of {total_bytes}, {bytes_per_sec}, {eta} left"),
+        None => (ProgressBar::no_length(), "{spinner} {bytes}, {bytes_per_sec}"),
+    };
+    let style = ProgressStyle::with_template(template).expect("the templates are well formed");
+    bar.with_style(style).with_finish(ProgressFinish::AndClear)
 }

@@ -1,27 +1,23 @@
 //! The command line.
 
+pub mod command;
 mod common;
-mod groups;
-mod lanes;
+mod demo;
+mod kafka;
 mod offline;
+mod records;
 mod reset;
 mod run;
 mod servers;
+mod signing;
 mod verify;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{FromArgMatches, Subcommand};
 
+use self::command::Registered;
 use crate::topology::Registry;
-
-/// A stream processor for work fanned out to many agents over Kafka.
-#[derive(Parser)]
-#[command(name = "tidemark", version)]
-struct Cli {
-    #[command(subcommand)]
-    command: Command,
-}
 
 #[derive(clap::Subcommand)]
 #[expect(clippy::large_enum_variant, reason = "a process has one")]
@@ -32,24 +28,33 @@ enum Command {
     #[command(flatten)]
     Offline(offline::Command),
     #[command(flatten)]
-    Groups(groups::Command),
-    #[command(flatten)]
-    Lanes(lanes::Command),
+    Records(records::Command),
     /// Compare the state in Redis with its changelog, and have what differs rebuilt
     Verify(verify::Args),
     /// Clear the application's state and offsets, so that it starts again from its sources
     Reset(reset::Args),
 }
 
-/// Runs the whole `tidemark` command line, with the processor types in `registry`.
+fn command_line(registry: &Registry) -> clap::Command {
+    let own = Command::augment_subcommands(clap::Command::new("tidemark"));
+    let all = registry.extensions::<Registered>().fold(own, |all, commands| (commands.add_to)(all));
+    let all = all.about(env!("CARGO_PKG_DESCRIPTION")).long_about(None).version(env!("CARGO_PKG_VERSION"));
+    all.subcommand_required(true).arg_required_else_help(true)
+}
+
+/// Runs the whole `tidemark` command line, with the types and the commands in `registry`.
 pub fn main(registry: Registry) -> ExitCode {
-    let outcome = match Cli::parse().command {
-        Command::Run(args) => run::run(args, &registry),
-        Command::Verify(args) => verify::run(&args, &registry),
-        Command::Reset(args) => reset::run(&args, &registry),
-        Command::Offline(command) => command.run(&registry),
-        Command::Groups(command) => command.run(&registry),
-        Command::Lanes(command) => command.run(&registry),
+    let matches = command_line(&registry).get_matches();
+    let name = matches.subcommand_name().unwrap_or_default();
+    let outcome = match registry.extensions::<Registered>().find(|commands| (commands.has)(name)) {
+        Some(commands) => (commands.run)(&matches, &registry),
+        None => match Command::from_arg_matches(&matches).unwrap_or_else(|why| why.exit()) {
+            Command::Run(args) => run::run(args, &registry),
+            Command::Verify(args) => verify::run(&args, &registry),
+            Command::Reset(args) => reset::run(&args, &registry),
+            Command::Offline(command) => command.run(&registry),
+            Command::Records(command) => command.run(&registry),
+        },
     };
     outcome.unwrap_or_else(common::report)
 }

@@ -23,8 +23,8 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args, registry: &Registry) -> anyhow::Result<ExitCode> {
-    let plan = args.topology.load(registry)?;
-    let (kafka, redis) = (args.servers.kafka()?, args.servers.redis(&plan)?);
+    let plan = args.topology.load(registry)?.plan;
+    let (kafka, redis) = (args.servers.cluster()?, args.servers.redis(&plan)?);
     let reset = block_on(Reset::run(&plan, &kafka, &redis, args.apply))??;
     let mut out = std::io::stdout().lock();
     if args.format == Format::Json {

@@ -1,21 +1,21 @@
 //! `run`: one instance of the application.
 
 use std::net::TcpListener;
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use tokio::signal::unix::{SignalKind, signal};
 
 use super::common::{TopologyArg, Usage, report};
 use super::servers::{Servers, read_secret, secret_variable};
 use crate::record::Period;
 use crate::runtime::{Config, StatusBoard};
-use crate::service::Service;
+use crate::service::{Service, default_threads, instance_name};
 use crate::telemetry::{LogFormat, Telemetry};
-use crate::topology::{self, Checked, Environment, Registry};
+use crate::topology::{self, Environment, Registry, Topology};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -25,7 +25,7 @@ pub(super) struct Args {
     #[arg(long, env = "TIDEMARK_LISTEN", default_value = "127.0.0.1:8080", value_name = "HOST:PORT", value_parser = address)]
     listen: String,
     /// This instance's name, which should outlast a restart and which no other may have [default: the host and port]
-    #[arg(long, env = "TIDEMARK_INSTANCE", value_name = "NAME", value_parser = name)]
+    #[arg(long, env = "TIDEMARK_INSTANCE", value_name = "NAME", value_parser = instance_name)]
     instance: Option<String>,
     /// The most tasks that this instance admits [default: no limit]
     #[arg(long, env = "TIDEMARK_MAX_TASKS", value_name = "N")]
@@ -60,16 +60,10 @@ fn address(text: &str) -> Result<String, String> {
     if has_port { Ok(text.to_owned()) } else { Err("write HOST:PORT, such as 0.0.0.0:8080".into()) }
 }
 
-fn name(text: &str) -> Result<String, String> {
-    let fits = (1..=200).contains(&text.len())
-        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-:".contains(&byte));
-    if fits { Ok(text.to_owned()) } else { Err("use 1 to 200 letters, digits, and . _ - :".into()) }
-}
-
 pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
-    let Checked { plan, warnings } = topology::read(&args.topology.file, registry, Environment::REAL).map_err(Usage)?;
-    let plan = Arc::new(plan);
-    let (kafka, redis) = (args.servers.kafka()?, args.servers.redis(&plan)?);
+    let Topology { plan, warnings } =
+        topology::read(&args.topology.file, registry, Environment::REAL).map_err(Usage)?;
+    let (kafka, redis) = (args.servers.cluster()?, args.servers.redis(&plan)?);
     let token = match &args.token_file {
         Some(file) => Some(read_secret(file)?),
         None => secret_variable("TIDEMARK_TOKEN"),
@@ -91,20 +85,24 @@ pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
     let config = Config {
         max_tasks: args.max_tasks.unwrap_or(u64::MAX),
         commit_interval: duration(args.commit_interval),
-        transaction_timeout: kafka.transaction_timeout(),
         cache_bytes: usize::from(args.cache_mb) << 20,
-        batch_bytes: 224 << 10,
-        script_changes: 4_000,
-        // The broker looks for timed-out transactions every 10 s by default.
-        revocation_patience: kafka.transaction_timeout() * 2 + Duration::from_secs(10),
         stall_after: duration(args.stall_after).max(Duration::from_secs(1)),
+        ..Config::new(kafka.transaction_timeout())
     };
-    let cores = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get).min(8);
-    let (threads, grace) = (args.threads.map_or_else(cores, usize::from), duration(args.grace));
+    let (threads, grace) = (args.threads.map_or_else(default_threads, usize::from), duration(args.grace));
     let service = Service { plan, kafka, redis, instance, config, threads, grace, token, board };
 
     let system = actix::System::new();
-    let ended = system.block_on(service.run(listener, &telemetry));
+    let ended = system.block_on(async {
+        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let signalled = async {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+        };
+        service.run(Some(listener), &telemetry, signalled).await
+    });
     telemetry.shutdown(grace / 10);
     let failed = ended.map_err(report).is_err();
     // Threads may still be waiting for a server, and exit handlers would free OpenSSL's state under them.
@@ -113,5 +111,5 @@ pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
 
 fn host_name() -> String {
     let host = std::env::var("HOSTNAME").or_else(|_| std::fs::read_to_string("/etc/hostname"));
-    host.ok().and_then(|host| name(host.trim()).ok()).unwrap_or_else(|| "localhost".into())
+    host.ok().and_then(|host| instance_name(host.trim()).ok()).unwrap_or_else(|| "localhost".into())
 }

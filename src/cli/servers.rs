@@ -4,18 +4,21 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::common::Usage;
+use super::kafka::Kafka;
 use crate::api::Query;
 use crate::engine::Plan;
 use crate::kafka::{Cluster, Settings};
 use crate::redis::{Address, Lookup, Redis, Secrets};
+use crate::topology::Topology;
 
 const DEFAULT_BROKERS: &str = "127.0.0.1:9092";
 const BROKERS_VARIABLE: &str = "TIDEMARK_BROKERS";
 const SETTING_VARIABLES: &str = "TIDEMARK_KAFKA_";
 
+/// The options that say where Kafka and Redis are.
 #[derive(clap::Args)]
-#[command(next_help_heading = "Servers")]
-pub(super) struct Servers {
+#[command(next_help_heading = "Servers", about = None, long_about = None)]
+pub struct Servers {
     /// Kafka's bootstrap servers [default: bootstrap.servers of the settings, or 127.0.0.1:9092]
     #[arg(long, env = BROKERS_VARIABLE, value_name = "HOST:PORT,…")]
     brokers: Option<String>,
@@ -59,7 +62,7 @@ pub(super) struct Servers {
 
 impl Servers {
     /// A Kafka client. Settings come from the file, then the environment, then the command line.
-    pub fn kafka(&self) -> Result<Cluster, Usage> {
+    pub(super) fn cluster(&self) -> Result<Cluster, Usage> {
         let mut settings = Settings::new(DEFAULT_BROKERS.into(), self.kafka_token_file.clone());
         if let Some(file) = &self.kafka_config {
             let text = read_text(file)?;
@@ -93,10 +96,7 @@ impl Servers {
     }
 
     /// The application's keys in Redis.
-    pub fn redis(&self, plan: &Plan) -> Result<Redis, Usage> {
-        // rustls panics if it has to choose, and AWS's SDK brings it a second provider. A program's own choice stands.
-        #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is far lighter to build")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+    pub(super) fn redis(&self, plan: &Plan) -> Result<Redis, Usage> {
         let pem =
             |file: &Option<PathBuf>| file.as_deref().map(|file| read_text(file).map(String::into_bytes)).transpose();
         let password = match &self.redis_password_file {
@@ -108,14 +108,20 @@ impl Servers {
         Ok(Redis::new(address.map_err(|why| Usage(format!("--redis: {why}")))?, &plan.application))
     }
 
-    /// A processor's description of a key, from Redis.
+    /// A client of Kafka.
+    pub fn kafka(&self) -> Result<Kafka, Usage> {
+        self.cluster().map(Kafka)
+    }
+
+    /// What a processor's [`view`](crate::Processor::view) says of a key, from Redis.
     pub fn view(
         &self,
-        plan: &Plan,
-        processor: usize,
+        topology: &Topology,
+        processor: &str,
         key: &str,
         query: &Query,
     ) -> anyhow::Result<Option<serde_json::Value>> {
+        let (plan, processor) = (&*topology.plan, topology.processor(processor)?);
         let lookup = Lookup(self.redis(plan)?);
         match block_on(lookup.view(plan, processor, key, query))? {
             Err(crate::redis::LookupError::Query(why)) => Err(Usage(why).into()),

@@ -9,11 +9,11 @@ use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::json;
 
 use super::common::{Format, TopologyArg, Usage};
-use super::offline::layout::{BAD, GOOD, NOTABLE, PLAIN, Page, count};
 use super::servers::{Servers, block_on};
 use crate::engine::Plan;
 use crate::record::Period;
 use crate::service::verify::{Example, Mismatch, Stage, Status, Verified, Verify};
+use crate::text::{Page, Tone, count};
 use crate::text::{clip, plain};
 use crate::topology::Registry;
 
@@ -41,9 +41,9 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args, registry: &Registry) -> anyhow::Result<ExitCode> {
-    let plan = args.topology.load(registry)?;
+    let plan = args.topology.load(registry)?.plan;
     let shards = chosen(args, &plan)?;
-    let (kafka, redis) = (args.servers.kafka()?, args.servers.redis(&plan)?);
+    let (kafka, redis) = (args.servers.cluster()?, args.servers.redis(&plan)?);
 
     // The bar draws only on a terminal.
     let style = ProgressStyle::with_template("{bar:30} {human_pos} of {human_len} offsets")?;
@@ -99,26 +99,28 @@ fn chosen(args: &Args, plan: &Plan) -> Result<Vec<(usize, i32)>, Usage> {
 }
 
 fn describe(reports: &[Verified]) -> String {
-    let mut page = Page::new();
+    let mut page = Page::default();
     for Verified { processor, partition, status, found, detail } in reports {
         let differences = format!("{} missing, {} extra, {} wrong", found.missing, found.extra, found.wrong);
         let (style, what) = match status {
             Status::Same => continue,
-            Status::Unbuilt => (NOTABLE, "is not in Redis; the instance that takes it builds it".into()),
-            Status::Differs => (BAD, format!("differs: {differences}")),
-            Status::Discarded => (NOTABLE, format!("differed ({differences}); the next instance to run rebuilds it")),
-            Status::Rebuilt => (GOOD, format!("differed ({differences}), and is rebuilt")),
-            Status::Failed => (BAD, format!("failed: {}", plain(detail.as_deref().unwrap_or_default()))),
+            Status::Unbuilt => (Tone::Notable, "is not in Redis; the instance that takes it builds it".into()),
+            Status::Differs => (Tone::Bad, format!("differs: {differences}")),
+            Status::Discarded => {
+                (Tone::Notable, format!("differed ({differences}); the next instance to run rebuilds it"))
+            }
+            Status::Rebuilt => (Tone::Good, format!("differed ({differences}), and is rebuilt")),
+            Status::Failed => (Tone::Bad, format!("failed: {}", plain(detail.as_deref().unwrap_or_default()))),
         };
         page.line(style, &format!("Shard {processor}:{partition} {what}"));
-        found.examples.iter().for_each(|example| page.line(PLAIN, &describe_example(example)));
+        found.examples.iter().for_each(|example| page.line(Tone::Plain, &describe_example(example)));
     }
     let with = |status| reports.iter().filter(|report| report.status == status).count();
     let fields = HumanCount(reports.iter().map(|report| report.found.fields as u64).sum());
     let (same, all) = (with(Status::Same) + with(Status::Rebuilt), count(reports.len(), "shard"));
-    page.line(PLAIN, &format!("Same as the changelog: {same} of {all}. Fields and timers compared: {fields}."));
+    page.line(Tone::Plain, &format!("Same as the changelog: {same} of {all}. Fields and timers compared: {fields}."));
     if with(Status::Differs) > 0 {
-        page.line(PLAIN, "Nothing was changed. Add --apply to have the shards that differ rebuilt.");
+        page.line(Tone::Plain, "Nothing was changed. Add --apply to have the shards that differ rebuilt.");
     }
     page.text
 }

@@ -7,7 +7,6 @@ use super::{
     BatchOutput, Call, Counts, Decoded, Engine, Halt, Plan, RepartitionRecord, Resets, StepRunner, Written, migrate,
 };
 use crate::api::Query;
-use crate::record::platform::Kind;
 use crate::record::{Event, Origin, Record, Time};
 use crate::state::{Cache, Field, Range, is_reserved};
 
@@ -54,8 +53,7 @@ impl MemoryDriver {
         &self.engine.plan
     }
 
-    /// The latest time of a terminal or group event that was not rejected. In a plan without `groups`,
-    /// any event that was not rejected counts.
+    /// The latest time of a record that was not rejected, of those that the processors' profiles let move it.
     pub fn clock(&self) -> Option<Time> {
         self.clock
     }
@@ -163,8 +161,8 @@ impl MemoryDriver {
     }
 
     fn moves_clock(&self, decoded: &Decoded) -> bool {
-        let counts = |event: &Event| Kind::of(event).is_some_and(|kind| kind != Kind::Frame);
-        decoded.event.as_ref().is_some_and(counts) || self.plan().processors.iter().all(|node| node.kind != "groups")
+        let mut rules = self.plan().processors.iter().filter_map(|step| step.profile.clock).peekable();
+        rules.peek().is_none() || rules.any(|moves_it| decoded.event.as_ref().is_some_and(moves_it))
     }
 
     /// Delivers an output, and all that follows from it. `record` is the source record that began it.

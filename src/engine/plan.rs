@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{AnyProcessor, Stateless};
+use crate::api::{FlagWords, Profile};
 use crate::record::Format;
 use crate::trust::{Keys, Policy};
 
@@ -21,7 +22,7 @@ pub(crate) enum Target {
 /// Something that can be listed under `inputs`: a source or a port.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Stream {
-    /// As it is listed: `wakes`, or `groups.wakes`.
+    /// As it is listed: `orders`, or `totals.out`.
     pub name: String,
     pub targets: Vec<Target>,
 }
@@ -54,6 +55,7 @@ pub(crate) struct Step<L: ?Sized> {
     pub ports: Vec<Stream>,
     /// It gets the unsigned frames of a source that requires signatures.
     pub frames: bool,
+    pub profile: Profile,
 }
 
 /// How tidemark creates a topic.
@@ -81,6 +83,9 @@ pub(crate) struct Plan {
     pub topic_defaults: TopicSettings,
     /// For single topics, over the defaults.
     pub topic_settings: BTreeMap<String, TopicSettings>,
+    /// The registered types that have a route of their own, whether or not the plan uses them.
+    pub routes: Vec<String>,
+    pub flag_words: FlagWords,
 }
 
 impl Plan {

@@ -34,7 +34,7 @@ impl Engine {
         let parent = envelope.and_then(|envelope| envelope.trace.as_ref());
         let read_at = if let Call::Fact(_, origin) = call { Some(*origin) } else { None };
         let idle = read_at.is_none() && effects.outputs.is_empty() && effects.notes.is_empty();
-        let info = SpanInfo { stage: &node.name, origin: read_at, event: None, key: Some(key), parent };
+        let info = SpanInfo { stage: &node.name, origin: read_at, record: None, event: None, key: Some(key), parent };
         let (mut span, own) = if idle { (None, None) } else { self.start_span(&info, out) };
         let trace = own.as_ref().or(parent);
         let here = read_at.unwrap_or(Origin { topic: &self.input_topics[processor], partition: -1, offset: -1 });

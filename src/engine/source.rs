@@ -57,8 +57,10 @@ impl Engine {
     pub fn ingest(&self, decoded: &Decoded, now: Time, out: &mut BatchOutput) {
         let Decoded { source, origin, record, event, verdict, rejected } = decoded;
         let (Source { stream, policy, .. }, event) = (&self.plan.sources[*source], event.as_ref());
-        let parent = if event.is_some() || verdict.is_ok() { Trace::of(record, event) } else { None };
-        let info = SpanInfo { stage: &stream.name, origin: Some(*origin), event, key: None, parent: parent.as_ref() };
+        let sound = (event.is_some() || verdict.is_ok()).then_some(*record);
+        let trace = sound.and_then(|record| Trace::of(record, event));
+        let parent = trace.as_ref();
+        let info = SpanInfo { stage: &stream.name, origin: Some(*origin), record: sound, event, key: None, parent };
         let (mut span, own) = self.start_span(&info, out);
         out.counts.events += 1;
         match verdict {
@@ -82,7 +84,7 @@ impl Engine {
             is_on_a_topic: true,
             now,
             before_reset: self.before_reset(*origin),
-            trace: own.as_ref().or(parent.as_ref()),
+            trace: own.as_ref().or(parent),
             is_unsigned_frame: policy.mode == trust::Mode::Require && is_unverified && !policy.is_history(origin),
             allowance: &Cell::new(MAX_MADE),
         };

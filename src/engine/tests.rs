@@ -6,7 +6,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{BatchOutput, Caution, Engine, Resets, TopicRules};
-use crate::record::{Origin, Record, platform};
+use crate::agents::platform;
+use crate::record::{Origin, Record};
 use crate::testing::{Driver, Input};
 use crate::{Context, Event, Keyed, Period, Processor, Query, Registry, Result, Router, Setup, Time, Unfit, Verdict};
 

@@ -1,6 +1,6 @@
 //! The engine's seam for per-record spans.
 
-use crate::record::{Event, Origin, Trace};
+use crate::record::{Event, Origin, Record, Trace};
 
 /// One record's passage through one stage.
 pub(crate) struct SpanInfo<'a> {
@@ -8,9 +8,11 @@ pub(crate) struct SpanInfo<'a> {
     pub stage: &'a str,
     /// The record on the topic that this stage reads. `None` for a timer.
     pub origin: Option<Origin<'a>>,
-    /// The event, at a source that could decode it.
+    /// The record, at a source that could decode it.
+    pub record: Option<&'a Record<'a>>,
+    /// Its event, if it has one.
     pub event: Option<&'a Event<'a>>,
-    /// The group, lane or other key, at a processor.
+    /// The key, at a processor.
     pub key: Option<&'a str>,
     pub parent: Option<&'a Trace>,
 }

@@ -11,7 +11,7 @@ use tokio::sync::Semaphore;
 use super::Backend;
 use super::reply::Problem;
 use crate::api::Query;
-use crate::engine::Plan;
+use crate::engine::{Plan, Step};
 use crate::record::Time;
 use crate::redis::LookupError;
 use crate::runtime::{InstanceStatus, TaskStatus};
@@ -130,17 +130,19 @@ pub(super) struct Wanted {
 }
 
 impl Wanted {
-    /// Reads `/v1/groups/KEY`, `/v1/lanes/KEY` or `/v1/processors/NAME/KEY`. The key may come as `?key=`
+    /// Reads `/v1/processors/NAME/KEY`, or `/v1/TYPE/KEY` for a type with a route. The key may come as `?key=`
     /// instead, since browsers and proxies rewrite a path that holds `..` or `%2F`.
     pub fn parse(plan: &Plan, path: &str, query: &str) -> Result<Self, Problem> {
         let no_route = || Problem::not_found("no such route");
         let (collection, rest) = head(path.strip_prefix("/v1/").ok_or_else(no_route)?);
         let mut query = parameters(query)?;
         let (processor, key) = match collection {
-            "groups" | "lanes" => (of_type(plan, collection, query.remove("processor"))?, rest),
             "processors" if !rest.is_empty() => {
                 let (name, key) = head(rest);
                 (named(plan, name)?, key)
+            }
+            kind if plan.routes.iter().any(|route| route == kind) => {
+                (of_type(plan, kind, query.remove("processor"))?, rest)
             }
             _ => return Err(no_route()),
         };
@@ -213,7 +215,7 @@ fn describe(status: &InstanceStatus) -> Value {
     json!({"instance": status.instance, "version": status.version, "waiting": status.waiting, "tasks": tasks})
 }
 
-/// The keys that hold entries, longest held first.
+/// The flagged keys, longest held first.
 pub(super) fn held(instances: &[InstanceStatus], incomplete: Option<String>) -> Value {
     // An instance that has died is listed a little longer, with tasks that have since moved on.
     let mut tasks: Vec<&TaskStatus> = instances.iter().flat_map(|instance| &instance.tasks).collect();
@@ -239,6 +241,7 @@ pub(super) fn held(instances: &[InstanceStatus], incomplete: Option<String>) -> 
 
 fn topology(plan: &Plan) -> Value {
     let Graph { nodes, edges } = Graph::of(plan);
-    let processors: Value = plan.processors.iter().map(|node| json!({"name": node.name, "type": node.kind})).collect();
-    json!({"application": plan.application, "nodes": nodes, "edges": edges, "processors": processors})
+    let processor = |Step { name, kind, profile, .. }: &Step<_>| json!({"name": name, "type": kind, "key_label": profile.key_label, "lists": profile.lists});
+    let (application, processors) = (&plan.application, Value::from_iter(plan.processors.iter().map(processor)));
+    json!({"application": application, "nodes": nodes, "edges": edges, "processors": processors, "held": plan.flag_words})
 }

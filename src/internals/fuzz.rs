@@ -32,7 +32,7 @@ pub fn line(input: &[u8]) {
 pub fn event(input: &[u8]) {
     let Ok(line) = Parser::new(Some("t")).parse(input) else { return };
     let Ok(event) = Event::decode(&line.record) else { return };
-    let _ = (event.json::<Value>(), event.time().map(|time| time.to_string()), Trace::of(event.record(), Some(&event)));
+    let _ = (event.json::<Value>(), event.time().map(|time| time.to_string()), Trace::of(&line.record, Some(&event)));
     assert!(!is_verified(&line.record));
     let mut signed = line.record.clone();
     if SIGNER.sign(&mut signed).is_ok() {

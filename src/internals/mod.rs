@@ -4,13 +4,12 @@ pub mod fuzz;
 
 use std::hint::black_box;
 use std::path::Path;
-use std::sync::Arc;
 
 use crate::engine::{Input, MemoryDriver};
 use crate::record::{Event, Origin, Record};
+use crate::topology::{Registry, Topology};
 use crate::trust::verify::{Check, PublicKey};
 use crate::trust::{self, Signer};
-use crate::{Registry, topology};
 
 /// A Kafka record.
 #[derive(Clone, Debug)]
@@ -60,7 +59,7 @@ pub struct Pipeline(MemoryDriver);
 impl Pipeline {
     /// Loads a topology file.
     pub fn new(file: &Path) -> Result<Self, String> {
-        Ok(Self(MemoryDriver::new(Arc::new(topology::load(file, &Registry::default())?))))
+        Ok(Self(MemoryDriver::new(Topology::load(file, &Registry::default()).map_err(|why| why.to_string())?.plan)))
     }
 
     /// Only decodes, and counts the events.

@@ -146,8 +146,6 @@ impl Member {
                 }
             }
             let _ = gone.send(());
-            // The process is ending, and the wrapper would close the consumer again.
-            std::mem::forget(consumer);
         };
         super::spawn("kafka-group", poll)?;
         Ok(Self { leaving, left })

@@ -4,14 +4,15 @@ mod cloudevents;
 mod format;
 pub(crate) mod json;
 pub(crate) mod lines;
-pub(crate) mod platform;
 mod time;
 mod unfit;
 
 use std::borrow::Cow;
 
 pub use cloudevents::Event;
-pub(crate) use cloudevents::{SIGNED, Trace, members};
+#[cfg(test)]
+pub(crate) use cloudevents::SIGNED;
+pub(crate) use cloudevents::{Trace, members};
 pub(crate) use format::{Format, MAX_HEADERS, MAX_RECORD};
 use serde::{Deserialize, Serialize};
 pub use time::{Period, Time};
@@ -34,9 +35,12 @@ pub struct Record<'a> {
 
 /// Where a record was read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Origin<'a> {
+pub struct Origin<'a> {
+    /// Its topic.
     pub topic: &'a str,
+    /// Its partition.
     pub partition: i32,
+    /// Its offset.
     pub offset: i64,
 }
 

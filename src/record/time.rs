@@ -32,7 +32,7 @@ impl Time {
     }
 
     /// The system's clock. Processors use `Context::now` instead.
-    pub(crate) fn now() -> Self {
+    pub fn now() -> Self {
         Self::from_millis(jiff::Timestamp::now().as_millisecond())
     }
 }

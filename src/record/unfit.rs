@@ -12,7 +12,7 @@ pub enum Reason {
     TooLarge,
     /// Of a type that its source does not list.
     UnexpectedType,
-    /// A wake that its lane holds.
+    /// A processor keeps it until a person acts. It is no failure.
     Held,
     /// Over a limit on count.
     Limit,

@@ -29,6 +29,9 @@ pub(crate) struct Redis {
 impl Redis {
     /// It connects when it is first used.
     pub fn new(address: Address, application: &str) -> Self {
+        // rustls panics if it has to choose, and AWS's SDK brings it a second provider. A program's own choice stands.
+        #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is far lighter to build")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
         let connection = Arc::new(Connection::new(address));
         Self {
             connection,

@@ -34,6 +34,23 @@ pub(crate) struct Config {
     pub stall_after: Duration,
 }
 
+impl Config {
+    /// The defaults.
+    pub fn new(transaction_timeout: Duration) -> Self {
+        Self {
+            max_tasks: u64::MAX,
+            commit_interval: Duration::from_millis(5),
+            transaction_timeout,
+            cache_bytes: 1 << 20,
+            batch_bytes: 224 << 10,
+            script_changes: 4_000,
+            // The broker looks for timed-out transactions every 10 s by default.
+            revocation_patience: transaction_timeout * 2 + Duration::from_secs(10),
+            stall_after: Duration::from_secs(30),
+        }
+    }
+}
+
 /// A processor's changelog topic.
 #[derive(Clone, Debug)]
 pub(crate) struct Changelog {

@@ -1,8 +1,10 @@
-//! One instance of `run`: wires the runtime to real servers, and starts and stops it in order.
+//! One instance of an application: wires the runtime to real servers, and starts and stops it in order.
 
+mod application;
 mod probes;
 mod redis_probes;
 mod reset;
+mod settings;
 pub(crate) mod verify;
 
 use std::net::TcpListener;
@@ -10,13 +12,16 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use actix::{Addr, Arbiter};
+use actix_web::dev::ServerHandle;
 use anyhow::Context;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 
+pub use self::application::Application;
 use self::probes::{Fatal, Inspector};
 pub(crate) use self::reset::Reset;
+pub use self::settings::Settings;
+pub(crate) use self::settings::{default_threads, instance_name};
 use crate::engine::{Engine, Plan};
 use crate::http;
 use crate::kafka::{Cluster, KafkaLog, Member, Rebalances};
@@ -46,20 +51,24 @@ pub(crate) struct Service {
 }
 
 impl Service {
-    /// Runs until a signal, or until something is found that the application must not run with.
-    pub async fn run(mut self, listener: TcpListener, telemetry: &Telemetry) -> anyhow::Result<()> {
+    /// Runs until `stop`, or until something is found that the application must not run with.
+    pub async fn run(
+        mut self,
+        listener: Option<TcpListener>,
+        telemetry: &Telemetry,
+        stop: impl Future<Output = ()>,
+    ) -> anyhow::Result<()> {
         let unordered = self.plan.processors.iter().filter(|step| !step.logic.is_ordered());
         self.redis = self.redis.mending().without_order(unordered.map(|step| step.name.clone()).collect());
-        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        let (fatal, mut fatals) = mpsc::unbounded_channel();
-        let mut ending = async || {
-            tokio::select! {
-                _ = terminate.recv() => Ok(()),
-                _ = interrupt.recv() => Ok(()),
-                Some(why) = fatals.recv() => Err(anyhow::anyhow!("{why}")),
-            }
-        };
+        let server = listener.map(|listener| self.serve(listener, telemetry)).transpose()?;
+        let ended = self.work(telemetry, stop).await;
+        if let Some(server) = server {
+            let _ = tokio::time::timeout(self.grace / 20, server.stop(false)).await;
+        }
+        ended
+    }
 
+    fn serve(&self, listener: TcpListener, telemetry: &Telemetry) -> std::io::Result<ServerHandle> {
         let address = listener.local_addr()?;
         let backend = http::Backend {
             plan: self.plan.clone(),
@@ -69,8 +78,21 @@ impl Service {
             lookup: Lookup(self.redis.clone()),
             token: self.token.clone(),
         };
-        actix::spawn(http::serve(listener, backend)?);
+        let server = http::serve(listener, backend)?;
+        let handle = server.handle();
+        actix::spawn(server);
         tracing::info!(application = self.plan.application, instance = self.instance, "listening on {address}");
+        Ok(handle)
+    }
+
+    async fn work(&self, telemetry: &Telemetry, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
+        let ((fatal, mut fatals), mut stop) = (mpsc::unbounded_channel(), std::pin::pin!(stop));
+        let mut ending = async || {
+            tokio::select! {
+                () = &mut stop => Ok(()),
+                Some(why) = fatals.recv() => Err(anyhow::anyhow!("{why}")),
+            }
+        };
         actix::spawn(probes::reload_keys(self.plan.clone(), telemetry.listener()));
         let announcing = actix::spawn(redis_probes::watch_redis(
             self.plan.clone(),

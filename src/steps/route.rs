@@ -6,9 +6,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
-
-use crate::api::{Router, Setup};
-use crate::record::{Event, SIGNED};
+use tidemark::{Event, Router, Setup};
 
 const MAX_ROUTES: usize = 256;
 
@@ -105,7 +103,7 @@ impl Router for Route {
                 if name.is_empty() || !name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9')) {
                     return Err(format!("routes: {name:?} is not an attribute; use a-z and 0-9, without ce_"));
                 }
-                if setup.has_keys() && !options.allow_unsigned && !SIGNED.contains(&name.as_str()) {
+                if setup.has_keys() && !options.allow_unsigned && !Event::is_signed_attribute(name) {
                     return Err(format!(
                         "routes: signatures do not cover {name}, so anyone could steer a verified event; \
                          use a signed attribute, or set allow_unsigned: true"

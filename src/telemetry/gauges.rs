@@ -7,6 +7,7 @@ use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
 
+use crate::api::FlagWords;
 use crate::engine::Plan;
 use crate::record::Time;
 use crate::runtime::{Dependency, StatusBoard, TaskState, TaskStatus};
@@ -29,6 +30,7 @@ pub(super) struct Gauges {
     board: Arc<StatusBoard>,
     source_topics: Vec<String>,
     processors: Vec<String>,
+    words: FlagWords,
     started: Time,
 }
 
@@ -36,7 +38,7 @@ impl Gauges {
     pub fn new(plan: &Plan, board: Arc<StatusBoard>) -> Self {
         let source_topics = plan.sources.iter().map(|source| source.topic.to_string()).collect();
         let processors = plan.processors.iter().map(|node| node.name.clone()).collect();
-        Self { board, source_topics, processors, started: Time::now() }
+        Self { board, source_topics, processors, words: plan.flag_words, started: Time::now() }
     }
 
     fn instance(&self, out: &mut DescriptorEncoder) -> fmt::Result {
@@ -98,15 +100,17 @@ impl Collector for Gauges {
         let age = |task: &TaskStatus| {
             task.flagged.oldest.first().map_or(0.0, |(_, flag)| now.saturating_sub(flag.since.millis()) as f64 / 1e3)
         };
-        let mut by_stage = |name, help, read: &dyn Fn(&TaskStatus) -> f64, merge: fn(f64, f64) -> f64| {
+        let mut by_stage = |name: &str, help: &str, read: &dyn Fn(&TaskStatus) -> f64, merge: fn(f64, f64) -> f64| {
             let value = |stage| tasks.iter().filter(|task| task.stage == stage).map(read).fold(0.0, merge);
             let samples = self.processors.iter().map(|stage| (vec![("stage", stage.clone())], value(stage.as_str())));
             gauge(out, name, help, samples)
         };
         let sum = |a, b| a + b;
-        by_stage("tidemark_held_entries", "Entries that are held.", &|task| task.flagged.count as f64, sum)?;
-        by_stage("tidemark_held_lanes", "Lanes that hold entries.", &|task| task.flagged.keys as f64, sum)?;
-        by_stage("tidemark_held_oldest_age_seconds", "The age of the oldest held entry.", &age, f64::max)?;
+        let FlagWords { keys: [_, keys], things: [_, things] } = self.words;
+        let (count, flagged) = (format!("tidemark_held_{things}"), format!("tidemark_held_{keys}"));
+        by_stage(&count, &format!("How many {things} are held."), &|task| task.flagged.count as f64, sum)?;
+        by_stage(&flagged, &format!("How many {keys} hold {things}."), &|task| task.flagged.keys as f64, sum)?;
+        by_stage("tidemark_held_oldest_age_seconds", "The age of what has been held longest.", &age, f64::max)?;
         let wait = |task: &TaskStatus| task.barrier_wait.unwrap_or(0.0);
         by_stage("tidemark_barrier_wait_seconds", "How long a due timer has waited for input.", &wait, f64::max)?;
 

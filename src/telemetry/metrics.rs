@@ -32,8 +32,6 @@ pub(super) const REASONS: [Reason; 11] = [
     Reason::WrongRole,
 ];
 const REJECTIONS: &[Reason] = REASONS.split_at(7).1;
-const LANE_NOTES: [&str; 7] = ["held", "clamped", "forced", "refused", "suppressed", "duplicate", "released"];
-const GROUP_NOTES: [&str; 2] = ["conflict", "outranked"];
 const RULES: [&str; 5] = ["revocation", "epoch", "checkpoint", "subscription", "capacity"];
 const CAUSES: [&str; 5] = ["lease", "state", "server", "failed", "panic"];
 const SECONDS: [f64; 14] = [0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 120.0];
@@ -115,7 +113,7 @@ impl Metrics {
             timers: Counters::new(r, "timers", ["stage"], "Timers fired"),
             verdicts: Counters::new(r, "verdicts", ["stage", "verdict"], "Events by their source's verdict"),
             dead_letters: Counters::new(r, "dead_letters", ["stage", "reason"], "Dead letters written"),
-            notes: Counters::new(r, "notes", ["stage", "kind"], "What processors noted: holds, clamps, forces"),
+            notes: Counters::new(r, "notes", ["stage", "kind"], "What processors noted"),
             cache: Counters::new(r, "cache_lookups", ["stage", "result"], "Steps by whether their state was cached"),
             transactions: Counters::new(r, "transactions", ["outcome"], "Kafka transactions"),
             refusals: Counters::new(r, "admission_refusals", ["rule"], "Admission rules that a task violated"),
@@ -158,12 +156,7 @@ impl Metrics {
         for node in &plan.processors {
             [&self.timers, &self.restored].iter().for_each(|counters| counters.add([&node.name], 0));
             ["hit", "miss"].iter().for_each(|result| self.cache.add([&node.name, result], 0));
-            let notes: &[&str] = match node.kind.as_str() {
-                "lanes" => &LANE_NOTES,
-                "groups" => &GROUP_NOTES,
-                _ => &[],
-            };
-            notes.iter().for_each(|kind| self.notes.add([&node.name, kind], 0));
+            node.profile.notes.iter().for_each(|kind| self.notes.add([&node.name, kind], 0));
         }
         for outcome in [Outcome::Committed, Outcome::Aborted, Outcome::Unknown] {
             self.transactions.add([outcome_name(outcome)], 0);

@@ -69,6 +69,12 @@ impl Telemetry {
         Ok(Self { observer, provider: tracing.map(|(provider, ..)| provider) })
     }
 
+    /// Metrics alone, for a program that has a `tracing` subscriber of its own.
+    pub fn without_traces(plan: &Arc<Plan>, board: Arc<StatusBoard>) -> Self {
+        let (metrics, cautions) = (Arc::new(Metrics::new(plan, board)), Cautions::new(plan.clone()));
+        Self { observer: Arc::new(Observer { metrics, spans: None, cautions }), provider: None }
+    }
+
     /// What starts the records' spans, if tracing is on.
     pub fn tracer(&self) -> Option<Arc<dyn Tracer>> {
         Some(self.observer.spans.clone()?)

@@ -107,9 +107,9 @@ impl Spans {
             for (attribute, name) in CLOUDEVENTS {
                 event.attribute(attribute).inspect(|value| text(name, value));
             }
-            if let Some(key) = event.record().key.as_deref().and_then(|key| std::str::from_utf8(key).ok()) {
-                text("messaging.kafka.message.key", key);
-            }
+        }
+        if let Some(key) = info.record.and_then(|record| str::from_utf8(record.key()?).ok()) {
+            text("messaging.kafka.message.key", key);
         }
         if let Some(parent) = parent {
             adopt(&span, Context::new().with_remote_span_context(parent));
@@ -239,7 +239,7 @@ impl OpenSpan for RecordSpan {
 
     fn note(&mut self, kind: &'static str, detail: &str) {
         let detail = clip(detail, MAX_TEXT).into_owned();
-        // A held wake is a dead letter too, but the lane did what it should with it.
+        // What is held is a dead letter too, but its processor did what it should with it.
         if kind != "held" && super::metrics::REASONS.iter().any(|reason| reason.as_str() == kind) {
             fail(&self.span, kind, &detail);
         }

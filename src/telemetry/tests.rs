@@ -35,7 +35,7 @@ sinks:
 pub(crate) fn plan() -> Plan {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, TOPOLOGY).unwrap();
-    crate::topology::load(file.path(), &crate::Registry::default()).unwrap()
+    Arc::into_inner(crate::Topology::load(file.path(), &crate::Registry::default()).unwrap().plan).unwrap()
 }
 
 fn env<'a>(pairs: &'a [(&str, &str)]) -> impl Fn(&str) -> Option<String> + 'a {
@@ -74,7 +74,14 @@ fn trace(parent: &str) -> Trace {
 
 /// A record at a source, or with a key a fact at a processor.
 fn info<'a>(key: Option<&'a str>, parent: Option<&'a Trace>) -> SpanInfo<'a> {
-    SpanInfo { stage: "s", origin: Some(Origin { topic: "t", partition: 0, offset: 7 }), event: None, key, parent }
+    SpanInfo {
+        stage: "s",
+        origin: Some(Origin { topic: "t", partition: 0, offset: 7 }),
+        record: None,
+        event: None,
+        key,
+        parent,
+    }
 }
 
 fn task() -> TaskId {

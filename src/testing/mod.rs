@@ -34,12 +34,12 @@ use sha2::{Digest, Sha256};
 
 pub use self::records::{Input, Output};
 use crate::api::{Error, Query, Result};
-use crate::engine::{self, MemoryDriver, Plan, Resets, Written};
+use crate::engine::{self, MemoryDriver, Resets, Written};
 use crate::record::lines::{Line, Parser};
 use crate::record::{Record, Time};
 use crate::state::Range;
 use crate::topology::yaml::{advice, quote};
-use crate::topology::{self, Environment, Registry, Roles};
+use crate::topology::{self, Environment, Registry, Roles, Topology};
 use crate::trust::{Keys, Signer};
 
 /// A key that every test has, and that holds no role unless the topology gives it one.
@@ -51,6 +51,7 @@ const TEST_KID: &str = "test";
 /// [`Input::signed_by`] signs with.
 pub struct Driver {
     driver: MemoryDriver,
+    topology: Topology,
     parser: Parser,
     sent: u64,
     /// What each output topic has that was not taken yet.
@@ -62,12 +63,19 @@ impl Driver {
     pub fn new(topology: &str, registry: &Registry) -> Result<Self> {
         let environment = Environment { keys: &|_, roles| stand_in_keys(roles, &[]), ..Environment::REAL };
         let checked = topology::parse(topology, Path::new("topology"), registry, environment).map_err(Error::new)?;
-        Ok(Self::of(checked.plan))
+        Ok(Self::of(&checked))
     }
 
-    fn of(plan: Plan) -> Self {
-        let outputs = plan.output_topics().into_iter().map(|topic| (topic, Vec::new())).collect();
-        Self { driver: MemoryDriver::new(Arc::new(plan)), parser: Parser::new(None), sent: 0, outputs }
+    /// Starts from a topology that is already made. Its own keys hold, not stand-ins.
+    pub fn of(topology: &Topology) -> Self {
+        let outputs = topology.plan.output_topics().into_iter().map(|topic| (topic, Vec::new())).collect();
+        Self {
+            driver: MemoryDriver::new(topology.plan.clone()),
+            topology: topology.clone(),
+            parser: Parser::new(None),
+            sent: 0,
+            outputs,
+        }
     }
 
     /// Takes an event through the whole topology, as the next record of a source's topic. No timer fires.
@@ -99,27 +107,22 @@ impl Driver {
 
     /// What a processor's [`view`](crate::Processor::view) says of a key.
     pub fn view(&self, processor: &str, key: &str, query: &Query) -> Result<Option<Value>> {
-        self.driver.view(self.processor(processor)?, key, query).map_err(Error::new)
+        self.driver.view(self.topology.processor(processor)?, key, query).map_err(Error::new)
     }
 
     /// A processor's first `limit` keys in a range, of those that have any field.
     pub fn keys(&self, processor: &str, range: &Range, limit: usize) -> Result<Vec<String>> {
-        Ok(self.driver.keys(self.processor(processor)?, range, limit))
+        Ok(self.driver.keys(self.topology.processor(processor)?, range, limit))
     }
 
     /// Goes on with another topology or other types on the same state, as a new build would. Fields are migrated, and
     /// flagged keys are revisited. The processors with state must have the same names, in the same order.
     pub fn restart(&mut self, topology: &str, registry: &Registry) -> Result<()> {
-        let Self { driver, mut outputs, .. } = Self::new(topology, registry)?;
+        let Self { topology, mut outputs, .. } = Self::new(topology, registry)?;
         outputs.append(&mut self.outputs);
         self.outputs = outputs;
         let keep = &mut |written| keep(&mut self.outputs, written);
-        self.driver.restart(driver.plan().clone(), Resets::default(), keep).map_err(Error::new)
-    }
-
-    fn processor(&self, name: &str) -> Result<usize> {
-        let unknown = || Error::new(format!("no processor with state is named {}", quote(name)));
-        self.driver.plan().processor(name).ok_or_else(unknown)
+        self.driver.restart(topology.plan, Resets::default(), keep).map_err(Error::new)
     }
 
     /// `line` has the topic, and may have any other field of a record line but the payload.

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::compare::{Expected, even_null, outline};
 use super::{Driver, Input, Output, stand_in_keys};
 use crate::record::Time;
-use crate::record::lines::Reader;
+use crate::record::lines::LineReader;
 use crate::topology::yaml::{self, Node};
 use crate::topology::{self, Environment, Registry};
 use crate::trust::Keys;
@@ -121,7 +121,7 @@ impl<'a> Suite<'a> {
             };
             let checked =
                 topology::parse(&text, topology, registry, Environment { variables: &variable, keys: &keys })?;
-            let failures = self.run_one(&index.to_string(), test, Driver::of(checked.plan))?;
+            let failures = self.run_one(&index.to_string(), test, Driver::of(&checked))?;
             Ok(Outcome { name: test.name.clone(), failures })
         };
         self.file.tests.iter().enumerate().map(run).collect()
@@ -165,7 +165,7 @@ impl<'a> Suite<'a> {
             json!({"topic": topic, "partition": partition, "offset": offset, "ts": ts, "key": key, "headers": headers});
         match (&item.file, &item.ty) {
             (Some(file), None) if !describes_event && !is_record => {
-                let mut reader = Reader::open(&[self.beside(file)], topic.as_deref())?;
+                let mut reader = LineReader::open(&[self.beside(file)], topic.as_deref())?;
                 while let Some(line) = reader.next() {
                     line.and_then(|line| driver.feed(&line).map_err(|why| reader.bad(why)))
                         .map_err(|bad| bad.to_string())?;

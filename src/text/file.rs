@@ -20,8 +20,8 @@ pub(crate) fn read(path: &Path) -> Result<String, String> {
     decode(&bytes)
 }
 
-/// The text that some bytes hold.
-pub(crate) fn decode(bytes: &[u8]) -> Result<String, String> {
+/// The text in a file's bytes: UTF-8, or the UTF-16 that a byte order mark names.
+pub fn decode(bytes: &[u8]) -> Result<String, String> {
     let mut utf8 = Vec::with_capacity(bytes.len());
     as_utf8(bytes).read_to_end(&mut utf8).map_err(|why| why.to_string())?;
     String::from_utf8(utf8).map_err(|error| {

@@ -1,14 +1,17 @@
 //! Text: reading it from files and URLs, and keeping other people's from acting on a terminal or a log.
 
 pub(crate) mod file;
+mod page;
 mod percent;
 
 use std::borrow::Cow;
 
+pub use file::decode;
+pub use page::{Page, Tone, count};
 pub(crate) use percent::percent_decode;
 
 /// The text on one line, with control characters and those that reorder or hide text written as escapes.
-pub(crate) fn plain(text: &str) -> Cow<'_, str> {
+pub fn plain(text: &str) -> Cow<'_, str> {
     if !text.chars().any(acts) {
         return text.into();
     }
@@ -20,13 +23,13 @@ pub(crate) fn plain(text: &str) -> Cow<'_, str> {
 }
 
 /// True for a character that does something rather than shows something.
-pub(crate) fn acts(c: char) -> bool {
+pub fn acts(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}')
 }
 
 /// At most `max` bytes of the text, ending in an ellipsis if it was cut.
-pub(crate) fn clip(text: &str, max: usize) -> Cow<'_, str> {
+pub fn clip(text: &str, max: usize) -> Cow<'_, str> {
     if text.len() <= max {
         return text.into();
     }

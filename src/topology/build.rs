@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::registry::Logic;
+use super::registry::{Logic, Type};
 use super::spec::{self, DEFAULT_PARTITIONS, MAX_PARTITIONS, Spec, Timestamp, Trust};
 use super::yaml::{self, Value, advice, nearest, quote};
 use super::{Environment, Findings, Registry, names, wiring};
@@ -15,9 +15,6 @@ use crate::trust::{Keys, Mode, Policy};
 
 /// The most sources, the most processors and the most sinks.
 const MAX_PARTS: usize = 256;
-
-/// The roles that mean something to tidemark itself.
-const ROLES: [&str; 3] = ["runner", "bridge", "operator"];
 
 /// The plan, which is fit to run only if no error was found.
 pub(super) fn plan(
@@ -47,14 +44,21 @@ pub(super) fn plan(
         application: spec.application.clone(),
         partitions: partitions.cast_signed(),
         dead_letter: spec.dead_letter.as_str().into(),
-        keys: spec.keys.as_ref().and_then(|spec| keys(spec, file, environment, findings)).map(Arc::new),
-        sources: spec.sources.0.iter().map(|(name, it)| source(name, it, spec.keys.is_some(), findings)).collect(),
+        keys: spec.keys.as_ref().and_then(|spec| keys(spec, file, registry, environment, findings)).map(Arc::new),
+        sources: spec
+            .sources
+            .0
+            .iter()
+            .map(|(name, it)| source(name, it, spec.keys.is_some(), registry, findings))
+            .collect(),
         processors: Vec::new(),
         stateless: Vec::new(),
         sinks: spec.sinks.0.iter().map(|(name, sink)| (name.clone(), sink.topic.as_str().into())).collect(),
         stamped_now: stamped_now(spec, findings),
         topic_defaults: settings(&["topics"], topics.replication, &topics.config, findings),
         topic_settings: BTreeMap::new(),
+        routes: registry.types.iter().filter(|(_, it)| it.profile.has_route).map(|(name, _)| name.clone()).collect(),
+        flag_words: registry.flag_words,
     };
     for (name, topic) in &topics.overrides {
         let settings = settings(&["topics", "overrides", name], topic.replication, &topic.config, findings);
@@ -65,10 +69,11 @@ pub(super) fn plan(
         let Some((logic, frames)) = logic(spec, name, &processor.kind, registry, findings) else { continue };
         let ports = ports(name, &logic, findings);
         let (name, kind) = (name.clone(), processor.kind.clone());
-        let frames = frames.unwrap_or(kind == "groups" || matches!(logic, Logic::Stateless(..)));
+        let profile = registry.types[&kind].profile.clone();
+        let frames = frames.unwrap_or(profile.takes_frames || matches!(logic, Logic::Stateless(..)));
         match logic {
-            Logic::Processor(logic) => plan.processors.push(Step { name, kind, logic, ports, frames }),
-            Logic::Stateless(logic, _) => plan.stateless.push(Step { name, kind, logic, ports, frames }),
+            Logic::Processor(logic) => plan.processors.push(Step { name, kind, logic, ports, frames, profile }),
+            Logic::Stateless(logic, _) => plan.stateless.push(Step { name, kind, logic, ports, frames, profile }),
         }
     }
     // The ports of a processor that could not be built are unknown, and would all be reported as dangling.
@@ -80,15 +85,23 @@ pub(super) fn plan(
     Some(plan)
 }
 
-fn keys(spec: &spec::Keys, topology: &Path, environment: Environment, findings: &mut Findings) -> Option<Keys> {
+fn keys(
+    spec: &spec::Keys,
+    topology: &Path,
+    registry: &Registry,
+    environment: Environment,
+    findings: &mut Findings,
+) -> Option<Keys> {
+    let roles: Vec<_> = registry.signing_rules.roles.iter().map(|(role, _)| *role).collect();
     for (role, kids) in &spec.roles {
         let path = ["keys", "roles", role];
-        match nearest(role, &ROLES) {
+        match nearest(role, &roles) {
             Some(known) if known == role => {}
             // A misspelt role would leave the real one open to every key.
             Some(known) => findings.error(&path, format!("unknown role {}; did you mean {known}?", quote(role))),
+            None if roles.is_empty() => findings.warn(&path, "only a custom processor heeds it"),
             None => {
-                findings.warn(&path, format!("only a custom processor heeds it; tidemark's are {}", ROLES.join(", ")))
+                findings.warn(&path, format!("only a custom processor heeds it; tidemark's are {}", roles.join(", ")))
             }
         }
         if kids.is_empty() {
@@ -107,7 +120,7 @@ fn keys(spec: &spec::Keys, topology: &Path, environment: Environment, findings: 
     Some(keys)
 }
 
-fn source(name: &str, spec: &spec::Source, has_keys: bool, findings: &mut Findings) -> Source {
+fn source(name: &str, spec: &spec::Source, has_keys: bool, registry: &Registry, findings: &mut Findings) -> Source {
     let format = match spec.format {
         None | Some(spec::Format::CloudEvents) => Format::CloudEvents,
         Some(spec::Format::Json) => Format::Json,
@@ -152,7 +165,7 @@ fn source(name: &str, spec: &spec::Source, has_keys: bool, findings: &mut Findin
         stream: Stream { name: name.to_owned(), targets: Vec::new() },
         topic: spec.topic.as_str().into(),
         format,
-        policy: Policy { mode, unsigned_before },
+        policy: Policy { mode, unsigned_before, rules: registry.signing_rules.clone() },
         types: spec.types.clone(),
         start: if spec.start == Some(spec::Start::Latest) { Start::Latest } else { Start::Earliest },
     }
@@ -188,7 +201,7 @@ fn settings(
     TopicSettings { replication: replication.map(i32::from), config: config.clone() }
 }
 
-/// A processor or a router, and its `frames` if it has that key.
+/// A step's logic, and its `frames` if it has that key.
 fn logic(
     spec: &Spec,
     name: &str,
@@ -196,7 +209,7 @@ fn logic(
     registry: &Registry,
     findings: &mut Findings,
 ) -> Option<(Logic, Option<bool>)> {
-    let Some(build) = registry.builder(kind) else {
+    let Some(Type { build, .. }) = registry.types.get(kind) else {
         let why = format!("unknown type {}; {}", quote(kind), advice(kind, &registry.names()));
         findings.error(&["processors", name, "type"], why);
         return None;

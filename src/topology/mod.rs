@@ -1,6 +1,8 @@
 //! Reads and checks a topology file.
 
 mod build;
+mod builder;
+mod checked;
 pub(crate) mod description;
 mod names;
 mod registry;
@@ -14,6 +16,9 @@ pub(crate) mod yaml;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+pub use builder::Builder;
+pub use checked::Topology;
+pub(crate) use registry::Extension;
 pub use registry::Registry;
 pub(crate) use schema::schema;
 
@@ -40,39 +45,38 @@ impl Environment<'_> {
         Self { variables: &|name| std::env::var(name).ok(), keys: &|file, roles| Keys::load(file, roles) };
 }
 
-/// A sound topology.
-pub(crate) struct Checked {
-    pub plan: Plan,
-    /// What is allowed but probably not meant, each as `FILE:LINE: cause`.
-    pub warnings: Vec<String>,
-}
-
-/// Reads a topology, leaving its warnings aside, or names the file, the line and what is wrong there.
-pub(crate) fn load(file: &Path, registry: &Registry) -> Result<Plan, String> {
-    read(file, registry, Environment::REAL).map(|checked| checked.plan)
-}
-
 /// Reads a topology file. The error has a line for each thing that is wrong.
-pub(crate) fn read(file: &Path, registry: &Registry, environment: Environment) -> Result<Checked, String> {
+pub(crate) fn read(file: &Path, registry: &Registry, environment: Environment) -> Result<Topology, String> {
     parse(&yaml::read_file(file)?, file, registry, environment)
 }
 
 /// Reads a topology from text. Its key file is relative to the working directory.
 #[cfg(test)]
 pub(crate) fn from_text(text: &str, registry: &Registry) -> Result<Plan, String> {
-    parse(text, Path::new("topology.yaml"), registry, Environment::REAL).map(|checked| checked.plan)
+    parse(text, Path::new("topology.yaml"), registry, Environment::REAL)
+        .map(|topology| std::sync::Arc::into_inner(topology.plan).expect("it is new"))
 }
 
 /// Reads `text` as if it were the content of `file`.
-pub(crate) fn parse(text: &str, file: &Path, registry: &Registry, environment: Environment) -> Result<Checked, String> {
+pub(crate) fn parse(
+    text: &str,
+    file: &Path,
+    registry: &Registry,
+    environment: Environment,
+) -> Result<Topology, String> {
     let in_file = |problem: Problem| problem.in_file(file);
     let mut root = yaml::parse(text).map_err(in_file)?;
     root.expand(environment.variables).map_err(in_file)?;
-    let spec = root.read().map_err(in_file)?;
-    let mut findings = Findings { root: &root, errors: Vec::new(), warnings: Vec::new() };
+    check(&root, file, registry, environment)
+}
+
+/// Checks a topology's tree, and makes its plan.
+fn check(root: &Node, file: &Path, registry: &Registry, environment: Environment) -> Result<Topology, String> {
+    let spec = root.read().map_err(|problem| problem.in_file(file))?;
+    let mut findings = Findings { root, errors: Vec::new(), warnings: Vec::new() };
     let plan = build::plan(&spec, file, registry, environment, &mut findings);
     match plan.filter(|_| findings.errors.is_empty()) {
-        Some(plan) => Ok(Checked { plan, warnings: listed(findings.warnings, file) }),
+        Some(plan) => Ok(Topology { plan: plan.into(), warnings: listed(findings.warnings, file) }),
         None => Err(listed(findings.errors, file).join("\n")),
     }
 }

@@ -1,23 +1,17 @@
 //! The JSON Schema of topology files, for editors.
 
 use schemars::transform::transform_subschemas;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::{Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
+use super::Registry;
 use super::spec::Spec;
-use crate::agents::groups::Groups;
-use crate::agents::lanes::Lanes;
-use crate::api::{Processor, Router};
-use crate::steps::route::Route;
 
-/// The schema. It knows the options of the built-in types, and allows any for others.
-pub(crate) fn schema() -> Value {
+/// The schema. It knows the options of the types whose profiles have them, and allows any for others.
+pub(crate) fn schema(registry: &Registry) -> Value {
     let mut generator = SchemaGenerator::default();
-    let by_type = [
-        options::<<Groups as Processor>::Options>("groups", &mut generator),
-        options::<<Lanes as Processor>::Options>("lanes", &mut generator),
-        options::<<Route as Router>::Options>("route", &mut generator),
-    ];
+    let known = registry.types.iter().filter_map(|(kind, it)| Some((kind, it.profile.options?)));
+    let by_type: Vec<_> = known.map(|(kind, schema)| options(kind, schema(&mut generator))).collect();
     let mut root = generator.into_root_schema_for::<Spec>().to_value();
     root["$defs"]["Processor"]["allOf"] = by_type.into();
     let mut root = Schema::try_from(root).expect("a root schema is an object");
@@ -28,8 +22,8 @@ pub(crate) fn schema() -> Value {
     root
 }
 
-fn options<T: JsonSchema>(kind: &str, generator: &mut SchemaGenerator) -> Value {
-    let mut options = T::json_schema(generator).to_value();
+fn options(kind: &str, schema: Schema) -> Value {
+    let mut options = schema.to_value();
     options["properties"]["type"] = true.into();
     options["properties"]["inputs"] = true.into();
     let frames = "Whether it gets the unsigned frames of a source that requires signatures.";

@@ -46,7 +46,7 @@ pub(super) struct Spec {
 pub(super) struct Keys {
     /// A JSON object from key id to Ed25519 public key. The path is relative to this file.
     pub file: String,
-    /// The key ids of each role: runner signs responses, bridge group events, operator force, release and import.
+    /// The key ids of each role. Only they may sign the events that the role covers.
     #[serde(default)]
     pub roles: BTreeMap<String, Vec<String>>,
 }
@@ -95,7 +95,7 @@ pub(super) enum Start {
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Processor {
-    /// groups, lanes, route, or a type that this build registers.
+    /// A type that this build registers.
     #[serde(rename = "type")]
     pub kind: String,
     /// Sources, and ports as PROCESSOR.PORT. A name alone also means the port out.

@@ -45,7 +45,7 @@ impl Router for Careless {
     }
 }
 
-fn check(text: &str) -> Result<Checked, String> {
+fn check(text: &str) -> Result<Topology, String> {
     let known = BTreeMap::from([("N", "7"), ("EMPTY", ""), ("SLY", "x}\ntrust: none"), ("AGAIN", "${N}")]);
     let variables = |name: &str| known.get(name).map(|value| (*value).to_owned());
     let registry = Registry::default().router::<Careless>("careless");
@@ -53,7 +53,7 @@ fn check(text: &str) -> Result<Checked, String> {
 }
 
 #[track_caller]
-fn plan(text: &str) -> Plan {
+fn plan(text: &str) -> std::sync::Arc<Plan> {
     check(text).unwrap_or_else(|why| panic!("{why}")).plan
 }
 
@@ -287,12 +287,12 @@ fn a_graphs_nodes_rank_above_their_feeders() {
 #[test]
 fn the_published_schema_is_current() {
     let published: Value = serde_json::from_str(include_str!("../../docs/schemas/topology.json")).unwrap();
-    assert!(published == schema(), "run: cargo run -- schema > docs/schemas/topology.json");
+    assert!(published == schema(&Registry::default()), "run: cargo run -- schema > docs/schemas/topology.json");
 }
 
 #[test]
 fn the_schema_accepts_the_shipped_topologies_and_refuses_mistakes() {
-    let validator = jsonschema::validator_for(&schema()).unwrap();
+    let validator = jsonschema::validator_for(&schema(&Registry::default())).unwrap();
     let as_json = |text: &str| yaml::parse(text).unwrap().read::<Value>().unwrap();
     let route = with_processors("  r: {type: route, inputs: [in], routes: [{port: a, when: {final: true}}]}");
     let files = ["topologies/try", "topologies/migrate", "topologies/production", "examples/windowed_count/topology"];

@@ -26,10 +26,14 @@ pub(super) fn connect(spec: &Spec, plan: &mut Plan, findings: &mut Findings) {
     for source in plan.sources.iter().filter(|source| source.stream.targets.is_empty()) {
         findings.warn(&["sources", &source.stream.name], "no inputs list this source, so its events are dropped");
     }
-    for node in plan.processors.iter().filter(|node| node.kind == "lanes") {
-        if node.ports.iter().any(|port| port.name.ends_with(".digests") && port.targets.is_empty()) {
-            let why = format!("no inputs list {}.digests, so entries count as disclosed that nobody sees", node.name);
-            findings.warn(&["processors", &node.name], why);
+    let processors = plan.processors.iter().map(|step| (&step.name, &step.ports, &step.profile));
+    for (name, ports, profile) in
+        processors.chain(plan.stateless.iter().map(|step| (&step.name, &step.ports, &step.profile)))
+    {
+        for (port, consequence) in &profile.needed_ports {
+            if ports.iter().any(|stream| stream.name == format!("{name}.{port}") && stream.targets.is_empty()) {
+                findings.warn(&["processors", name], format!("no inputs list {name}.{port}, so {consequence}"));
+            }
         }
     }
 }

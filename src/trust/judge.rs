@@ -8,7 +8,6 @@ use super::keys::{KeySet, Keys};
 use super::token::{Messages, Token};
 use super::verify::{Check, PublicKey, verify};
 use super::{Mode, Policy, Verdict};
-use crate::record::platform::Kind;
 use crate::record::{Event, Origin};
 use crate::record::{Reason, Unfit};
 use crate::text::clip;
@@ -50,7 +49,8 @@ pub(crate) fn judge(keys: Option<&Keys>, policy: &Policy, events: &[(&Event, Ori
         .map(|(_, (_, key), signature, span)| Check { key, signature: *signature, message: &messages[span.clone()] })
         .collect();
     for (&(index, (kid, _), ..), holds) in signed.iter().zip(verify(&checks)) {
-        let lacking = role(events[index].0).filter(|role| keys.is_some_and(|keys| !keys.permits(role, kid)));
+        let mut roles = policy.rules.roles.iter().filter(|(_, covers)| covers(events[index].0)).map(|(role, _)| role);
+        let lacking = roles.find(|role| keys.is_some_and(|keys| !keys.permits(role, kid)));
         verdicts[index] = match (holds, lacking) {
             (false, _) => Err(Unfit::new(Reason::BadSignature, format!("the signature does not hold for key {kid:?}"))),
             (true, Some(role)) => Err(Unfit::new(Reason::WrongRole, format!("key {kid:?} is not in the role {role}"))),
@@ -61,7 +61,10 @@ pub(crate) fn judge(keys: Option<&Keys>, policy: &Policy, events: &[(&Event, Ori
 }
 
 fn unsigned(policy: &Policy, event: &Event, origin: &Origin) -> Result<Verdict, Unfit> {
-    if policy.mode == Mode::Prefer || Kind::of(event) == Some(Kind::Frame) || policy.is_history(origin) {
+    if policy.mode == Mode::Prefer
+        || policy.rules.frames.iter().any(|is_frame| is_frame(event))
+        || policy.is_history(origin)
+    {
         return Ok(Verdict::UNVERIFIED);
     }
     Err(Unfit::new(Reason::Unsigned, "the source requires a signature, and the event has none"))
@@ -74,12 +77,4 @@ fn find_key<'k>(set: &'k KeySet, token: &Token) -> Result<Named<'k>, Unfit> {
             .ok_or_else(|| format!("the signature names no key, and the key file has {}", set.len())),
     };
     found.map_err(|detail| Unfit::new(Reason::UnknownKey, detail))
-}
-
-/// The role whose keys alone may sign this event, where that role is listed.
-fn role(event: &Event) -> Option<&'static str> {
-    Some(match Kind::of(event)? {
-        Kind::Frame | Kind::Terminal => "runner",
-        Kind::Started | Kind::Completed => "bridge",
-    })
 }

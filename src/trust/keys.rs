@@ -84,7 +84,7 @@ fn parse_read(file: &Path, read: &Result<String, String>) -> Result<KeySet, Stri
 fn parse(text: &str) -> Result<KeySet, String> {
     // Checked here because serde's message would quote the text, which may be a seed given by mistake.
     if !text.trim_start().starts_with('{') {
-        return Err(r#"it must be a JSON object from key id to public key, such as {"runner-1": "b473…"}"#.into());
+        return Err(r#"it must be a JSON object from key id to public key, such as {"key-1": "b473…"}"#.into());
     }
     let mut json = serde_json::Deserializer::from_str(text);
     let entries = json.deserialize_map(Entries).and_then(|entries| json.end().map(|()| entries));

@@ -2,6 +2,7 @@
 
 mod judge;
 mod keys;
+mod rules;
 mod signer;
 #[cfg(test)]
 mod tests;
@@ -13,7 +14,8 @@ use std::collections::BTreeMap;
 
 pub(crate) use judge::judge;
 pub(crate) use keys::{Keys, MAX_KID};
-pub(crate) use signer::Signer;
+pub(crate) use rules::SigningRules;
+pub use signer::Signer;
 pub use verdict::Verdict;
 
 use crate::record::Origin;
@@ -33,6 +35,7 @@ pub(crate) struct Policy {
     pub mode: Mode,
     /// For each partition, the offset at which signing began.
     pub unsigned_before: BTreeMap<i32, i64>,
+    pub rules: SigningRules,
 }
 
 impl Policy {

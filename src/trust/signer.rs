@@ -1,4 +1,4 @@
-//! Signs events as the platform does.
+//! Signs events.
 
 use std::path::Path;
 
@@ -13,20 +13,20 @@ use crate::record::{self, Event, Record};
 use crate::text::file;
 
 /// A private key and its id.
-pub(crate) struct Signer {
+pub struct Signer {
     key: SigningKey,
     kid: String,
     protected: String,
 }
 
 impl Signer {
-    pub fn new(seed: [u8; 32], kid: &str) -> Self {
+    pub(crate) fn new(seed: [u8; 32], kid: &str) -> Self {
         let header = serde_json::json!({"alg": "EdDSA", "kid": kid, "typ": "ce+jws"});
         Self { key: seed.into(), kid: kid.to_owned(), protected: URL_SAFE_NO_PAD.encode(header.to_string()) }
     }
 
     /// Reads a file that holds a 32-byte seed, in hex or base64. No error quotes the file.
-    pub fn load(file: &Path, kid: &str) -> Result<Self, String> {
+    pub(crate) fn load(file: &Path, kid: &str) -> Result<Self, String> {
         let seed = file::read(file).and_then(|text| match text.trim_start().chars().next() {
             Some('{') => Err("it is JSON, like a file of public keys; give the seed that keygen wrote".into()),
             _ if text.contains("-----BEGIN") => Err("it is PEM; give the 32-byte seed in hex or base64".into()),
@@ -35,11 +35,11 @@ impl Signer {
         Ok(Self::new(seed.map_err(|why| format!("signing key {}: {why}", file.display()))?, kid))
     }
 
-    pub fn kid(&self) -> &str {
+    pub(crate) fn kid(&self) -> &str {
         &self.kid
     }
 
-    pub fn public_key(&self) -> [u8; 32] {
+    pub(crate) fn public_key(&self) -> [u8; 32] {
         VerificationKey::from(&self.key).into()
     }
 

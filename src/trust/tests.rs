@@ -10,8 +10,8 @@ use sha2::{Digest, Sha256};
 
 use super::token::Messages;
 use super::*;
+use crate::agents::platform::{RESPONSE, STARTED};
 use crate::record::lines::Parser;
-use crate::record::platform::{RESPONSE, STARTED};
 use crate::record::{Event, Origin, Record};
 
 const VECTORS: &str = include_str!("../../tests/data/vectors/signatures.jsonl");
@@ -60,7 +60,7 @@ fn verdicts(keys: &Keys, policy: &Policy, records: &[Record]) -> Vec<String> {
 }
 
 fn under(mode: Mode) -> Policy {
-    Policy { mode, ..Policy::default() }
+    Policy { mode, rules: crate::Registry::default().signing_rules, ..Policy::default() }
 }
 
 fn required(keys: &Keys, record: Record) -> String {
@@ -119,7 +119,7 @@ fn each_mode_gives_the_verdicts_of_its_column() {
 #[test]
 fn history_may_be_unsigned_but_not_badly_signed() {
     let records = [signed(terminal(), "stranger"), terminal(), terminal()];
-    let began = |partition| Policy { mode: Mode::Require, unsigned_before: [(partition, 2)].into() };
+    let began = |partition| Policy { unsigned_before: [(partition, 2)].into(), ..under(Mode::Require) };
     assert_eq!(verdicts(&keys(), &began(0), &records), ["unknown_key", "unverified", "unsigned"]);
     assert_eq!(verdicts(&keys(), &began(1), &records), ["unknown_key", "unsigned", "unsigned"]);
 }

@@ -12,8 +12,9 @@ use serde_json::{Value, json};
 
 use self::records::Signed;
 use self::texts::{INFINITY, LONE_SURROGATE, NAN, pick};
+use crate::agents::platform;
 use crate::engine::{Input, MemoryDriver, Plan, Written};
-use crate::record::{Origin, Record, platform};
+use crate::record::{Origin, Record};
 use crate::{Context, Event, Keyed, Processor, Registry, Result, Setup, Unfit, Verdict, topology, trust};
 
 const SEEDS: u64 = 40;

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::record::platform::Kind;
-use crate::text::clip;
-use crate::{Event, Keyed, Reason, Time, Unfit};
+use crate::agents::platform::Kind;
+use tidemark::text::clip;
+use tidemark::{Event, Keyed, Reason, Time, Unfit};
 
 /// The longest group id, member id or `userkey`, in bytes.
 pub(super) const MAX_ID: usize = 512;

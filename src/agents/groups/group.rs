@@ -4,7 +4,7 @@ use super::Groups;
 use super::fact::{Rejection, Terms};
 use super::ledger::{self, COMPLETED, Ending, LEDGER_PORT, Ledger, MemberStatus, Standing, UPDATED, WAKE, WAKES_PORT};
 use super::state::{self, HEAD, MEMBER_PREFIX, Member, Outcomes, START, StandIn, Start, State};
-use crate::{Context, Reason, Result, Unfit};
+use tidemark::{Context, Reason, Result, Unfit};
 
 const DEADLINE_TIMER: &str = "deadline";
 const RETENTION_TIMER: &str = "retention";

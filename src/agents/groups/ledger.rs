@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::state::{Member, State};
-use crate::Verdict;
-use crate::text::clip;
+use tidemark::Verdict;
+use tidemark::text::clip;
 
 pub(super) const LEDGER_PORT: &str = "ledger";
 pub(super) const WAKES_PORT: &str = "wakes";

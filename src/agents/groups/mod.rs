@@ -14,7 +14,7 @@ use self::fact::{Fact, MAX_ID};
 use self::group::Group;
 pub(crate) use self::ledger::{COMPLETED, Ledger, MemberStatus, Trust, UPDATED};
 pub(crate) use self::view::{DEFAULT_PAGE, View};
-use crate::{Context, Event, Keyed, Period, Processor, Query, Reason, Result, Setup, Unfit, Verdict};
+use tidemark::{Context, Event, Keyed, Period, Processor, Query, Reason, Result, Setup, Unfit, Verdict};
 
 /// The options of a `groups` processor.
 #[derive(Debug, Deserialize, schemars::JsonSchema)]

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::Groups;
 use super::fact::{Rejection, Terms};
 use super::ledger::{Ending, MemberStatus};
-use crate::{Context, Result, Time, Verdict};
+use tidemark::{Context, Result, Time, Verdict};
 
 pub(super) const HEAD: &str = "h";
 pub(super) const START: &str = "s";

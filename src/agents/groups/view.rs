@@ -8,7 +8,7 @@ use super::Groups;
 use super::fact::Claim;
 use super::ledger::{Ledger, Standing, Trust};
 use super::state::{self, KEPT_REJECTIONS, MEMBER_PREFIX, Member, Rejected, State};
-use crate::{Context, Error, Query, Range, Result};
+use tidemark::{Context, Error, Query, Range, Result};
 
 pub(crate) const DEFAULT_PAGE: usize = 100;
 

@@ -10,7 +10,11 @@ pub(crate) fn ack_command(lane: &str, upto: Seq, revision: Revision, processor: 
 
 /// The words that name a lane. No quoting carries a NUL, or keeps a line break on one line, so those go as hex.
 pub(crate) fn lane_argument(lane: &str) -> String {
-    if lane.chars().any(crate::text::acts) { format!("--lane-hex {}", hex::encode(lane)) } else { option("lane", lane) }
+    if lane.chars().any(tidemark::text::acts) {
+        format!("--lane-hex {}", hex::encode(lane))
+    } else {
+        option("lane", lane)
+    }
 }
 
 fn option(name: &str, value: &str) -> String {

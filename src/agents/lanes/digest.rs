@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use super::events::{self, Digest, Offer, Revision, Seq};
 use super::lane::{HELD, Lane, READY, Stored, entry_field};
 use super::{DIGESTS, ack_command, limits};
-use crate::{Flag, Result};
+use tidemark::{Flag, Result};
 
 /// Each reset starts revisions at the next multiple of this, so a citation from before it has seen nothing.
 const GENERATION: u64 = 1_000_000_000_000;

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::events::{Consumed, Seq};
 use super::seen::{Fingerprint, sweep_time};
 use super::seqs::SeqSet;
-use crate::{Context, Error, Period, Result, Time};
+use tidemark::{Context, Error, Period, Result, Time};
 
 pub(super) const TIMER: &str = "hashes";
 

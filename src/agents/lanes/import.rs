@@ -9,7 +9,7 @@ use super::events::{AlarmKind, Seq, Trust};
 use super::hashes;
 use super::input::Part;
 use super::lane::{HELD, Lane, READY};
-use crate::Result;
+use tidemark::Result;
 
 /// How far an import has come.
 #[derive(Clone, Serialize, Deserialize)]

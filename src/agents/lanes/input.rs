@@ -8,7 +8,7 @@ use super::gate::Gate;
 use super::limits::{self, json_len};
 use super::seen::Fingerprint;
 use super::wake::{Arrival, Draft, Fields};
-use crate::{Event, Keyed, Reason, Unfit};
+use tidemark::{Event, Keyed, Reason, Unfit};
 
 const NUMBER: &str = "a whole number, 0 or more";
 

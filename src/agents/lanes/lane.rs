@@ -13,7 +13,7 @@ use super::seqs::SeqSet;
 use super::wake::{Arrival, Draft, Hold};
 use super::watermark::Mark;
 use super::{ALARMS, Lanes, hashes};
-use crate::{Context, Error, Reason, Result, Time, Unfit};
+use tidemark::{Context, Error, Reason, Result, Time, Unfit};
 
 pub(super) const HEAD: &str = "head";
 /// The pending entries that are not held.

@@ -26,7 +26,7 @@ pub(crate) use options::Options;
 use self::gate::Gate;
 use self::input::{Fact, Input, Request};
 use self::lane::Lane;
-use crate::{Context, Event, Keyed, Processor, Query, Result, Setup, Unfit, Verdict};
+use tidemark::{Context, Event, Keyed, Processor, Query, Result, Setup, Unfit, Verdict};
 
 /// The port of digests.
 pub(crate) const DIGESTS: &str = "digests";

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::gate::Form;
 use super::limits;
-use crate::{Period, Setup};
+use tidemark::{Period, Setup};
 
 /// The options of a `lanes` processor.
 #[derive(Debug, Deserialize, JsonSchema)]

@@ -4,7 +4,7 @@ use super::events::{Seq, Trust};
 use super::hashes;
 use super::lane::{HELD, HeldWake, Lane, READY, Status, entry_field, wake_field};
 use super::wake::{Arrival, Draft, Hold};
-use crate::Result;
+use tidemark::Result;
 
 pub(super) const TIMER: &str = "gate";
 

@@ -5,7 +5,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::{Context, Period, Result, Time};
+use tidemark::{Context, Period, Result, Time};
 
 pub(super) const TIMER: &str = "seen";
 pub(super) const QUEUE: &str = "seen";

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::events::Seq;
-use crate::{Context, Result};
+use tidemark::{Context, Result};
 
 const BITS: u32 = 8;
 const ROOT: u32 = 2;

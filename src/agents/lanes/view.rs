@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::events::{Held, Seq};
 use super::hashes::{self, Kept};
 use super::lane::{HELD, Lane, entry_field, wake_field};
-use crate::{Error, Query, Result};
+use tidemark::{Error, Query, Result};
 
 const DEFAULT_ROWS: u64 = 100;
 const MAX_ROWS: u64 = 1000;

@@ -6,7 +6,7 @@ use super::events::{self, AlarmKind, Block, Consumed, Revision, Seq, Stop, Water
 use super::input::Ack;
 use super::lane::{HELD, Lane, READY, Status, Stored, entry_field, wake_field};
 use super::{WATERMARKS, hashes, limits};
-use crate::Result;
+use tidemark::Result;
 
 /// A lane's watermark: every seq up to it is consumed or skipped.
 #[derive(Default, Serialize, Deserialize)]

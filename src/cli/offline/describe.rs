@@ -2,10 +2,10 @@
 
 use std::process::ExitCode;
 
-use super::layout::{FAINT, HEADING, PLAIN, Page};
 use crate::cli::common::TopologyArg;
 use crate::kafka::Internal;
 use crate::text;
+use crate::text::{Page, Tone};
 use crate::topology::Registry;
 use crate::topology::description::{Acl, Description, Graph, Kind, Role, Topic, Vertex};
 
@@ -47,22 +47,28 @@ impl Args {
 
 fn tables(description: &Description) -> String {
     let Description { application, graph, topics, acls, redis_keys } = description;
-    let mut page = Page::new();
-    page.line(HEADING, &format!("Application {application}"));
+    let mut page = Page::default();
+    page.line(Tone::Heading, &format!("Application {application}"));
     page.heading("Graph");
-    page.table(["NODE", "NAME", "DETAIL", "INPUTS"], graph.nodes.iter().map(|it| (PLAIN, node(it, graph))).collect());
+    page.table(
+        ["NODE", "NAME", "DETAIL", "INPUTS"],
+        graph.nodes.iter().map(|it| (Tone::Plain, node(it, graph))).collect(),
+    );
     page.heading("Topics");
     let names = ["TOPIC", "ROLE", "PARTITIONS", "REPLICATION", "CONFIG"];
-    page.table(names, topics.iter().map(|it| (PLAIN, topic(it))).collect());
-    page.line(FAINT, "  --format json has every setting of the internal topics.");
+    page.table(names, topics.iter().map(|it| (Tone::Plain, topic(it))).collect());
+    page.line(Tone::Faint, "  --format json has every setting of the internal topics.");
     page.heading("Kafka ACLs for `run`");
-    page.table(["RESOURCE", "NAME", "OPERATIONS", "UNTIL IT EXISTS"], acls.iter().map(|it| (PLAIN, acl(it))).collect());
+    page.table(
+        ["RESOURCE", "NAME", "OPERATIONS", "UNTIL IT EXISTS"],
+        acls.iter().map(|it| (Tone::Plain, acl(it))).collect(),
+    );
     page.line(
-        FAINT,
+        Tone::Faint,
         "  `reset` also needs Delete on the topics that it deletes, and Delete and Describe on the group.",
     );
     page.heading("Redis keys");
-    page.line(PLAIN, &format!("  {redis_keys}"));
+    page.line(Tone::Plain, &format!("  {redis_keys}"));
     page.text
 }
 

@@ -1,10 +1,7 @@
 //! Commands that work on a topology with no servers.
 
-mod demo;
 mod describe;
-pub(super) mod layout;
-mod replay;
-
+pub(super) mod replay;
 mod test;
 mod validate;
 
@@ -12,15 +9,11 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::CommandFactory;
-
 use super::common::{TopologyArg, Usage};
-use crate::topology::{self, Checked, Environment, Registry};
+use crate::topology::{self, Environment, Registry, Topology};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
-    /// Show a forged result losing and a held entry stopping an ack, with no servers and no files
-    Demo(demo::Args),
     /// Run a topology over record lines, with no servers
     Replay(replay::Args),
     /// Check a topology
@@ -41,18 +34,17 @@ pub(super) enum Command {
 impl Command {
     pub fn run(self, registry: &Registry) -> anyhow::Result<ExitCode> {
         match self {
-            Self::Demo(args) => args.run(registry),
             Self::Replay(args) => args.run(registry),
             Self::Validate(args) => args.run(registry),
             Self::Describe(args) => args.run(registry),
             Self::Test(args) => args.run(registry),
-            Self::Schema => print(format!("{:#}\n", topology::schema())),
+            Self::Schema => print(format!("{:#}\n", topology::schema(registry))),
             Self::Completions { shell } => {
                 // A build with types of its own has another name.
                 let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
                 let name = program.file_stem().and_then(|name| name.to_str()).unwrap_or("tidemark");
                 let mut script = Vec::new();
-                clap_complete::generate(shell, &mut super::Cli::command(), name, &mut script);
+                clap_complete::generate(shell, &mut super::command_line(registry), name, &mut script);
                 print(script)
             }
         }
@@ -60,13 +52,13 @@ impl Command {
 }
 
 /// Writes a command's whole result.
-fn print(result: impl AsRef<[u8]>) -> anyhow::Result<ExitCode> {
+pub(super) fn print(result: impl AsRef<[u8]>) -> anyhow::Result<ExitCode> {
     io::stdout().write_all(result.as_ref())?;
     Ok(ExitCode::SUCCESS)
 }
 
 /// Reads the topology, and prints its warnings.
-fn checked(topology: &TopologyArg, registry: &Registry) -> anyhow::Result<Checked> {
+fn checked(topology: &TopologyArg, registry: &Registry) -> anyhow::Result<Topology> {
     let checked = topology::read(&topology.file, registry, Environment::REAL).map_err(Usage)?;
     for warning in &checked.warnings {
         let _ = writeln!(io::stderr(), "warning: {warning}");

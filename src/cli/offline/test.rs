@@ -5,10 +5,10 @@ use std::process::ExitCode;
 
 use serde_json::json;
 
-use super::layout::{BAD, FAINT, GOOD, HEADING, PLAIN, Page};
 use crate::cli::common::{Format, Usage};
 use crate::testing::suite::{Outcome, Suite};
 use crate::text::plain;
+use crate::text::{Page, Tone};
 use crate::topology::Registry;
 
 #[derive(clap::Args)]
@@ -26,7 +26,7 @@ pub(in crate::cli) struct Args {
 
 impl Args {
     pub fn run(self, registry: &Registry) -> anyhow::Result<ExitCode> {
-        let (mut page, mut passed, mut failed) = (Page::new(), 0, 0);
+        let (mut page, mut passed, mut failed) = (Page::default(), 0, 0);
         for file in &self.files {
             let suite = Suite::read(file).map_err(Usage)?;
             let name = file.to_string_lossy();
@@ -35,7 +35,7 @@ impl Args {
             let topology =
                 topology.ok_or_else(|| Usage(format!("{name} names no topology; add one, or give -t FILE")))?;
             if self.format == Format::Text {
-                page.line(HEADING, &plain(&name));
+                page.line(Tone::Heading, &plain(&name));
             }
             for outcome in suite.run(&topology, registry).map_err(Usage)? {
                 let ok = outcome.failures.is_empty();
@@ -52,7 +52,7 @@ impl Args {
         }
         if self.format == Format::Text {
             page.gap();
-            page.line(if failed == 0 { GOOD } else { BAD }, &format!("{passed} passed, {failed} failed"));
+            page.line(if failed == 0 { Tone::Good } else { Tone::Bad }, &format!("{passed} passed, {failed} failed"));
         }
         // The exit code is the verdict, also where nobody reads the report.
         let printed = super::print(page.text);
@@ -61,12 +61,12 @@ impl Args {
 }
 
 fn show(page: &mut Page, file: &str, outcome: &Outcome) {
-    let (style, word) = if outcome.failures.is_empty() { (PLAIN, "ok    ") } else { (BAD, "FAILED") };
+    let (style, word) = if outcome.failures.is_empty() { (Tone::Plain, "ok    ") } else { (Tone::Bad, "FAILED") };
     page.line(style, &format!("  {word}  {}", plain(&outcome.name)));
     for failure in &outcome.failures {
-        page.line(PLAIN, &plain(&format!("          {file}:{}: {}", failure.line, failure.message)));
+        page.line(Tone::Plain, &plain(&format!("          {file}:{}: {}", failure.line, failure.message)));
         for record in &failure.written {
-            page.line(FAINT, &format!("            written: {}", plain(record)));
+            page.line(Tone::Faint, &format!("            written: {}", plain(record)));
         }
     }
 }

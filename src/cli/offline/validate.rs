@@ -4,10 +4,10 @@ use std::process::ExitCode;
 
 use serde_json::json;
 
-use super::layout::count;
 use crate::cli::common::{Format, TopologyArg, Usage};
 use crate::text;
-use crate::topology::{Checked, Registry};
+use crate::text::count;
+use crate::topology::{Registry, Topology};
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
@@ -36,7 +36,7 @@ impl Args {
                 return printed;
             }
         }
-        let Checked { plan, warnings } = checked?;
+        let Topology { plan, warnings } = checked?;
         if too_lax {
             return Err(Usage(format!("{}, and --strict allows none", count(warnings.len(), "warning"))).into());
         }

@@ -13,8 +13,9 @@
  * @property {number} rank
  */
 /** @typedef {{from: string, port: string | null, to: string}} Edge */
-/** @typedef {{name: string, type: string}} Stateful */
-/** @typedef {{application: string, nodes: Vertex[], edges: Edge[], processors: Stateful[]}} Topology */
+/** @typedef {{name: string, type: string, key_label: string | null, lists: [string, string | null][]}} Stateful */
+/** @typedef {{keys: [string, string], things: [string, string]}} Words */
+/** @typedef {{application: string, nodes: Vertex[], edges: Edge[], processors: Stateful[], held: Words}} Topology */
 /** @typedef {{text: string, tone: string}} Mark */
 /** @typedef {{node: Vertex | null, rank: number, y: number, before: Place[], after: Place[]}} Place */
 

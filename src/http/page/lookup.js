@@ -16,13 +16,6 @@ const TONES = new Map([
   ["trust unverified", "warn"],
 ]);
 
-/** A lane's lists that are drawn first, and under these titles. */
-const LANE_TITLES = new Map([
-  ["held_wakes", "Held"],
-  ["entries", "Entries in the latest digest"],
-  ["consumed", "Consumed hashes"],
-]);
-
 const lookup = { processors: /** @type {Stateful[]} */ ([]), turn: 0 };
 
 /**
@@ -90,15 +83,14 @@ function drawPager(name, cursor) {
 
 /**
  * @param {unknown} view
- * @param {boolean} isLane
+ * @param {Stateful["lists"]} lists The lists that come first, with their titles. One with none is left out.
  * @returns {HTMLElement[]}
  */
-function drawView(view, isLane) {
-  const titles = isLane ? LANE_TITLES : new Map();
+function drawView(view, lists) {
+  const titles = new Map(lists);
   const fields = isFields(view) ? view : { value: view };
   const names = new Set([...titles.keys(), ...Object.keys(fields)]);
-  // `held_wakes` says all that a lane's `held` does.
-  if (isLane) names.delete("held");
+  for (const [name, title] of titles) if (title === null) names.delete(name);
   const [facts, rest] = [element("dl", ""), /** @type {HTMLElement[]} */ ([])];
   /** @type {(name: string, value: unknown) => void} */
   const addFact = (name, value) => {
@@ -125,7 +117,7 @@ function drawView(view, isLane) {
 /** @returns {void} */
 function suggestKey() {
   const chosen = lookup.processors[byId("processor", HTMLSelectElement).selectedIndex];
-  byId("key", HTMLInputElement).placeholder = { groups: "Group id", lanes: "Lane" }[chosen?.type ?? ""] ?? "Key";
+  byId("key", HTMLInputElement).placeholder = chosen?.key_label ?? "Key";
 }
 
 /** @returns {Promise<void>} */
@@ -144,7 +136,7 @@ async function lookUp() {
   let drawn;
   try {
     const view = await ask(`v1/processors/${encodeURIComponent(processor.name)}?${wanted}`, 30);
-    drawn = drawView(view, processor.type === "lanes");
+    drawn = drawView(view, processor.lists);
   } catch (error) {
     const absent = error instanceof Refusal && error.status === 404;
     drawn = [element("p", absent ? "quiet" : "bad", data(error instanceof Error ? error.message : String(error)))];

@@ -1,4 +1,4 @@
-// Keeps the page up to date: what needs attention, the totals, the held lanes, the instances and the tasks.
+// Keeps the page up to date: what needs attention, the totals, the flagged keys, the instances and the tasks.
 /* global byId, element, data, pill, number, count, period, table, show, ask, Refusal, session */
 /* global drawGraph, linkTo, startLookup */
 
@@ -42,6 +42,10 @@ const latest = { topology: /** @type {Topology | null} */ (null), tasks: /** @ty
 
 /** @type {(tasks: Task[]) => number} */
 const lagOf = (tasks) => tasks.reduce((sum, task) => sum + (task.lag ?? 0), 0);
+/** @type {(word: string) => string} */
+const capital = (word) => word.charAt(0).toUpperCase() + word.slice(1);
+/** @type {(many: number, words: [string, string]) => string} */
+const wordFor = (many, words) => words[many === 1 ? 0 : 1];
 /** @type {(task: Task) => boolean} */
 const isStuck = (task) => STATES.get(task.state) === "bad";
 /** @type {(task: Task) => boolean} */
@@ -122,17 +126,20 @@ function showTasks() {
 
 /**
  * @param {Held} held
+ * @param {Words} words
  * @param {(since: string) => string} age
  * @param {boolean} whole Whether every task has been heard from.
  * @returns {void}
  */
-function showHeld(held, age, whole) {
+function showHeld(held, { keys, things }, age, whole) {
+  byId("held-title", HTMLElement).textContent = `${capital(keys[1])} that hold ${things[1]}`;
   const rows = held.keys.map((at) => [linkTo(at.processor, at.key), at.processor, number(at.held), age(at.since)]);
   const notes = [];
-  if (held.more) notes.push(`${count(held.more, "more lane")}, held for less long.`);
+  if (held.more) notes.push(`${number(held.more)} more ${wordFor(held.more, keys)}, held for less long.`);
   if (!whole) notes.push("Not every task is running and in view, so more may be held.");
-  else if (!rows.length) notes.push("No lane holds an entry.");
-  const list = rows.length ? [table(["Lane", "Processor", "Held", "Oldest"], rows, ["Held", "Oldest"])] : [];
+  else if (!rows.length) notes.push(`No ${keys[0]} holds any ${things[0]}.`);
+  const heads = [capital(keys[0]), "Processor", "Held", "Oldest"];
+  const list = rows.length ? [table(heads, rows, ["Held", "Oldest"])] : [];
   show("held", ...list, element("p", "quiet", notes.join(" ")));
 }
 
@@ -148,12 +155,13 @@ function showAll(topology, cluster, held) {
   const problems = problemsOf(cluster, tasks);
   /** @type {(since: string) => string} By the server's clock: the browser's may be off. */
   const age = (since) => period((Date.parse(cluster.now) - Date.parse(since)) / 1000);
+  const { keys, things } = topology.held;
   latest.tasks = tasks;
 
   showProblems(problems);
   const settled = tasks.length > 0 && running === tasks.length;
   if (problems[0]) show("health", pill("needs attention", problems[0].tone));
-  else if (held.held_total) show("health", pill("entries held", "warn"));
+  else if (held.held_total) show("health", pill(`${things[1]} held`, "warn"));
   else show("health", settled ? pill("running", "good") : pill("settling", "warn"));
 
   /** @type {(label: string, value: string, tone: string, note: string) => HTMLElement} */
@@ -162,14 +170,15 @@ function showAll(topology, cluster, held) {
   const worst = tasks.reduce((most, task) => Math.max(most, task.lag ?? 0), 0);
   const versions = [...new Set(cluster.instances.map((instance) => instance.version))];
   const others = settled ? "all running" : `${number(tasks.length - running)} not running`;
-  const lanes = count(held.keys.length + held.more, "lane");
-  const oldest = held.keys[0] ? `in ${lanes}, the oldest for ${age(held.keys[0].since)}` : "in no lane";
+  const flagged = held.keys.length + held.more;
+  const among = `in ${number(flagged)} ${wordFor(flagged, keys)}`;
+  const oldest = held.keys[0] ? `${among}, the oldest for ${age(held.keys[0].since)}` : `in no ${keys[0]}`;
   show(
     "tiles",
     tile("Instances", number(cluster.instances.length), "", `version ${versions.join(", ")}`),
     tile("Tasks", `${number(running)} / ${number(tasks.length)}`, tasks.some(isStuck) ? "bad" : "", others),
     tile("Lag", number(lagOf(tasks)), "", `at most ${number(worst)} in one task`),
-    tile("Held entries", number(held.held_total), held.held_total ? "warn" : "", oldest),
+    tile(`Held ${things[1]}`, number(held.held_total), held.held_total ? "warn" : "", oldest),
   );
 
   const graph = drawGraph(topology, (node) => {
@@ -180,7 +189,7 @@ function showAll(topology, cluster, held) {
     return own.length ? { text: `lag ${lag}`, tone: own.every(isRunning) ? "quiet" : "warn" } : null;
   });
   show("graph", graph);
-  showHeld(held, age, settled && !cluster.incomplete);
+  showHeld(held, topology.held, age, settled && !cluster.incomplete);
 
   const rows = cluster.instances.map(({ instance, version, waiting, tasks }) => {
     const name = element("span", "quiet", "", instance === cluster.instance ? " (this one)" : "");

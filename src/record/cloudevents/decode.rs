@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use serde::Deserialize;
 
-use super::attributes::Attributes;
+use super::attributes::{Attributes, SIGNED};
 use super::modes::{self, Content};
 use crate::record::Unfit;
 use crate::record::format::check_limits;
@@ -16,7 +16,6 @@ use crate::text::clip;
 /// A CloudEvent 1.0, read from either Kafka content mode.
 #[derive(Debug)]
 pub struct Event<'a> {
-    record: &'a Record<'a>,
     attributes: Attributes<'a>,
     data: Cow<'a, [u8]>,
     is_structured: bool,
@@ -44,12 +43,7 @@ impl<'a> Event<'a> {
             Some(time) => Some(time.parse().map_err(|why| Unfit::malformed(format!("attribute time is {why}")))?),
             None => record.timestamp.map(Time::from_millis),
         };
-        Ok(Self { record, attributes, data, is_structured, rewritten: OnceLock::new(), time })
-    }
-
-    /// The record that carried the event.
-    pub(crate) fn record(&self) -> &'a Record<'a> {
-        self.record
+        Ok(Self { attributes, data, is_structured, rewritten: OnceLock::new(), time })
     }
 
     /// True if the record's value holds the attributes as well as the data.
@@ -60,6 +54,11 @@ impl<'a> Event<'a> {
     /// The attributes that a signature covers, in its order.
     pub(crate) fn signed_attributes(&self) -> impl Iterator<Item = (&'static str, &str)> {
         self.attributes.signed()
+    }
+
+    /// True if a signature covers the attribute of this name, which is in lower case.
+    pub fn is_signed_attribute(name: &str) -> bool {
+        SIGNED.contains(&name)
     }
 
     /// An attribute in its string form, or `None` if it is absent or empty. Names are read in any letter case.
@@ -109,7 +108,7 @@ impl<'a> Event<'a> {
     }
 
     /// The data for a reader that judges each value alone: one text for all the copies of a signed event.
-    pub(crate) fn json_text(&self) -> Result<Cow<'_, str>, Unfit> {
+    pub fn json_text(&self) -> Result<Cow<'_, str>, Unfit> {
         let text = self.text()?;
         // What is not JSON is signed byte for byte, so it has no other copies.
         let rewritten = json::readable(text, self.is_signed(), Oddities::Unreadable).unwrap_or_default();
@@ -117,7 +116,7 @@ impl<'a> Event<'a> {
     }
 
     /// Whether the data is JSON with `true` at this path. It fails only for data that nests too deep to tell.
-    pub(crate) fn is_true(&self, path: &[&str]) -> Result<bool, Unfit> {
+    pub fn is_true(&self, path: &[&str]) -> Result<bool, Unfit> {
         // The word has one spelling, and most data lacks it.
         let Some(text) = self.text().ok().filter(|text| text.contains("true")) else { return Ok(false) };
         let mut scanner = Scanner::new(text.as_bytes());

@@ -8,6 +8,7 @@ mod modes;
 mod tests;
 mod trace;
 
+#[cfg(test)]
 pub(crate) use attributes::SIGNED;
 pub use decode::Event;
 pub(crate) use modes::members;

@@ -1,4 +1,4 @@
-//! JSON as Python reads and writes it, which is the form that the platform signs.
+//! JSON as Python reads and writes it, which is the form that is signed.
 //!
 //! `serde_json` cannot serve here: it refuses `NaN`, lone surrogates and the raw bytes that `kcat` prints, and
 //! it rounds large integers.

@@ -6,6 +6,7 @@ mod read;
 mod tests;
 mod write;
 
-pub(crate) use parse::{Line, Parser};
-pub(crate) use read::{BadLine, Reader};
+pub use parse::Line;
+pub(crate) use parse::Parser;
+pub use read::{BadLine, LineReader};
 pub(crate) use write::write;

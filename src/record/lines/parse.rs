@@ -15,16 +15,22 @@ const MAX_LINE_HEADERS: usize = 100_000;
 
 /// A record, and where its line says that it lies.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Line {
-    pub topic: Arc<str>,
-    pub partition: i32,
+pub struct Line {
+    pub(crate) topic: Arc<str>,
+    pub(crate) partition: i32,
     /// The line gave its partition, which is otherwise 0.
-    pub names_partition: bool,
-    pub offset: i64,
-    pub record: Record<'static>,
+    pub(crate) names_partition: bool,
+    pub(crate) offset: i64,
+    pub(crate) record: Record<'static>,
 }
 
 impl Line {
+    /// The record.
+    pub fn record(&self) -> &Record<'static> {
+        &self.record
+    }
+
+    /// Where it lies.
     pub fn origin(&self) -> Origin<'_> {
         Origin { topic: &self.topic, partition: self.partition, offset: self.offset }
     }

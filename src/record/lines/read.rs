@@ -16,14 +16,14 @@ pub(super) const MAX_LINE: usize = 64 << 20;
 /// A line that is not a record.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{file}:{line}: {cause}")]
-pub(crate) struct BadLine {
-    pub file: String,
-    pub line: u64,
-    pub cause: String,
+pub struct BadLine {
+    pub(crate) file: String,
+    pub(crate) line: u64,
+    pub(crate) cause: String,
 }
 
-/// The records of some files, one at a time. It carries on after a bad line, and after a file that fails.
-pub(crate) struct Reader {
+/// The record lines of some files, one at a time. It carries on after a bad line, and after a file that fails.
+pub struct LineReader {
     waiting: VecDeque<PathBuf>,
     input: Option<Input>,
     file: String,
@@ -39,7 +39,7 @@ struct Input {
     line_end: u8,
 }
 
-impl Reader {
+impl LineReader {
     /// Checks that each file is there. No file, or `-`, is standard input. `topic` serves lines that name none.
     pub fn open(files: &[PathBuf], topic: Option<&str>) -> Result<Self, String> {
         let waiting: VecDeque<_> = if files.is_empty() { ["-".into()].into() } else { files.to_vec().into() };
@@ -53,11 +53,11 @@ impl Reader {
     }
 
     /// The size of all the input, unless some of it is a pipe.
-    pub fn total_bytes(&self) -> Option<u64> {
+    pub(crate) fn total_bytes(&self) -> Option<u64> {
         self.total
     }
 
-    pub fn bytes_read(&self) -> u64 {
+    pub(crate) fn bytes_read(&self) -> u64 {
         self.read.load(Ordering::Relaxed)
     }
 
@@ -105,7 +105,7 @@ impl Reader {
     }
 }
 
-impl Iterator for Reader {
+impl Iterator for LineReader {
     type Item = Result<Line, BadLine>;
 
     fn next(&mut self) -> Option<Self::Item> {

@@ -13,7 +13,7 @@ fn parse(line: impl AsRef<[u8]>) -> Result<Line, String> {
 fn read(bytes: impl AsRef<[u8]>) -> Vec<Result<i64, (u64, String)>> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, &bytes).unwrap();
-    let mut reader = Reader::open(&[file.path().to_owned()], None).unwrap();
+    let mut reader = LineReader::open(&[file.path().to_owned()], None).unwrap();
     let lines = reader.by_ref().map(|line| line.map(|line| line.offset).map_err(|bad| (bad.line, bad.cause))).collect();
     assert_eq!(reader.total_bytes(), Some(bytes.as_ref().len() as u64));
     lines
@@ -101,7 +101,9 @@ fn reading_goes_on_after_a_bad_line_and_after_an_endless_one() {
 
 #[test]
 fn a_missing_file_is_refused_before_anything_is_read() {
-    assert!(Reader::open(&["Cargo.toml".into(), "no-such-file".into()], None).err().unwrap().contains("no-such-file"));
+    assert!(
+        LineReader::open(&["Cargo.toml".into(), "no-such-file".into()], None).err().unwrap().contains("no-such-file")
+    );
 }
 
 #[test]

@@ -102,9 +102,11 @@ impl Problem {
         self
     }
 
-    /// One line: `FILE:LINE: path: message`.
+    /// One line: `FILE:LINE: path: message`. With no file it begins at the path.
     pub fn in_file(&self, file: &Path) -> String {
-        text::plain(&format!("{}:{}: {self}", file.display(), self.line)).into_owned()
+        let place =
+            if file.as_os_str().is_empty() { String::new() } else { format!("{}:{}: ", file.display(), self.line) };
+        text::plain(&format!("{place}{self}")).into_owned()
     }
 
     fn or_line(self, line: usize) -> Self {

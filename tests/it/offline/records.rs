@@ -12,7 +12,7 @@ use tidemark::{
 #[derive(Deserialize)]
 pub struct Words {
     #[serde(default)]
-    derived: bool,
+    pub derived: bool,
 }
 
 impl Transform for Words {

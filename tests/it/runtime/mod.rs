@@ -1,6 +1,7 @@
 //! Hand-offs, recovery and outages on real servers.
 
 mod aborts;
+mod embedded;
 mod failover;
 mod hand_off;
 mod odd_records;

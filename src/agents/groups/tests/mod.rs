@@ -10,8 +10,9 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use crate::agents::platform;
 use crate::engine::{Input, MemoryDriver, Written};
-use crate::record::{Record, platform};
+use crate::record::Record;
 use crate::trust::Signer;
 use crate::{Registry, Time, topology};
 

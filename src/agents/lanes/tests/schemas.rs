@@ -10,7 +10,7 @@ use super::*;
 use crate::agents::groups;
 use crate::agents::lanes::events;
 use crate::record::Event;
-use crate::record::lines::Reader;
+use crate::record::lines::LineReader;
 
 /// An input may leave out what is optional. An output always has every field.
 fn schema<T: JsonSchema>(ty: &'static str, is_output: bool) -> (&'static str, Schema) {
@@ -57,7 +57,7 @@ fn scenario_records() -> Vec<Record<'static>> {
     for name in ["endings", "forged-terminal", "released", "forced"] {
         let mut driver = MemoryDriver::new(plan.clone());
         for line in
-            Reader::open(&[format!("tests/data/scenarios/{name}.jsonl").into()], None).unwrap().map(Result::unwrap)
+            LineReader::open(&[format!("tests/data/scenarios/{name}.jsonl").into()], None).unwrap().map(Result::unwrap)
         {
             let input = Input {
                 source: plan.source_of(&line.topic).unwrap(),

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
-use crate::record::lines::{BadLine, Line, Reader};
+use crate::record::lines::{BadLine, Line, LineReader};
 
 const CHUNK_LINES: usize = 512;
 const CHUNK_BYTES: usize = 4 << 20;
@@ -57,7 +57,7 @@ impl Intake {
         let writer = Writer(shared.clone());
         let thread = thread::spawn(move || {
             let writer = writer;
-            let mut reader = Reader::open(&files, topic.as_deref())?;
+            let mut reader = LineReader::open(&files, topic.as_deref())?;
             while let Some(line) = reader.next() {
                 let item = line.map(|line| (line, reader.bad("")));
                 let mut pending = writer.0.once(|it| it.items.len() < CHUNK_LINES && it.bytes < CHUNK_BYTES);

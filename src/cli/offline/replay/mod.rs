@@ -14,17 +14,18 @@ use anyhow::anyhow;
 use indicatif::ProgressBar;
 
 use self::intake::{Intake, Item};
-use self::summary::Summary;
-use super::layout::progress;
+use self::summary::Collected;
+pub use self::summary::{Firsts, Summary};
+use crate::cli::common::progress;
 use crate::cli::common::{Format, TopologyArg, Usage};
 use crate::engine::{Input, MemoryDriver, Plan, Stream, Target, Written};
 use crate::record::Time;
-use crate::record::lines::{self, BadLine, Reader};
+use crate::record::lines::{self, BadLine, LineReader};
 use crate::text;
 use crate::topology::{Registry, no_source};
 
 /// How many items a section of the text form lists by default.
-pub(super) const SHOWN: usize = 20;
+pub(in crate::cli) const SHOWN: usize = 20;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
@@ -36,7 +37,7 @@ pub(in crate::cli) struct Args {
     /// The topic of bare CloudEvents, and of lines that name none
     #[arg(long)]
     topic: Option<String>,
-    /// The clock for timers after the last line, in RFC 3339 [default: the time of the latest terminal or group event]
+    /// The clock for timers after the last line, in RFC 3339 [default: the time of the latest event that moves it]
     #[arg(long, value_name = "TIME")]
     now: Option<Time>,
     /// A summary at the end, or every record as it is written
@@ -53,7 +54,7 @@ impl Args {
         if let Some(topic) = self.topic.as_deref().filter(|topic| plan.source_of(topic).is_none()) {
             return Err(Usage(format!("--topic: {}", no_source(&plan, topic))).into());
         }
-        let size = Reader::open(&self.files, None).map_err(Usage)?.total_bytes();
+        let size = LineReader::open(&self.files, None).map_err(Usage)?.total_bytes();
         let typed = self.files.is_empty() && io::stdin().is_terminal();
         if typed {
             let _ = writeln!(io::stderr(), "Reading record lines from the terminal; end with Ctrl-D.");
@@ -61,7 +62,7 @@ impl Args {
         let shares_screen = typed || (self.format == Format::Json && io::stdout().is_terminal());
         let bar = if shares_screen { ProgressBar::hidden() } else { progress(size) };
 
-        let mut replay = Replay::new(plan, self.format, self.show);
+        let mut replay = Replay::new(plan, registry, self.format, self.show);
         let intake = Intake::start(self.files, self.topic);
         while let Some((items, position)) = intake.next_chunk() {
             for bad in replay.feed(items)? {
@@ -76,7 +77,7 @@ impl Args {
 }
 
 /// Takes lines through a plan and prints the outcome.
-pub(super) struct Replay {
+pub(in crate::cli) struct Replay {
     driver: MemoryDriver,
     output: Output,
     bad_lines: u64,
@@ -90,21 +91,21 @@ struct Output {
 }
 
 enum Form {
-    Text(Box<Summary>),
+    Text(Box<Collected>),
     /// The result holds the first failure to write.
     Json(BufWriter<io::Stdout>, io::Result<()>),
 }
 
 impl Replay {
-    pub fn new(plan: Plan, format: Format, show: usize) -> Self {
+    pub fn new(plan: Arc<Plan>, registry: &Registry, format: Format, show: usize) -> Self {
         let mut foreign = BTreeSet::from([plan.dead_letter.clone()]);
         plan.sources.iter().for_each(|source| reached_unchanged(&plan, &source.stream, &mut foreign));
         let form = match format {
-            Format::Text => Form::Text(Box::new(Summary::new(show))),
+            Format::Text => Form::Text(Box::new(Collected::new(registry, show))),
             Format::Json => Form::Json(BufWriter::with_capacity(256 << 10, io::stdout()), Ok(())),
         };
         let output = Output { foreign, dead_letter: plan.dead_letter.clone(), form };
-        Self { driver: MemoryDriver::new(Arc::new(plan)), output, bad_lines: 0 }
+        Self { driver: MemoryDriver::new(plan), output, bad_lines: 0 }
     }
 
     /// Runs the lines that are records of a source, and gives back the rest.

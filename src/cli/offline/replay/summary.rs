@@ -1,24 +1,55 @@
-//! Keeps what the text form will say: the latest of each group and lane, and the first few of everything else.
+//! Keeps what the text form will say: what applications make of their own records, and the first few of all others.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::HashMap;
-
 use super::intake::Item;
-use crate::agents::groups::{self, Ledger};
-use crate::agents::lanes::events::{self, Alarm, Watermark};
 use crate::engine::Written;
 use crate::record::Record;
-use crate::text;
+use crate::text::{self, Page, Tone};
+use crate::topology::{Extension, Registry};
 
 /// The most of a value that is kept to be shown.
 const MAX_VALUE: usize = 200;
 
-/// The first items of a stream, and how many it had.
-pub(super) struct Firsts<T> {
+/// An application's sections in the text form of `replay`.
+pub trait Summary {
+    /// Is offered each record that a processor has written to a sink. One that it does not take is listed as it is.
+    fn take(&mut self, record: &Record<'static>) -> bool;
+
+    /// Writes the sections.
+    fn write(&self, page: &mut Page);
+
+    /// True if they tell of the notes of this kind, which the totals then leave out.
+    fn tells_of(&self, _note: &str) -> bool {
+        false
+    }
+
+    /// True if a timer may yet change what they say. The totals then give the clock.
+    fn is_open(&self) -> bool {
+        false
+    }
+}
+
+struct Registered(fn(usize) -> Box<dyn Summary>);
+
+impl Extension for Registered {}
+
+impl Registry {
+    /// Adds sections to the text form of `replay`. `new` is given the most items that a section should list.
+    #[must_use]
+    pub fn summary(self, new: fn(usize) -> Box<dyn Summary>) -> Self {
+        self.extend(Registered(new))
+    }
+}
+
+/// The first items of a section, and how many there were.
+#[derive(Debug)]
+pub struct Firsts<T> {
+    /// Those that are listed.
     pub items: Vec<T>,
+    /// How many there were.
     pub total: u64,
 }
 
@@ -29,7 +60,16 @@ impl<T> Default for Firsts<T> {
 }
 
 impl<T> Firsts<T> {
-    fn add(&mut self, limit: usize, item: impl FnOnce() -> T) {
+    /// Says how many are not listed, if any.
+    pub fn write_rest(&self, page: &mut Page) {
+        if let left @ 1.. = self.total.saturating_sub(self.items.len() as u64) {
+            let left = indicatif::HumanCount(left);
+            page.line(Tone::Faint, &format!("  and {left} more; --show N lists more, and --format json all"));
+        }
+    }
+
+    /// Counts an item, and keeps it if there are fewer than `limit`.
+    pub fn add(&mut self, limit: usize, item: impl FnOnce() -> T) {
         self.total += 1;
         if self.items.len() < limit {
             self.items.push(item());
@@ -45,23 +85,13 @@ pub(super) struct DeadLetter {
     pub detail: String,
 }
 
-/// For each processor and key, what was written last.
-pub(super) type Latest<T> = BTreeMap<String, HashMap<String, T>>;
-
 #[derive(Default)]
-pub(super) struct Summary {
+pub(super) struct Collected {
     /// The most items in a section.
-    pub limit: usize,
-    pub groups: Latest<Ledger<'static>>,
-    /// For each terminal that disagreed with its member's standing one, which of them stands.
-    pub conflicts: Firsts<String>,
-    /// Digests, unparsed, since most are soon replaced.
-    pub lanes: Latest<Cow<'static, [u8]>>,
-    pub acks: u64,
-    pub clamps: Firsts<Watermark>,
-    pub alarms: Firsts<Alarm>,
+    limit: usize,
+    pub summaries: Vec<Box<dyn Summary>>,
     pub dead_letters: Firsts<DeadLetter>,
-    /// For each topic, the keys and values of the records that no section above covers.
+    /// For each topic, the keys and values of the records that no summary took.
     pub others: BTreeMap<Arc<str>, Firsts<[String; 2]>>,
 }
 
@@ -73,56 +103,17 @@ fn excerpt(bytes: Option<&[u8]>) -> String {
     text::clip(&String::from_utf8_lossy(bytes.unwrap_or_default()), MAX_VALUE).into_owned()
 }
 
-impl Summary {
-    pub fn new(limit: usize) -> Self {
-        Self { limit, ..Self::default() }
+impl Collected {
+    pub fn new(registry: &Registry, limit: usize) -> Self {
+        Self { limit, summaries: registry.extensions().map(|Registered(new)| new(limit)).collect(), ..Self::default() }
     }
 
     /// `own` says that a processor wrote the record.
     pub fn add(&mut self, Written { topic, record }: Written, own: bool) {
-        if !own || self.add_known(&record).is_none() {
+        if !own || !self.summaries.iter_mut().any(|summary| summary.take(&record)) {
             let row = || [excerpt(record.key.as_deref()), excerpt(record.value.as_deref())];
             self.others.entry(topic).or_default().add(self.limit, row);
         }
-    }
-
-    /// `None` if the record is not one of the built-in processors' events.
-    fn add_known(&mut self, record: &Record<'static>) -> Option<()> {
-        let value = record.value.as_ref()?;
-        let source = header(record, "ce_source");
-        let processor = || source.rsplit('/').next().unwrap_or_default().to_owned();
-        match &*header(record, "ce_type") {
-            groups::UPDATED | groups::COMPLETED => self.add_ledger(processor(), serde_json::from_slice(value).ok()?),
-            events::DIGEST => {
-                let lane = String::from_utf8_lossy(record.key.as_deref()?).into_owned();
-                self.lanes.entry(processor()).or_default().insert(lane, value.clone());
-            }
-            events::WATERMARK => {
-                let watermark: Watermark = serde_json::from_slice(value).ok()?;
-                self.acks += 1;
-                if watermark.clamped {
-                    self.clamps.add(self.limit, || watermark);
-                }
-            }
-            events::ALARM => {
-                let alarm = serde_json::from_slice(value).ok()?;
-                self.alarms.add(self.limit, || alarm);
-            }
-            _ => return None,
-        }
-        Some(())
-    }
-
-    fn add_ledger(&mut self, processor: String, mut ledger: Ledger<'static>) {
-        let groups = self.groups.entry(processor).or_default();
-        let is_conflict = ledger.conflicts > groups.get(&*ledger.group).map_or(0, |before| before.conflicts);
-        if let Some(member) = ledger.member.take().filter(|_| is_conflict) {
-            self.conflicts.add(self.limit, || {
-                let trust = member.kid.map_or("unverified".into(), |kid| format!("verified by {kid}"));
-                format!("{} in {}: {} stands, {trust}", member.id, ledger.group, member.status.as_str())
-            });
-        }
-        groups.insert(ledger.group.to_string(), ledger);
     }
 
     /// `chunk` has the lines that are being run, one of which is the letter's.

@@ -1,0 +1,250 @@
+//! `tidemark redrive`: gives dead letters another try, such as results whose key was rolled out late.
+//!
+//! A letter goes back as it came, signature and all, so it earns its verdict afresh and redriving vouches for nothing.
+
+use std::collections::HashSet;
+use std::ops::ControlFlow;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+
+use super::FLUSH_TIMEOUT;
+use crate::cli::common::TopologyArg;
+use crate::engine::{Plan, Source};
+use crate::record::{Event, Origin, Record, Time};
+use crate::record::{Reason, Unfit};
+use crate::text::{Page, Tone, count};
+use crate::text::{clip, plain};
+use crate::topology::Registry;
+use crate::trust;
+
+/// How many letters of each outcome the report lists. It counts them all.
+const MAX_LISTED: u64 = 1_000;
+
+/// The reasons that one sink or processor gives for a record that its source let through.
+const OF_ONE_TARGET: [Reason; 5] = [Reason::Unwritable, Reason::TooLarge, Reason::Limit, Reason::Held, Reason::Panic];
+
+const REASONS: [&str; 10] = [
+    "unknown_key",
+    "wrong_role",
+    "bad_signature",
+    "unsigned",
+    "unexpected_type",
+    "limit",
+    "too_large",
+    "malformed",
+    "panic",
+    "unwritable",
+];
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    #[command(flatten)]
+    topology: TopologyArg,
+    /// Choose the letters with any of these reasons
+    #[arg(long, value_delimiter = ',', value_parser = REASONS, default_value = "unknown_key,wrong_role")]
+    reason: Vec<String>,
+    /// Only those that came from this source topic
+    #[arg(long)]
+    topic: Option<String>,
+    /// Only the events of this group
+    #[arg(long, value_name = "ID")]
+    group: Option<String>,
+    /// Only the events with this id; may be repeated
+    #[arg(long)]
+    id: Vec<String>,
+    /// Only those that became dead letters at this RFC 3339 time or later
+    #[arg(long, value_name = "TIME")]
+    since: Option<Time>,
+    /// Also send those that this topology and its key file would refuse again, or that some targets already have
+    #[arg(long)]
+    unchecked: bool,
+    /// Send them. Without this, only say what would be sent
+    #[arg(long)]
+    apply: bool,
+    #[command(flatten)]
+    shared: super::SharedArgs,
+}
+
+#[derive(Default, Serialize)]
+struct Report {
+    applied: bool,
+    /// All records of the dead-letter topic.
+    read: u64,
+    redriven: u64,
+    skipped: u64,
+    letters: Vec<Row>,
+}
+
+#[derive(Serialize)]
+struct Row {
+    topic: String,
+    partition: i32,
+    offset: i64,
+    reason: String,
+    id: Option<String>,
+    group: Option<String>,
+    /// Why it is not sent.
+    skipped: Option<String>,
+}
+
+/// A dead letter, taken apart.
+struct Letter<'a> {
+    reason: &'a str,
+    origin: Origin<'a>,
+    cut: bool,
+    /// The record as it came.
+    record: Record<'a>,
+}
+
+impl Args {
+    pub fn run(self, registry: &Registry) -> anyhow::Result<ExitCode> {
+        let plan = self.topology.load(registry)?.plan;
+        let kafka = self.shared.servers.cluster()?;
+        let mut sender = self.apply.then(|| kafka.sender()).transpose()?;
+        let (mut report, mut seen, mut sent) =
+            (Report { applied: self.apply, ..Report::default() }, HashSet::new(), Ok(()));
+        kafka.read_all(&plan.dead_letter, &mut |_, dead| {
+            report.read += 1;
+            if let Some(letter) = Letter::open(dead).filter(|letter| self.chooses(letter, dead)) {
+                let mut obstacle = self.obstacle(&plan, &letter);
+                if obstacle.is_none() && !seen.insert(letter.fingerprint()) {
+                    obstacle = Some("the same record as another letter".into());
+                }
+                if let (None, Some(sender)) = (&obstacle, &mut sender) {
+                    sent = sender.send(letter.origin.topic, Some(letter.origin.partition), &letter.record);
+                }
+                report.add(&letter, obstacle);
+            }
+            if sent.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        })?;
+        if let Some(sender) = &mut sender {
+            sent.and_then(|()| sender.flush(FLUSH_TIMEOUT)).context("not every letter was sent")?;
+        }
+        super::print(self.shared.format, &report, |page| self.describe(&report, &plan, page))?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn chooses(&self, letter: &Letter, dead: &Record) -> bool {
+        self.reason.iter().any(|reason| reason == letter.reason)
+            && self.topic.as_ref().is_none_or(|topic| topic == letter.origin.topic)
+            && self.since.is_none_or(|since| dead.timestamp.is_some_and(|written| written >= since.millis()))
+            && (self.group.is_none() || self.group == letter.attribute("groupid"))
+            && (self.id.is_empty() || letter.attribute("id").is_some_and(|id| self.id.contains(&id)))
+    }
+
+    /// Why a chosen letter must stay where it is.
+    fn obstacle(&self, plan: &Plan, letter: &Letter) -> Option<String> {
+        // A letter names its own destination, so without this one could have us write to an internal topic.
+        let Some(source) = plan.source_of(letter.origin.topic) else {
+            return Some("its topic is not a source of this topology".into());
+        };
+        if letter.cut {
+            return Some("the letter holds only part of the record".into());
+        }
+        if self.unchecked {
+            return None;
+        }
+        let source = &plan.sources[source];
+        if let Err(unfit) = admit(plan, source, letter) {
+            return Some(format!("still {unfit}"));
+        }
+        let is_one_targets = OF_ONE_TARGET.iter().any(|reason| reason.as_str() == letter.reason);
+        (is_one_targets && plan.fan_out(&source.stream) > 1)
+            .then(|| "its source's other targets have it, and would get it twice".into())
+    }
+
+    fn describe(&self, report: &Report, plan: &Plan, page: &mut Page) {
+        let rows = report.letters.iter().map(|row| {
+            let (style, outcome) = match &row.skipped {
+                Some(why) => (Tone::Faint, format!("skipped: {why}")),
+                None => (Tone::Good, if report.applied { "sent" } else { "to send" }.into()),
+            };
+            let from = format!("{}/{}@{}", row.topic, row.partition, row.offset);
+            let (group, id) = (row.group.as_deref().unwrap_or_default(), row.id.as_deref().unwrap_or_default());
+            (style, [&from, &row.reason, group, id, &outcome].map(|cell| plain(&clip(cell, 160)).into()))
+        });
+        if !report.letters.is_empty() {
+            page.table(["from", "reason", "group", "event", "outcome"], rows.collect());
+            page.gap();
+        }
+        let (chosen, reasons) = (report.redriven + report.skipped, self.reason.join(", "));
+        let read = count(report.read, "dead letter");
+        page.line(Tone::Plain, &format!("Chose {chosen} of {read} in {} (--reason {reasons}).", plan.dead_letter));
+        if chosen > report.letters.len() as u64 {
+            page.line(Tone::Faint, &format!("Only the first {MAX_LISTED} of each outcome are listed."));
+        }
+        let Report { redriven, skipped, .. } = report;
+        let outcome = match report.applied {
+            true => format!("Sent {redriven} back, and skipped {skipped}."),
+            false => format!("This was a dry run: --apply would send {redriven} back, and skip {skipped}."),
+        };
+        page.line(Tone::Plain, &outcome);
+    }
+}
+
+/// What the source would say of the record now, at the end of its partition.
+fn admit(plan: &Plan, source: &Source, letter: &Letter) -> Result<(), Unfit> {
+    let Some(event) = source.format.decode(&letter.record)? else { return Ok(()) };
+    if source.types.as_ref().is_some_and(|types| !types.iter().any(|ty| ty == event.ty())) {
+        return Err(Unfit::new(Reason::UnexpectedType, "the source does not list its type"));
+    }
+    let origin = Origin { offset: i64::MAX, ..letter.origin };
+    trust::judge(plan.keys.as_deref(), &source.policy, &[(&event, origin)]).remove(0).map(drop)
+}
+
+impl Report {
+    fn add(&mut self, letter: &Letter, skipped: Option<String>) {
+        let counted = if skipped.is_some() { &mut self.skipped } else { &mut self.redriven };
+        *counted += 1;
+        if *counted <= MAX_LISTED {
+            let Origin { topic, partition, offset } = letter.origin;
+            let shown = |name| letter.attribute(name).map(|value| clip(&value, 512).into_owned());
+            let (topic, reason) = (clip(topic, 256).into(), letter.reason.into());
+            self.letters.push(Row {
+                topic,
+                partition,
+                offset,
+                reason,
+                id: shown("id"),
+                group: shown("groupid"),
+                skipped,
+            });
+        }
+    }
+}
+
+impl<'a> Letter<'a> {
+    /// `None` for a record that is not a dead letter.
+    fn open(dead: &'a Record) -> Option<Self> {
+        // tidemark's headers come last. Any of the same names before them are the record's own, and mean nothing.
+        let (own, added) =
+            dead.headers.split_at(dead.headers.iter().rposition(|(name, _)| **name == *b"tidemark.reason")?);
+        let header = |wanted: &str| {
+            let (_, value) =
+                added.iter().find(|(name, _)| name.strip_prefix(b"tidemark.") == Some(wanted.as_bytes()))?;
+            str::from_utf8(value.as_deref()?).ok()
+        };
+        let partition = header("partition")?.parse().ok().filter(|partition| *partition >= 0)?;
+        let origin = Origin { topic: header("topic")?, partition, offset: header("offset")?.parse().ok()? };
+        let key = dead.key.clone().filter(|_| header("keyless").is_none());
+        let mut record = Record { key, value: dead.value.clone(), headers: own.to_vec(), timestamp: None };
+        // An old timestamp may have the broker delete the record early, so it is kept only where it is the record's time.
+        if !Event::decode(&record).is_ok_and(|event| event.time().is_some()) {
+            record.timestamp = header("timestamp").and_then(|millis| millis.parse().ok());
+        }
+        Some(Self { reason: header("reason")?, origin, cut: header("cut").is_some(), record })
+    }
+
+    fn attribute(&self, name: &str) -> Option<String> {
+        Event::decode(&self.record).ok()?.attribute(name).map(str::to_owned)
+    }
+
+    /// The same for the letters of a record that was redriven and refused again.
+    fn fingerprint(&self) -> [u8; 32] {
+        let content = (self.origin.topic, &self.record.key, &self.record.value, &self.record.headers);
+        Sha256::digest(postcard::to_stdvec(&content).expect("bytes and lists can be encoded")).into()
+    }
+}
