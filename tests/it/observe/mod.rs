@@ -1,7 +1,7 @@
 //! Traces, metrics, the HTTP API and the status page, against a real Jaeger, Prometheus and browser.
 
 mod api;
-mod browser;
+pub mod browser;
 mod collector;
 mod jaeger;
 mod metrics;

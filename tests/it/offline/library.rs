@@ -13,6 +13,7 @@ use tidemark::testing::{Driver, Input};
 use tidemark::{Registry, Time};
 
 use super::{assert_says, json_lines};
+use crate::observe::browser::Browser;
 use crate::support::{App, Event, Instance, Kafka, output, repository};
 
 const TOPOLOGY: &str = include_str!("../../../examples/windowed_count/topology.yaml");
@@ -65,6 +66,8 @@ fn the_example_is_a_whole_command_line_that_knows_its_type() {
     assert_says(&run(&["test", "topology.test.yaml"]), &["2 passed"]);
     assert_says(&run(&["replay", "-t", "topology.yaml", "views.jsonl"]), &["view-counts: 3 records", "\"count\":3"]);
     assert_says(&super::run(&["validate", "-t", "examples/windowed_count/topology.yaml"]).stderr, &["unknown type"]);
+    let help = run(&["--help"]);
+    assert!(help.contains("replay") && !help.to_lowercase().contains("lane"), "it leaves the agents out: {help}");
 }
 
 fn start(app: &App) -> Instance {
@@ -79,6 +82,18 @@ fn start(app: &App) -> Instance {
     let instance = Instance::spawn("windowed_count run", command);
     instance.wait_ready();
     instance
+}
+
+#[test]
+fn without_the_agents_the_example_has_a_status_page_in_general_words() {
+    let app = App::from_yaml(Kafka::shared(), TOPOLOGY);
+    app.create_sources(1);
+    let (instance, browser) = (start(&app), Browser::start());
+    browser.open(&format!("http://{}/", instance.address()));
+    browser.wait_for_text("#tiles", "all running");
+    browser.wait_for_text("#held", "No key holds any item");
+    assert!(!browser.wait_for_text("#main", "views").to_lowercase().contains("lane"));
+    assert_says(&instance.get("/v1/lanes/ops").body, &["no such route"]);
 }
 
 #[test]
