@@ -3,8 +3,6 @@
 //! Write a [`Processor`] or a [`Transform`], and add it to a [`Registry`]. Then hand that to [`main`] for the whole
 //! command line, or make a [`Topology`] and start it as an [`Application`] in a program of your own.
 
-#![deny(unsafe_code)]
-
 // `agents` and `steps` name the crate as any other program does.
 extern crate self as tidemark;
 

@@ -4,6 +4,9 @@ use std::fs;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use nix::sys::signal::Signal;
+use nix::time::ClockId;
+use nix::unistd::Pid;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::{Offset, TopicPartitionList};
 
@@ -15,12 +18,8 @@ use crate::support::{Client, PATIENCE, Process, tool};
 
 /// User and system time of all threads, in seconds.
 pub fn cpu(pid: u32) -> f64 {
-    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
-    // SAFETY: both calls only write to the variables that they are given.
-    let read =
-        unsafe { libc::clock_getcpuclockid(pid as i32, &mut clock) == 0 && libc::clock_gettime(clock, &mut time) == 0 };
-    assert!(read, "process {pid} is gone");
-    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
+    let time = ClockId::pid_cpu_clock_id(Pid::from_raw(pid.cast_signed())).and_then(ClockId::now);
+    Duration::from(time.unwrap_or_else(|_| panic!("process {pid} is gone"))).as_secs_f64()
 }
 
 /// The part of a JVM's CPU time that went into compiling, in seconds.
@@ -80,7 +79,7 @@ struct Perf(Process);
 
 impl Drop for Perf {
     fn drop(&mut self) {
-        self.0.signal(libc::SIGINT);
+        self.0.signal(Signal::SIGINT);
         self.0.wait();
         eprint!("{}", self.0.log());
     }

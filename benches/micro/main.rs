@@ -3,11 +3,13 @@
 //! `cargo bench --features internals --bench micro`. It exits 1 if a stream of bad signatures runs at under half
 //! the speed of checking singly, or if a terminal costs half as much again in large groups as in small ones.
 
+use std::fs;
 use std::io::{self, Write};
 use std::process::ExitCode;
-use std::{fs, mem};
+use std::time::Duration;
 
 use ed25519_zebra::{Signature, SigningKey, VerificationKey};
+use nix::time::ClockId;
 use tidemark::internals::{Message, Pipeline, Verifier, public_key};
 
 #[global_allocator]
@@ -135,13 +137,7 @@ fn feed(pipeline: &mut Pipeline, batch: &[Message]) -> usize {
 }
 
 fn cpu_micros() -> f64 {
-    // SAFETY: a timespec is plain integers, and clock_gettime only writes to the one that it is given.
-    let time = unsafe {
-        let mut time: libc::timespec = mem::zeroed();
-        libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time);
-        time
-    };
-    time.tv_sec as f64 * 1e6 + time.tv_nsec as f64 / 1e3
+    Duration::from(ClockId::CLOCK_THREAD_CPUTIME_ID.now().expect("Linux has this clock")).as_secs_f64() * 1e6
 }
 
 fn seed(key: usize) -> [u8; 32] {

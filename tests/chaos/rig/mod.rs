@@ -15,6 +15,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -193,7 +194,7 @@ impl Rig {
 
     pub fn stop_instances(&self) {
         let nodes: Vec<_> = self.nodes.iter().filter_map(|node| lock(node).take()).collect();
-        nodes.iter().for_each(|node| node.signal(libc::SIGTERM));
+        nodes.iter().for_each(|node| node.signal(Signal::SIGTERM));
         nodes.iter().for_each(|node| assert!(node.wait().success(), "{} did not stop cleanly", node.name));
     }
 

@@ -32,8 +32,7 @@ impl Browser {
         args.extend(["--disable-background-networking", "--disable-component-update", "--disable-sync"]);
         args.extend(["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]);
         args.extend(["--disable-quic", "--remote-debugging-pipe"]);
-        // SAFETY: geteuid takes nothing and cannot fail.
-        if unsafe { libc::geteuid() } == 0 {
+        if nix::unistd::geteuid().is_root() {
             args.push("--no-sandbox");
         }
         let options = json!({"binary": tool("chromium").get_program().to_str(), "args": args});

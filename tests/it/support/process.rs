@@ -2,14 +2,16 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io::{self, Seek, Write};
+use std::io::{Seek, Write};
 use std::net::{TcpListener, UdpSocket};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::{LazyLock, Mutex, mpsc};
+use std::sync::{LazyLock, Mutex};
 use std::{env, thread};
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -39,12 +41,10 @@ pub fn tool(name: &str) -> Command {
 
 /// A new empty directory.
 pub fn scratch() -> TempDir {
-    // Statics are never dropped, so a shell removes the root once our end of its stdin closes.
     static ROOT: LazyLock<(PathBuf, Child)> = LazyLock::new(|| {
         let root = TempDir::with_prefix("tidemark-test-").unwrap().keep();
-        let mut janitor = Command::new("sh");
-        janitor.args(["-c", r#"read -r _; sleep 2; rm -rf "$0""#]).arg(&root).process_group(0);
-        (root, janitor.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
+        let janitor = janitor(r#"read -r _; sleep 2; rm -rf "$0""#, &root);
+        (root, janitor)
     });
     TempDir::with_prefix_in("d", &ROOT.0).unwrap()
 }
@@ -62,30 +62,19 @@ pub fn free_port() -> u16 {
     (0..1000).find_map(|_| reserve(fastrand::u16(20_000..32_000))).expect("a free port")
 }
 
-/// Linux signals a child when the *thread* that spawned it ends, so one thread that never ends spawns them all.
-fn spawn_tied(command: Command) -> Child {
-    type Request = (Command, mpsc::Sender<io::Result<Child>>);
-    static SPAWNER: LazyLock<mpsc::Sender<Request>> = LazyLock::new(|| {
-        let (sender, requests) = mpsc::channel::<Request>();
-        thread::spawn(move || {
-            for (mut command, reply) in requests {
-                #[cfg(target_os = "linux")]
-                // SAFETY: prctl is one system call, which may be made between fork and exec.
-                unsafe {
-                    command.pre_exec(|| match libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) {
-                        0 => Ok(()),
-                        _ => Err(io::Error::last_os_error()),
-                    });
-                }
-                let _ = reply.send(command.spawn());
-            }
-        });
-        sender
-    });
-    let program = command.get_program().to_owned();
-    let (reply, child) = mpsc::channel();
-    SPAWNER.send((command, reply)).unwrap();
-    child.recv().unwrap().unwrap_or_else(|error| panic!("cannot start {}: {error}", program.display()))
+/// Starts a child in the process group of a shell, which kills that group once our end of its stdin closes.
+fn spawn_tied(mut command: Command) -> Child {
+    // A group that has a frozen member is sent SIGHUP when we end.
+    static LEADER: LazyLock<Child> = LazyLock::new(|| janitor("trap '' HUP; read -r _; kill -KILL 0", Path::new("sh")));
+    let child = command.process_group(LEADER.id().cast_signed()).spawn();
+    child.unwrap_or_else(|error| panic!("cannot start {}: {error}", command.get_program().display()))
+}
+
+/// A shell that leads a process group of its own. Statics are never dropped, so it cleans up after this program.
+fn janitor(script: &str, argument: &Path) -> Child {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", script]).arg(argument).process_group(0);
+    shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
 }
 
 /// A running child. Dropping it kills it, and shows the end of its log if the test is failing.
@@ -140,18 +129,18 @@ impl Process {
         wait_for_some(&format!("{} to end", self.name), || self.exited())
     }
 
-    pub fn signal(&self, signal: libc::c_int) {
+    pub fn signal(&self, signal: Signal) {
         let mut child = self.child.lock().unwrap();
         if child.try_wait().unwrap().is_none() {
-            // SAFETY: kill touches no memory. The child is not reaped yet, so the pid is still its own.
-            unsafe { libc::kill(child.id() as libc::pid_t, signal) };
+            // The child is not reaped yet, so the pid is still its own.
+            kill(Pid::from_raw(child.id().cast_signed()), signal).unwrap();
         }
     }
 
     /// Sends SIGTERM, and waits for the end.
     #[track_caller]
     pub fn terminate(&self) -> ExitStatus {
-        self.signal(libc::SIGTERM);
+        self.signal(Signal::SIGTERM);
         self.wait()
     }
 
@@ -163,11 +152,11 @@ impl Process {
     }
 
     pub fn freeze(&self) {
-        self.signal(libc::SIGSTOP);
+        self.signal(Signal::SIGSTOP);
     }
 
     pub fn thaw(&self) {
-        self.signal(libc::SIGCONT);
+        self.signal(Signal::SIGCONT);
     }
 }
 
