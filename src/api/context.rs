@@ -160,7 +160,8 @@ impl<'a> Context<'a> {
         if lacking == 0 { Ok(()) } else { Err(Error(None)) }
     }
 
-    /// Reads the first `limit` fields of a range, up to 100,000. Only those are fetched, however large the key is.
+    /// Reads the first `limit` fields of a range, up to 100,000. Only those are fetched of a large key, unless
+    /// [`ORDERED`](super::Processor::ORDERED) is off.
     pub fn range<'s, T: Deserialize<'s>>(&'s self, range: &Range, limit: usize) -> Result<Vec<(&'s str, T)>> {
         if limit > MAX_PAGE {
             return Err(Error::new(format!("a range gives at most {MAX_PAGE} fields at once, not {limit}")));
@@ -188,7 +189,7 @@ impl<'a> Context<'a> {
         self.effects.writes.insert(field.into(), None);
     }
 
-    /// Removes every field, at a cost that does not grow with the key. Timers and the flag stay.
+    /// Removes every field. It costs what a [`range`](Self::range) of 1,001 does. Timers and the flag stay.
     pub fn clear(&mut self) -> Result<()> {
         let fields = self.page(&Range::all(), SMALL_KEY + 1)?;
         if fields.len() > SMALL_KEY {

@@ -36,7 +36,7 @@ pub trait Processor: Sized + Send + Sync + 'static {
     const FORMAT: u8 = 1;
 
     /// Whether Redis keeps the order of a large key's fields, which about doubles that key's memory. If not,
-    /// [`Context::range`] and [`Context::clear`] load the whole key.
+    /// [`Context::range`] and [`Context::clear`] read the whole key.
     const ORDERED: bool = true;
 
     /// Builds the processor, or says what is wrong with the options.
@@ -80,7 +80,7 @@ pub trait Processor: Sized + Send + Sync + 'static {
         Ok(())
     }
 
-    /// Brings a field of an earlier [`FORMAT`](Self::FORMAT) up to date when it is first fetched. The result is stored.
+    /// Brings a field of an earlier [`FORMAT`](Self::FORMAT) up to date when it is fetched.
     fn migrate_field(&self, _name: &str, _value: &mut Stored) -> Result<()> {
         Ok(())
     }

@@ -1,9 +1,10 @@
 //! Walks through all that a shard holds, a little at a time.
 
-use redis::Value;
+use redis::{Pipeline, Value};
 
 use super::Redis;
-use super::layout::{self, FIELDS, TIMERS, parse};
+use super::layout::{self, FIELDS, Prefix, TIMERS, UNINDEXED, parse};
+use super::reads::Snapshot;
 use crate::runtime::{Fault, Shard};
 use crate::state::{Change, Slot};
 
@@ -16,19 +17,46 @@ type Pair = (Vec<u8>, Vec<u8>);
 
 impl Redis {
     /// Visits each field and timer, as the change that would write it. What changes meanwhile may be visited in either
-    /// state or not at all, and anything may be visited twice. A key of the wrong type is a field without a name.
+    /// state or not at all, and anything may be visited twice. A key of the wrong type, or one that the indexes
+    /// do not match, has a field without a name.
     pub async fn visit(&self, shard: &Shard, visit: &mut dyn FnMut(Change)) -> Result<(), Fault> {
         let mut cursor = 0;
         loop {
             let (next, keys) = self.scan(shard, cursor).await?;
             for keys in keys.chunks(KEYS) {
                 self.visit_keys(shard, keys, visit).await?;
+                self.check_indexes(shard, keys, visit).await?;
             }
             if next == 0 {
                 return Ok(());
             }
             cursor = next;
         }
+    }
+
+    async fn check_indexes(&self, shard: &Shard, keys: &[Vec<u8>], visit: &mut dyn FnMut(Change)) -> Result<(), Fault> {
+        let prefix = self.prefix(shard);
+        let keys = keys.iter().filter_map(|key| str::from_utf8(prefix.suffix(key)).ok()?.strip_prefix(FIELDS));
+        let add = |reads: &mut Pipeline, prefix: &Prefix| {
+            for key in keys.clone() {
+                reads.cmd("HLEN").arg(prefix.fields(key)).cmd("ZCARD").arg(prefix.order(key));
+                reads.cmd("ZSCORE").arg(prefix.key(layout::KEYS)).arg(key);
+            }
+        };
+        let (has_orders, mut answers) = match self.snapshot(shard, std::iter::empty(), add).await {
+            Ok(Snapshot { indexed: Some(ordered), answers, .. }) => (ordered, answers),
+            // A shard that has lost its sizes is still compared, field by field.
+            Ok(_) | Err(Fault::State(_)) => return Ok(()),
+            Err(fault) => return Err(fault),
+        };
+        for key in keys {
+            let [count, order] = [(); 2].map(|()| parse::<usize>(answers.next()).unwrap_or(0));
+            let is_listed = matches!(parse::<Option<f64>>(answers.next()), Ok(Some(_)));
+            if is_listed != (count > 0) || has_orders && count > UNINDEXED && order != count {
+                visit(change(Slot::Field, key.as_bytes(), Pair::default()));
+            }
+        }
+        Ok(())
     }
 
     async fn visit_keys(&self, shard: &Shard, keys: &[Vec<u8>], visit: &mut dyn FnMut(Change)) -> Result<(), Fault> {

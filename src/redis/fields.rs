@@ -11,7 +11,7 @@ use super::Redis;
 use super::layout::{Answers, FIELDS, Prefix, UNINDEXED, parse};
 use super::reads::{MAX_FIELDS, MAX_TRIES, Snapshot, add_range};
 use crate::runtime::{Fault, Meta, Shard};
-use crate::state::{ReadRequest, ReadResult};
+use crate::state::{Names, ReadRequest, ReadResult};
 
 /// How one key is read.
 struct Read<'a> {
@@ -97,6 +97,19 @@ impl Read<'_> {
 }
 
 impl Redis {
+    pub(super) async fn read_names(&self, shard: &Shard, key: &str, limit: usize) -> Result<(Option<Meta>, Names), Fault> {
+        let add = |reads: &mut Pipeline, prefix: &Prefix| {
+            reads.cmd("HLEN").arg(prefix.fields(key)).cmd("HRANDFIELD").arg(prefix.fields(key)).arg(limit);
+        };
+        let Snapshot { meta, sizes, mut answers, .. } =
+            self.snapshot(shard, [[FIELDS, key].concat()].into_iter(), add).await?;
+        let (total, some): (usize, Vec<String>) = (parse(answers.next())?, parse(answers.next())?);
+        if sizes.is_some_and(|sizes| sizes != [total]) {
+            return Err(self.found_partial(shard, meta).await);
+        }
+        Ok((meta, Names { some: some.into_iter().map(Box::from).collect(), total }))
+    }
+
     pub(super) async fn read_fields(
         &self,
         shard: &Shard,

@@ -125,8 +125,8 @@ impl Lookup {
         let (_, found) =
             self.settled(shard, async || self.0.read(shard, &[(CLEARED, &ReadRequest::all())]).await).await?;
         let entries = found.into_iter().flat_map(|found| found.fields).filter_map(|(key, value)| Some((key, value?)));
-        let entries = entries.map(|(key, value)| Cleared::read(&key, &value).map(|cleared| (key.into(), cleared)));
-        entries.collect::<Result<_, _>>().map_err(LookupError::Failed)
+        let read = |(key, value): (Box<str>, Box<[u8]>)| Ok(Cleared::read(&key, &value)?.map(|one| (key.into(), one)));
+        entries.map(read).filter_map(Result::transpose).collect::<Result<_, _>>().map_err(LookupError::Failed)
     }
 
     /// Reads a key where it is stored now.
@@ -137,7 +137,7 @@ impl Lookup {
             let requests = [(CLEARED, &entry), (&*stored_key, request)];
             let (meta, mut found) = self.settled(shard, async || self.0.read(shard, &requests).await).await?;
             let cleared = found[0].fields.pop().and_then(|(_, value)| value).map(|value| Cleared::read(key, &value));
-            let current = cleared.transpose().map_err(LookupError::Failed)?.unwrap_or_default().current;
+            let current = cleared.transpose().map_err(LookupError::Failed)?.flatten().unwrap_or_default().current;
             if std::mem::replace(&mut version, current) == current {
                 return Ok((meta, found.swap_remove(1)));
             }

@@ -87,21 +87,24 @@ end
 if position ~= ARGV[3] or writes ~= ARGV[4] then return nil end
 
 -- The next three bring a shard that was written without its indexes or its sizes up to date, a part at a time.
--- Takes hashes, each with its order. Indexes them as keys, removes their orders, and gives their numbers of fields.
+-- Takes hashes, each with its order. Gives the number of fields of each that is new to the index, and removes its order.
 if operation == 'index' then
   local counts = {}
   for at = first, #KEYS, 2 do
     local count = redis.pcall('HLEN', KEYS[at])
-    counts[#counts + 1] = type(count) == 'number' and count or 0
-    if counts[#counts] > 0 then redis.call('ZADD', keys, '0', string.sub(suffix(KEYS[at]), 3)) end
-    redis.call('UNLINK', KEYS[at + 1])
+    if type(count) ~= 'number' then count = 0 end
+    local is_known = count > 0 and redis.call('ZADD', keys, '0', string.sub(suffix(KEYS[at]), 3)) == 0
+    if not is_known then redis.call('UNLINK', KEYS[at + 1]) end
+    counts[#counts + 1] = is_known and 0 or count
   end
+  redis.call('HINCRBY', meta, 'writes', 1)
   return counts
 end
 
 -- Adds names to an order. With none it says that the indexes are whole.
 if operation == 'order' then
   if #KEYS < first then redis.call('HSET', meta, 'indexed', epoch) else index(KEYS[first], true, ARGV, 5, #ARGV, 1) end
+  redis.call('HINCRBY', meta, 'writes', 1)
   return 0
 end
 

@@ -11,7 +11,7 @@ use super::connection::Connection;
 use super::layout::Prefix;
 use super::writes;
 use crate::runtime::{Advance, Applied, Epoch, Fault, Fence, Lineage, Meta, Shard, Store, Timer, WhenFull, Wiped};
-use crate::state::{Change, ReadRequest, ReadResult};
+use crate::state::{Change, Names, ReadRequest, ReadResult};
 
 /// One application's keys in one Redis. Clones share a connection.
 #[derive(Clone)]
@@ -97,6 +97,10 @@ impl Store for Redis {
         wants: &[(&str, &ReadRequest)],
     ) -> Result<(Option<Meta>, Vec<ReadResult>), Fault> {
         self.read_fields(shard, wants).await
+    }
+
+    async fn names(&self, shard: &Shard, key: &str, limit: usize) -> Result<(Option<Meta>, Names), Fault> {
+        self.read_names(shard, key, limit).await
     }
 
     async fn timers(&self, shard: &Shard, limit: usize) -> Result<(Option<Meta>, Vec<Timer>), Fault> {

@@ -34,7 +34,7 @@ impl Source {
 
 impl Redis {
     /// Runs the script. `keys` are those that it touches beside the shard's own, and `args` writes its arguments.
-    async fn call<T: FromRedisValue>(
+    pub(super) async fn call<T: FromRedisValue>(
         &self,
         shard: &Shard,
         when_full: WhenFull,
@@ -65,7 +65,7 @@ impl Redis {
         self.let_in(shard, self.call(shard, WhenFull::Write, keys, args).await)
     }
 
-    fn let_in<T>(&self, shard: &Shard, answer: RedisResult<Option<T>>) -> Result<T, Fault> {
+    pub(super) fn let_in<T>(&self, shard: &Shard, answer: RedisResult<Option<T>>) -> Result<T, Fault> {
         let answer = answer.map_err(|error| self.fault(shard, &error))?;
         answer.ok_or_else(|| Fault::State(format!("Redis does not hold shard {shard} as this owner left it")))
     }
@@ -84,8 +84,8 @@ impl Redis {
             |args: &mut Cmd| _ = args.arg("claim").arg(&seen).arg(epoch.0).arg(&lineage).arg(FORMAT).arg(ordered);
         let fields: MetaFields = self.force(shard, &[], args).await?;
         let meta = layout::meta(&self.prefix(shard), &fields)?;
-        let meta = meta.ok_or_else(|| Fault::State(format!("Redis lost the claim on shard {shard}")))?;
-        self.upgrade(shard, meta.fence, &fields, ordered).await?;
+        let mut meta = meta.ok_or_else(|| Fault::State(format!("Redis lost the claim on shard {shard}")))?;
+        self.upgrade(shard, &mut meta.fence, &fields, ordered).await?;
         Ok(meta)
     }
 

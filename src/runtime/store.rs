@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use super::{Epoch, Fault};
 use crate::engine::Plan;
 use crate::record::Time;
-use crate::state::{Change, ReadRequest, ReadResult};
+use crate::state::{Change, Names, ReadRequest, ReadResult};
 
 /// One partition of one processor's state.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -112,6 +112,9 @@ pub(crate) trait Store: Send + Sync {
         shard: &Shard,
         wants: &[(&str, &ReadRequest)],
     ) -> Result<(Option<Meta>, Vec<ReadResult>), Fault>;
+
+    /// The shard's meta, and the names of any `limit` fields of a key.
+    async fn names(&self, shard: &Shard, key: &str, limit: usize) -> Result<(Option<Meta>, Names), Fault>;
 
     /// The shard's meta, and its earliest timers.
     async fn timers(&self, shard: &Shard, limit: usize) -> Result<(Option<Meta>, Vec<Timer>), Fault>;

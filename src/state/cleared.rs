@@ -12,6 +12,8 @@ const RESERVED: &str = "\u{ffff}tidemark:";
 /// The stored key that has a [`Cleared`] for each key that needs one.
 pub(crate) const CLEARED: &str = "\u{ffff}tidemark:cleared";
 
+/// The first release takes any key, so `CLEARED` may also have a processor's own fields. No such field begins like this.
+const MAGIC: [u8; 2] = [0xff, b'c'];
 const FORMAT: u8 = 1;
 
 /// True for a stored key that cannot be a processor's.
@@ -34,11 +36,13 @@ impl Cleared {
     }
 
     pub fn to_bytes(&self) -> Box<[u8]> {
-        encode(FORMAT, self).expect("numbers can be stored").into()
+        [&MAGIC[..], &encode(FORMAT, self).expect("numbers can be stored")].concat().into()
     }
 
-    pub fn read(key: &str, bytes: &[u8]) -> Result<Self, String> {
-        decode(FORMAT, bytes).map_err(|why| format!("the record of clearing {key:?} {why}"))
+    /// `None` for a value that is not one.
+    pub fn read(key: &str, bytes: &[u8]) -> Result<Option<Self>, String> {
+        let read = bytes.strip_prefix(&MAGIC).map(|bytes| decode(FORMAT, bytes));
+        read.transpose().map_err(|why| format!("the record of clearing {key:?} {why}"))
     }
 }
 
@@ -49,8 +53,9 @@ mod tests {
     #[test]
     fn format_1_keeps_its_bytes() {
         let cleared = Cleared { current: 300, stale: vec![0] };
-        assert_eq!(*cleared.to_bytes(), [1, 172, 2, 1, 0]);
-        assert_eq!(Cleared::read("k", &cleared.to_bytes()), Ok(cleared));
+        assert_eq!(*cleared.to_bytes(), [0xff, b'c', 1, 172, 2, 1, 0]);
+        assert_eq!(Cleared::read("k", &[1, 1, 0]), Ok(None), "a field that the first release wrote");
+        assert_eq!(Cleared::read("k", &cleared.to_bytes()), Ok(Some(cleared)));
         assert_eq!([0, 300].map(|version| Cleared::stored_key("k", version)), ["k", "\u{ffff}tidemark:300:k"]);
     }
 }

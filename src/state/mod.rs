@@ -14,4 +14,4 @@ pub(crate) use cleared::{CLEARED, Cleared, is_reserved};
 pub(crate) use codec::{decode, encode};
 pub(crate) use key::{KeyState, Writes};
 pub use range::Range;
-pub(crate) use read::{Field, ReadRequest, ReadResult};
+pub(crate) use read::{Field, Names, ReadRequest, ReadResult};

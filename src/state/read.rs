@@ -58,6 +58,14 @@ pub(crate) struct ReadResult {
     pub complete: bool,
 }
 
+/// The names of some of a key's fields, in no order.
+#[derive(Debug)]
+pub(crate) struct Names {
+    pub some: Vec<Box<str>>,
+    /// How many fields the key has.
+    pub total: usize,
+}
+
 #[cfg(test)]
 impl ReadResult {
     /// The least that a store with these fields may answer.

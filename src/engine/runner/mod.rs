@@ -7,9 +7,9 @@ mod purge;
 mod tests;
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
-use self::purge::Clearing;
+use self::purge::{Purge, Renamed};
 use super::{BatchOutput, Call, Engine, Halt, migrate};
 use crate::api::Flag;
 use crate::record::Time;
@@ -22,13 +22,19 @@ const FLAG_FORMAT: u8 = 1;
 /// round on, a key's further calls are left alone after this many in a row have shown nothing.
 const FRUITLESS: u8 = 8;
 
+/// Migrated fields are stored while the open batch has fewer bytes of changes than this. The rest are only cached, so
+/// that reading a large key makes no large transaction.
+const MIGRATED_BYTES: usize = 1 << 20;
+
 pub(crate) struct StepRunner {
     processor: usize,
     pub cache: Cache,
     flags: BTreeMap<String, Flag>,
     /// The flags have changed since this was last made false.
     pub flags_changed: bool,
-    cleared: BTreeMap<String, Clearing>,
+    renamed: BTreeMap<String, Renamed>,
+    /// In the order of their batches.
+    purges: VecDeque<Purge>,
 }
 
 impl StepRunner {
@@ -37,7 +43,8 @@ impl StepRunner {
 
     /// A runner with no state yet.
     pub fn new(processor: usize, cache: Cache) -> Self {
-        Self { processor, cache, flags: BTreeMap::new(), flags_changed: true, cleared: BTreeMap::new() }
+        let (flags, renamed, purges) = Default::default();
+        Self { processor, cache, flags, flags_changed: true, renamed, purges }
     }
 
     /// Takes in one of the `LOADED` keys.
@@ -45,7 +52,7 @@ impl StepRunner {
         for (key, value) in found.fields.into_iter().filter(|(key, _)| !key.is_empty()) {
             let value = value.unwrap_or_default();
             if stored_key == CLEARED {
-                self.cleared.insert(key.to_string(), Clearing::new(Cleared::read(&key, &value)?, 0));
+                Cleared::read(&key, &value)?.into_iter().for_each(|stored| self.resume_purge(&key, stored));
             } else {
                 let flag = state::decode(FLAG_FORMAT, &value).map_err(|why| format!("the flag of {key:?} {why}"))?;
                 self.flags.insert(key.into(), flag);
@@ -60,21 +67,23 @@ impl StepRunner {
 
     /// Where the store has a key's fields.
     pub fn stored_key<'k>(&self, key: &'k str) -> Cow<'k, str> {
-        Cleared::stored_key(key, self.cleared.get(key).map_or(0, |clearing| clearing.stored.current))
+        Cleared::stored_key(key, self.renamed.get(key).map_or(0, |renamed| renamed.stored.current))
     }
 
     pub fn state(&self, key: &str) -> &KeyState {
         self.cache.state(&self.stored_key(key))
     }
 
-    /// Takes in what the store has of a key. Fields of an earlier format are migrated, as changes of the open batch.
+    /// Takes in what the store has of a key. Fields of an earlier format are migrated, and stored if there is room.
     pub fn fill(&mut self, engine: &Engine, key: &str, mut found: ReadResult) -> Result<(), String> {
         let stored_key = self.stored_key(key);
         let cached = self.cache.state(&stored_key);
         found.fields.retain(|(name, _)| cached.get(name).is_none());
         let migrated = migrate(&engine.plan.processors[self.processor], key, &mut found.fields)?;
-        if !migrated.is_empty() {
-            self.cache.write(&stored_key, migrated.into_iter().map(|index| found.fields[index].clone()));
+        for index in migrated {
+            if self.cache.changed_bytes() < MIGRATED_BYTES {
+                self.cache.write(&stored_key, [found.fields[index].clone()]);
+            }
         }
         self.cache.fill(&stored_key, found);
         Ok(())
@@ -127,6 +136,7 @@ impl StepRunner {
         if effects.cleared {
             self.clear(key, now);
         }
+        self.count_removals(key, &effects.writes);
         self.cache.write(&self.stored_key(key), effects.writes);
         if let Call::Timer { name, .. } = call {
             self.cache.set_timer(key, name, None);

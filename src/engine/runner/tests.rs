@@ -5,12 +5,13 @@ use std::sync::Arc;
 use super::*;
 use crate::engine::{Envelope, Resets};
 use crate::record::Origin;
-use crate::state::Slot;
+use crate::state::{Names, Slot};
 use crate::{Context, Event, Keyed, Processor, Range, Registry, Result, Setup, Stored, Unfit, Verdict, topology};
 
 #[derive(serde::Serialize, serde::Deserialize)]
 enum Order {
     Put(u32, u32),
+    Delete(u32, u32),
     Clear,
     /// Writes the names of the first two fields.
     Peek,
@@ -36,6 +37,10 @@ impl Processor for Numbers {
     fn process(&self, order: Order, ctx: &mut Context) -> Result<()> {
         match order {
             Order::Put(from, to) => (from..to).try_for_each(|n| ctx.put(&format!("{n:06}"), &n.to_string())),
+            Order::Delete(from, to) => {
+                (from..to).for_each(|n| ctx.delete(&format!("{n:06}")));
+                Ok(())
+            }
             Order::Clear => ctx.clear(),
             Order::Peek => {
                 let values: Vec<String> = ctx.range(&Range::all(), 2)?.into_iter().map(|(_, value)| value).collect();
@@ -122,14 +127,24 @@ impl Task {
         self.runner.cache.trim();
     }
 
-    /// Commits, and purges up to this many pages.
+    /// Commits, and purges for this many batches.
     fn purge(&mut self, pages: usize) {
         self.commit();
         for _ in 0..pages {
-            let Some((key, stored_key, request)) = self.runner.next_purge() else { return };
-            let found = self.read(&stored_key, &request);
-            self.runner.purge(&self.engine, &key, found).unwrap();
+            self.purge_what_is_ready();
             self.commit();
+        }
+    }
+
+    fn purge_what_is_ready(&mut self) {
+        while let Some(purge) = self.runner.next_purge() {
+            let names = self.store.get(&purge.stored_key).into_iter().flat_map(Fields::keys);
+            let names = Names { total: names.clone().count(), some: names.take(purge.limit()).cloned().collect() };
+            if self.runner.purge(&purge, names) {
+                let found = self.read(&purge.stored_key, &ReadRequest::all());
+                self.runner.fill(&self.engine, &purge.key, found).unwrap();
+                self.runner.move_back(&purge.key);
+            }
         }
     }
 
@@ -155,7 +170,7 @@ fn a_large_key_is_empty_at_once_and_takes_new_fields_while_its_old_ones_go_in_pa
         assert!(task.runner.next_purge().is_none(), "the store lacks a field of the old key");
         task.send(Order::Put(5_400, 5_401));
         task.purge(pages_before_a_hand_off);
-        assert!(task.most < 1_100, "{} fields at once", task.most);
+        assert!(task.most < 2_100, "{} fields at once", task.most);
 
         let mut task = Task::on(task.store);
         task.send(Order::Put(3, 4));
@@ -180,6 +195,44 @@ fn a_key_that_grows_large_again_stays_under_its_new_name_and_can_be_cleared_agai
     task.send(Order::Clear);
     task.purge(20);
     assert_eq!(task.sizes(), []);
+}
+
+#[test]
+fn a_renamed_key_moves_back_when_it_has_shrunk() {
+    let mut task = large();
+    task.send(Order::Clear);
+    task.send(Order::Put(0, 3_000));
+    for from in (0..2_900).step_by(100) {
+        task.purge(5);
+        task.send(Order::Delete(from, from + 100));
+    }
+    task.purge(5);
+    assert_eq!(task.sizes(), [("k", 100)]);
+}
+
+#[test]
+fn a_key_that_is_cleared_in_every_batch_leaves_no_more_and_more_behind() {
+    let mut task = Task::on(BTreeMap::new());
+    for _ in 0..12 {
+        task.send(Order::Put(0, 3_000));
+        task.send(Order::Clear);
+        task.send(Order::Put(0, 3_000));
+        task.purge_what_is_ready();
+        task.commit();
+        assert!(task.store.values().map(Fields::len).sum::<usize>() < 10_000, "{:?}", task.sizes());
+    }
+}
+
+#[test]
+fn one_batch_stores_only_so_much_of_what_was_migrated() {
+    let fields = (0..3_000).map(|n| (format!("{n:01000}").into(), Box::from([1, 7])));
+    let mut task = Task::on([("k".into(), fields.collect())].into());
+    let found = task.read("k", &ReadRequest::all());
+    task.runner.fill(&task.engine, "k", found).unwrap();
+    assert!(task.runner.state("k").fields().all(|(_, value)| value[0] == 2));
+    task.commit();
+    let stored = task.store["k"].values().filter(|value| value[0] == 2).count();
+    assert!((1_000..1_100).contains(&stored), "{stored}");
 }
 
 #[test]

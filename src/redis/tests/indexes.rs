@@ -105,3 +105,42 @@ async fn a_lost_order_has_the_shard_rebuilt_whether_a_read_or_a_write_finds_that
         assert_eq!(server.redis.meta(&server.shard).await.unwrap().unwrap().fence.position, Fence::NOWHERE);
     }
 }
+
+#[tokio::test]
+async fn a_full_redis_is_given_no_indexes_and_its_shard_still_works() {
+    let server = Server::start().await;
+    server.apply(server.wiped().await, &numbered("k", 0..600, Some("v")), 1).await.unwrap();
+    server.try_command::<()>(&["HSET", "app:{p:0}:meta", "epoch", "2"]).unwrap();
+    server.command(&["CONFIG", "SET", "maxmemory", "1"]);
+    let fence = server.claim(Some(2), 3).await.unwrap();
+    server.command(&["CONFIG", "SET", "maxmemory", "0"]);
+    server.apply(fence, &[field("k", "00000", None)], 2).await.unwrap();
+    assert_eq!(server.page("k", &Range::all()).await.unwrap(), ("00001 00002 00003".into(), 599));
+    assert_eq!(server.keys(&Range::all()).await.unwrap(), None);
+
+    server.claim(Some(3), 4).await.unwrap();
+    assert_eq!(server.page("k", &Range::all()).await.unwrap(), ("00001 00002 00003".into(), 3));
+}
+
+#[tokio::test]
+async fn a_walk_through_a_shard_shows_an_index_that_was_lost() {
+    for (lost, wanted) in [("none", 0), ("keys", 1), ("o:k", 1)] {
+        let server = Server::start().await;
+        server.apply(server.wiped().await, &numbered("k", 0..600, Some("v")), 1).await.unwrap();
+        server.try_command::<()>(&["UNLINK", &format!("app:{{p:0}}:{lost}")]).unwrap();
+        let mut nameless = 0;
+        server.redis.visit(&server.shard, &mut |change| nameless += usize::from(change.name.is_empty())).await.unwrap();
+        assert_eq!(nameless, wanted, "{lost}");
+    }
+}
+
+#[tokio::test]
+async fn any_names_of_a_key_are_read_without_the_rest() {
+    for server in [Server::start().await, Server::cluster().await] {
+        server.apply(server.wiped().await, &numbered("k", 0..600, Some("v")), 1).await.unwrap();
+        for (key, limit, wanted) in [("k", 0, (0, 600)), ("k", 9, (9, 600)), ("k", 999, (600, 600)), ("no", 9, (0, 0))] {
+            let (_, names) = server.redis.names(&server.shard, key, limit).await.unwrap();
+            assert_eq!((std::collections::BTreeSet::from_iter(names.some).len(), names.total), wanted);
+        }
+    }
+}

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use super::link::{Link, Model, Server};
 use crate::record::Time;
 use crate::runtime::{Advance, Applied, Epoch, Fault, Fence, Lineage, Meta, Shard, Store, Timer, WhenFull, Wiped};
-use crate::state::{Change, ReadRequest, ReadResult, Slot};
+use crate::state::{Change, Names, ReadRequest, ReadResult, Slot};
 
 /// A shard's fields and timers, by key and name.
 pub type Contents = BTreeMap<(Slot, String, String), Box<[u8]>>;
@@ -65,6 +65,12 @@ impl Store for Link {
             Ok((meta.clone(), wants.iter().map(find).collect()))
         })
         .await
+    }
+
+    async fn names(&self, shard: &Shard, key: &str, limit: usize) -> Result<(Option<Meta>, Names), Fault> {
+        let (meta, mut found) = self.read(shard, &[(key, &ReadRequest::all())]).await?;
+        let fields = found.remove(0).fields;
+        Ok((meta, Names { total: fields.len(), some: fields.into_iter().take(limit).map(|(name, _)| name).collect() }))
     }
 
     async fn timers(&self, shard: &Shard, limit: usize) -> Result<(Option<Meta>, Vec<Timer>), Fault> {

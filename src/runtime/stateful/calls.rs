@@ -59,20 +59,21 @@ impl StatefulTask {
         Ok(())
     }
 
-    /// Deletes a page of a cleared key's fields, if there is one and the open batch has had none.
+    /// Deletes fields of cleared keys, as many as the open batch may still take.
     pub(super) async fn purge(&mut self) -> Result<(), Fault> {
-        let batch = self.runner.cache.open_batch();
-        while self.purged_in < batch
-            && let Some((key, stored_key, request)) = self.runner.next_purge()
+        while self.purged < self.may_purge
+            && let Some(purge) = self.runner.next_purge()
         {
             self.doing(Activity::ReadingState);
-            let found = self.store.read(&[(&stored_key, &request)]).await?.pop().unwrap_or_default();
-            self.runner.purge(&self.instance.engine, &key, found).map_err(failed)?;
+            let names = self.store.names(&purge.stored_key, purge.limit()).await?;
+            let before = self.runner.cache.changed_bytes();
+            if self.runner.purge(&purge, names) {
+                self.fetch([(&*purge.key, ReadRequest::all())].into()).await?;
+                self.runner.move_back(&purge.key);
+            }
+            self.purged += self.runner.cache.changed_bytes().saturating_sub(before);
             self.note_changes();
             self.trim();
-            if self.runner.cache.changed_bytes() > 0 {
-                self.purged_in = batch;
-            }
         }
         Ok(())
     }

@@ -31,6 +31,9 @@ const BACKLOG: i64 = 128;
 const FACTS: usize = 448;
 const KEYS: usize = 256;
 
+/// A batch may purge this many bytes of changes, or as many as the last one's calls made. So purging keeps up with them.
+const LEAST_PURGED: usize = 64 << 10;
+
 pub(super) struct StatefulTask {
     instance: Arc<Instance>,
     task: TaskId,
@@ -44,8 +47,9 @@ pub(super) struct StatefulTask {
     /// How many of them have had their state fetched.
     prefetched: usize,
     runner: StepRunner,
-    /// The last batch that had a page of a purge.
-    purged_in: u64,
+    /// The bytes that purging has added to the open batch, and how many it may. They take no room from the calls.
+    purged: usize,
+    may_purge: usize,
     timers: Timers,
     batches: PendingBatches,
     writer: StoreWriter,
@@ -79,7 +83,8 @@ impl StatefulTask {
             read_to: batches.position(),
             prefetched: 0,
             runner,
-            purged_in: 0,
+            purged: 0,
+            may_purge: LEAST_PURGED,
             batches,
             writer: StoreWriter::default(),
             store,
@@ -120,6 +125,7 @@ impl StatefulTask {
     async fn wait(&mut self, takes_input: bool, stop: Option<&mut Stop>) -> Result<(), Fault> {
         let seal_at = self.batches.seal_at(!takes_input).filter(|_| self.writer.has_room());
         if seal_at.is_some_and(|at| at <= Instant::now()) {
+            (self.purged, self.may_purge) = (0, self.changed_by_calls().max(LEAST_PURGED));
             self.writer.sealed = self.runner.cache.seal();
             self.batches.seal(&self.writer.sealed, !takes_input);
             return Ok(());
@@ -161,7 +167,11 @@ impl StatefulTask {
     }
 
     fn is_full(&self) -> bool {
-        self.batches.is_full(self.runner.cache.changed_bytes())
+        self.batches.is_full(self.changed_by_calls())
+    }
+
+    fn changed_by_calls(&self) -> usize {
+        self.runner.cache.changed_bytes().saturating_sub(self.purged)
     }
 
     /// Has the open batch committed if it holds anything, though no input may have caused that.
