@@ -35,7 +35,7 @@ pub use cli::{command, main};
 pub use record::{Event, Period, Reason, Record, Time, Unfit};
 pub use service::{Application, Settings};
 pub use state::Range;
-pub use topology::{Builder, Registry, Topology};
+pub use topology::{Registry, Topology, TopologyBuilder};
 pub use trust::Verdict;
 
 impl Registry {

@@ -20,6 +20,8 @@ pub enum Part {
     Handoff,
     /// Wakes and acks, in 10,000 lanes and in one deep lane
     Lanes,
+    /// Paging and clearing one group of 1,000,000 members
+    Large,
     /// The signed workload through `tidemark replay`
     Replay,
     /// One thread against two

@@ -46,6 +46,7 @@ pub(crate) fn register(registry: Registry) -> Registry {
         .role("operator", |_| false)
         .frames(|event| Kind::of(event) == Some(Kind::Frame))
         .flag_words(["lane", "lanes"], ["entry", "entries"])
+        .label("group", "groupid")
         .commands::<commands::Command>()
         .summary(|limit| Box::new(summary::Sections::new(limit)))
 }

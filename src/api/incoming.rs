@@ -15,12 +15,13 @@ pub struct Incoming<'a> {
 }
 
 impl<'a> Incoming<'a> {
-    /// The record. No signature covers its key, its timestamp, or headers other than the signed attributes.
+    /// The record. A signature covers none of its bytes as they stand: not its key, its timestamp, its other headers or
+    /// the spelling of its value. What is to be believed must come from [`event`](Self::event) or [`json`](Self::json).
     pub fn record(&self) -> &'a Record<'a> {
         self.record
     }
 
-    /// Its CloudEvent, if its source has the format `cloudevents`, or a step made it and it reads as one.
+    /// Its CloudEvent, if its source has the format `cloudevents`, or a step sent it as an event.
     pub fn event(&self) -> Option<&'a Event<'a>> {
         self.event
     }

@@ -15,6 +15,6 @@ pub use processor::{Keyed, Processor, Query};
 pub(crate) use profile::FlagWords;
 pub use profile::Profile;
 pub use setup::Setup;
-pub(crate) use stateless::Sent;
 pub use stateless::{Forward, Router, Transform};
+pub(crate) use stateless::{Made, Sent};
 pub use stored::Stored;

@@ -30,7 +30,8 @@ impl Profile {
         Self { takes_frames: true, ..self }
     }
 
-    /// Has `validate` warn if nothing reads this port, and say what follows from that.
+    /// Has `validate` warn if nothing reads this port, and say what follows from that. A call is undone if a transform
+    /// behind the port fails on what it wrote there.
     pub fn needed_port(mut self, port: &'static str, consequence: &'static str) -> Self {
         self.needed_ports.push((port, consequence));
         self

@@ -32,7 +32,14 @@ pub struct Forward<'a> {
 #[derive(Debug)]
 pub(crate) enum Sent {
     Unchanged,
-    New { record: Record<'static>, keeps_verdict: bool },
+    New(Made),
+}
+
+#[derive(Debug)]
+pub(crate) struct Made {
+    pub record: Record<'static>,
+    pub is_event: bool,
+    pub is_derived: bool,
 }
 
 impl<'a> Forward<'a> {
@@ -40,19 +47,26 @@ impl<'a> Forward<'a> {
         Self { ports, sent: Vec::new() }
     }
 
-    /// Passes the incoming record on as it is, with its verdict.
+    /// Passes the incoming record on as it is, with its verdict. Anyone can send a signed event again under another key
+    /// or with other headers, so a choice that rests on those vouches for nothing.
     pub fn pass(&mut self, port: &str) {
         self.send(port, Sent::Unchanged);
     }
 
-    /// Sends a new record, which is unverified.
+    /// Sends a new plain record, which is unverified.
     pub fn emit(&mut self, port: &str, record: Record<'static>) {
-        self.send(port, Sent::New { record, keeps_verdict: false });
+        self.send(port, Sent::New(Made { record, is_event: false, is_derived: false }));
     }
 
-    /// Sends a new record with the incoming one's verdict. It must rest only on what that one's signature covers.
+    /// Sends a new plain record with the incoming one's verdict. It must rest only on what that one's signature covers.
     pub fn emit_derived(&mut self, port: &str, record: Record<'static>) {
-        self.send(port, Sent::New { record, keeps_verdict: true });
+        self.send(port, Sent::New(Made { record, is_event: false, is_derived: true }));
+    }
+
+    /// Sends a new record that holds a CloudEvent, in either mode. It has the incoming one's verdict if `is_derived`,
+    /// as for [`emit_derived`](Self::emit_derived), and its key then needs the roles that the new event does.
+    pub fn emit_event(&mut self, port: &str, record: Record<'static>, is_derived: bool) {
+        self.send(port, Sent::New(Made { record, is_event: true, is_derived }));
     }
 
     fn send(&mut self, port: &str, sent: Sent) {

@@ -37,6 +37,7 @@ enum Command {
 
 fn command_line(registry: &Registry) -> clap::Command {
     let own = Command::augment_subcommands(clap::Command::new("tidemark"));
+    let own = own.mut_subcommand("redrive", |redrive| records::add_labels(redrive, registry));
     let all = registry.extensions::<Registered>().fold(own, |all, commands| (commands.add_to)(all));
     let all = all.about(env!("CARGO_PKG_DESCRIPTION")).long_about(None).version(env!("CARGO_PKG_VERSION"));
     all.subcommand_required(true).arg_required_else_help(true)
@@ -45,7 +46,7 @@ fn command_line(registry: &Registry) -> clap::Command {
 /// Runs the whole `tidemark` command line, with the types and the commands in `registry`.
 pub fn main(registry: Registry) -> ExitCode {
     let matches = command_line(&registry).get_matches();
-    let name = matches.subcommand_name().unwrap_or_default();
+    let (name, own) = matches.subcommand().expect("a command is required");
     let outcome = match registry.extensions::<Registered>().find(|commands| (commands.has)(name)) {
         Some(commands) => (commands.run)(&matches, &registry),
         None => match Command::from_arg_matches(&matches).unwrap_or_else(|why| why.exit()) {
@@ -53,7 +54,7 @@ pub fn main(registry: Registry) -> ExitCode {
             Command::Verify(args) => verify::run(&args, &registry),
             Command::Reset(args) => reset::run(&args, &registry),
             Command::Offline(command) => command.run(&registry),
-            Command::Records(command) => command.run(&registry),
+            Command::Records(command) => command.run(&registry, own),
         },
     };
     outcome.unwrap_or_else(common::report)

@@ -14,8 +14,8 @@ const MAX_LINKS: usize = 128;
 /// Something that is done as the topology says, and that its author may not expect.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Caution {
-    /// Unsigned frames were kept from the processor of this index.
-    FramesWithheld(usize),
+    /// Unsigned frames were kept from the step of this name.
+    FramesWithheld(String),
     /// Records were passed on to this topic with timestamps that are past its retention.
     PastRetention(Arc<str>),
     CompactedDeadLetters,
@@ -35,9 +35,8 @@ impl Caution {
     pub fn explain(&self, plan: &Plan) -> String {
         match self {
             Self::FramesWithheld(processor) => format!(
-                "unsigned frames are withheld from processor {}, as their source requires signatures; anyone can write \
-                 one, so add frames: true to the processor only if it need not believe them",
-                plan.processors[*processor].name
+                "unsigned frames are withheld from processor {processor}, as their source requires signatures; anyone can write \
+                 one, so add frames: true to the processor only if it need not believe them"
             ),
             Self::PastRetention(topic) => format!(
                 "records are passed on to {topic} with timestamps past its retention, so Kafka may delete them at once; \

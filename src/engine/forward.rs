@@ -1,11 +1,12 @@
 //! Passes a record along the graph: through stateless steps, and on to sinks and to processors' input topics.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
+use super::repartition::Carried;
 use super::{BatchOutput, Caution, Engine, Envelope, OpenSpan, Stateless, Step, Stream, Target, panics, partition_of};
-use crate::api::{Incoming, Keyed, Sent};
+use crate::api::{Incoming, Keyed, Made, Sent};
 use crate::record::{Event, Origin, Reason, Record, Time, Trace, Unfit};
-use crate::trust::Verdict;
+use crate::trust::{self, Policy, Verdict};
 
 /// The longest key, in bytes.
 const MAX_KEY: usize = 1_024;
@@ -16,7 +17,7 @@ pub(super) const MAX_VALUE: usize = 2 << 20;
 /// The most keys that a processor selects for one record, and the most records that a transform sends on for one.
 const MAX_OUTPUTS: usize = 10_000;
 
-/// The most bytes that all steps together make of one record, as records and as facts.
+/// The most bytes that all steps together make of one record, or of one call's outputs, as records and as facts.
 pub(super) const MAX_MADE: usize = 64 << 20;
 
 /// A larger record is not sent along with its fact.
@@ -36,10 +37,34 @@ pub(super) struct Passing<'a> {
     pub now: Time,
     pub before_reset: bool,
     pub trace: Option<&'a Trace>,
+    /// Its source's, if it comes from one.
+    pub policy: Option<&'a Policy>,
     /// Its source requires signatures, and let it in only because it looks like a frame.
     pub is_unsigned_frame: bool,
     /// What is left of `MAX_MADE`.
     pub allowance: &'a Cell<usize>,
+    /// Where its failures are gathered, if each is not to be a dead letter.
+    pub failures: Option<&'a Failures>,
+}
+
+/// The first of some failures, and their number.
+#[derive(Default)]
+pub(super) struct Failures(RefCell<Option<(Unfit, usize)>>);
+
+impl Failures {
+    fn add(&self, cause: Unfit) {
+        self.0.borrow_mut().get_or_insert((cause, 0)).1 += 1;
+    }
+
+    pub fn into_result(self) -> Result<(), Unfit> {
+        match self.0.into_inner() {
+            None => Ok(()),
+            Some((first, 1)) => Err(first),
+            Some((first, count)) => {
+                Err(Unfit::new(first.reason, format!("first of {count} failures: {}", first.detail)))
+            }
+        }
+    }
 }
 
 impl<'a> Passing<'a> {
@@ -69,21 +94,20 @@ impl Engine {
             let outcome = match *target {
                 Target::Sink(_) if passing.verdict.is_err() => Ok(false),
                 Target::Sink(ref topic) => self.write_to_sink(topic, passing.record, passing.now, out).map(|()| true),
-                Target::Stateless(index) if passing.is_unsigned_frame && !self.plan.stateless[index].frames => {
-                    Ok(false)
-                }
+                Target::Stateless(index) if withholds(&self.plan.stateless[index], passing, out) => Ok(false),
                 Target::Stateless(index) => self.apply(&self.plan.stateless[index], &stream.name, passing, span, out),
-                Target::Processor(index) if passing.is_unsigned_frame && !self.plan.processors[index].frames => {
-                    *out.counts.cautions.entry(Caution::FramesWithheld(index)).or_default() += 1;
-                    Ok(false)
-                }
+                Target::Processor(index) if withholds(&self.plan.processors[index], passing, out) => Ok(false),
                 Target::Processor(index) => self.repartition(index, &stream.name, passing, out),
             };
             used |= outcome.unwrap_or_else(|cause| {
-                // A rejected event has its dead letter already.
-                if passing.verdict.is_ok() {
-                    Self::count_dead_letter(&cause, span, out);
-                    self.write_dead_letter(Some(passing.original), passing.origin, &cause, out);
+                match passing.failures {
+                    Some(failures) => failures.add(cause),
+                    // A rejected event has its dead letter already.
+                    None if passing.verdict.is_err() => {}
+                    None => {
+                        Self::count_dead_letter(&cause, span, out);
+                        self.write_dead_letter(Some(passing.original), passing.origin, &cause, out);
+                    }
                 }
                 true
             });
@@ -92,6 +116,8 @@ impl Engine {
     }
 
     /// Takes a record through a stateless step. A rejected event passes only routers, which change nothing.
+    ///
+    /// All that fails behind a transform comes to one error, since each dead letter would hold the whole original.
     fn apply(
         &self,
         Step { name, logic, ports, .. }: &Step<Stateless>,
@@ -110,24 +136,42 @@ impl Engine {
             (Stateless::Transform(transform), Some(incoming)) => (transform, incoming),
         };
         let sent = panics::catch(name, || transform(&incoming)).flatten()?;
-        let size =
-            |sent: &Sent| if let Sent::New { record, .. } = sent { record.size() } else { passing.record.size() };
+        let size = |sent: &Sent| if let Sent::New(made) = sent { made.record.size() } else { passing.record.size() };
         passing.allow(name, sent.iter().map(|(_, sent)| size(sent)))?;
-        let (mut used, unverified) = (false, Verdict::UNVERIFIED);
+        let (mut used, own) = (false, Failures::default());
+        let failures = passing.failures.unwrap_or(&own);
+        let passing = Passing { failures: Some(failures), ..*passing };
         for (port, sent) in sent {
             used |= match sent {
-                Sent::Unchanged => self.forward(&ports[port], passing, span, out),
-                Sent::New { mut record, keeps_verdict } => {
-                    record.stamp(incoming.time());
-                    passing.trace.into_iter().for_each(|trace| trace.write_if_missing(&mut record));
-                    let event = event_for(&ports[port], &record);
-                    let verdict = Ok(if keeps_verdict { incoming.verdict } else { &unverified });
-                    let new = Passing { record: &record, event: event.as_ref(), verdict, ..*passing };
-                    self.forward(&ports[port], &new, span, out)
+                Sent::Unchanged => self.forward(&ports[port], &passing, span, out),
+                Sent::New(mut made) => {
+                    made.record.stamp(incoming.time());
+                    let outcome = self.forward_new(&ports[port], made, &passing, span, out);
+                    let blame = |why: Unfit| Unfit::new(why.reason, format!("an event of step {name}: {}", why.detail));
+                    outcome.map_err(|why| failures.add(blame(why))).unwrap_or(true)
                 }
             };
         }
-        Ok(used)
+        own.into_result().map(|()| used)
+    }
+
+    /// Sends on a record that a transform has made of the one that is passing.
+    fn forward_new(
+        &self,
+        stream: &Stream,
+        Made { mut record, is_event, is_derived }: Made,
+        from: &Passing,
+        span: &mut Span,
+        out: &mut BatchOutput,
+    ) -> Result<bool, Unfit> {
+        from.trace.into_iter().for_each(|trace| trace.write_if_missing(&mut record));
+        let (event, unverified) = (is_event.then(|| Event::decode(&record)).transpose()?, Verdict::UNVERIFIED);
+        let verdict = from.verdict.ok().filter(|_| is_derived).unwrap_or(&unverified);
+        if let Some((event, policy)) = event.as_ref().zip(from.policy) {
+            trust::judge_derived(self.plan.keys.as_deref(), policy, event, verdict, from.is_unsigned_frame)?;
+        }
+        let new = Passing { record: &record, event: event.as_ref(), verdict: Ok(verdict), ..*from };
+        Ok(self.forward(stream, &new, span, out))
     }
 
     /// Sends the facts that a processor selects to the partitions that own their keys: all of them, or none.
@@ -169,7 +213,7 @@ impl Engine {
                 origin: passing.origin,
                 before_reset: passing.before_reset,
                 trace: passing.trace.cloned(),
-                record: carried(keyed).map(|record| record.to_static().into()),
+                record: carried(keyed).map(|record| Carried(record.to_static()).into()),
             };
             out.send(processor, partition_of(key, self.plan.partitions), &envelope);
         }
@@ -177,9 +221,13 @@ impl Engine {
     }
 }
 
-/// The CloudEvent in a record that a step has made, if it has one and another step will get it.
-pub(super) fn event_for<'a>(stream: &Stream, record: &'a Record<'a>) -> Option<Event<'a>> {
-    stream.targets.iter().any(|target| !matches!(target, Target::Sink(_))).then(|| Event::decode(record).ok())?
+/// True if the record is an unsigned frame that the step does not take, which is then counted.
+fn withholds<L: ?Sized>(step: &Step<L>, passing: &Passing, out: &mut BatchOutput) -> bool {
+    let withholds = passing.is_unsigned_frame && !step.frames;
+    if withholds {
+        *out.counts.cautions.entry(Caution::FramesWithheld(step.name.clone())).or_default() += 1;
+    }
+    withholds
 }
 
 fn check_sizes(Keyed { key, fact, .. }: &Keyed<Vec<u8>>) -> Result<(), Unfit> {

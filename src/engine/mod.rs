@@ -31,7 +31,7 @@ pub(crate) use counts::{Caution, Counts};
 pub(crate) use erased::{AnyProcessor, Stateless};
 pub(crate) use memory::{Input, MemoryDriver};
 pub(crate) use migration::migrate;
-pub(crate) use out::{BatchOutput, DeferredDeadLetter, Written};
+pub(crate) use out::{BatchOutput, Written};
 pub(crate) use plan::{Plan, Source, Start, Step, Stream, Target, TopicSettings};
 pub(crate) use repartition::{Envelope, RepartitionRecord, partition_of};
 pub(crate) use rules::TopicRules;
@@ -83,7 +83,7 @@ impl Engine {
         ends.and_then(|ends| ends.get(usize::try_from(origin.partition).ok()?)).is_some_and(|end| origin.offset < *end)
     }
 
-    /// A span for the hop if it is sampled, and the context that its outputs then carry.
+    /// A span for a record or a call if it is sampled, and the context that its outputs then carry.
     fn start_span(&self, info: &SpanInfo, out: &mut BatchOutput) -> (Option<Box<dyn OpenSpan>>, Option<Trace>) {
         let span = self.tracer.as_ref().and_then(|tracer| tracer.start(info));
         let trace = span.as_ref().map(|span| span.trace());

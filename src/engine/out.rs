@@ -61,6 +61,13 @@ impl BatchOutput {
         self.written.push(topic, None, record);
     }
 
+    /// Notes a dead letter, unless the last is of the same record, as when one has several keys.
+    pub(super) fn defer(&mut self, origin @ Origin { topic, partition, offset }: Origin, cause: Unfit) {
+        if self.deferred.last().is_none_or(|last| last.origin() != origin || last.cause.reason != cause.reason) {
+            self.deferred.push(DeferredDeadLetter { topic: topic.to_owned(), partition, offset, cause });
+        }
+    }
+
     pub(super) fn send(&mut self, processor: usize, partition: i32, envelope: &Envelope) {
         let at = self.filling.entry((processor, partition)).or_insert(usize::MAX);
         if self.repartitions.get(*at).is_none_or(RepartitionRecord::is_full) {

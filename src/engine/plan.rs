@@ -152,21 +152,15 @@ impl Plan {
         })
     }
 
-    /// The most sinks and processors that one record of a stream can reach. A router gives it to one port. A transform may
-    /// make many of it, which counts as twice for each port.
-    pub fn fan_out(&self, stream: &Stream) -> usize {
-        let reached = |target: &Target| match target {
-            Target::Sink(_) | Target::Processor(_) => 1,
+    /// True if a stream feeds a transform, directly or through routers.
+    pub fn feeds_a_transform(&self, stream: &Stream) -> bool {
+        stream.targets.iter().any(|target| match target {
             Target::Stateless(index) => {
                 let Step { logic, ports, .. } = &self.stateless[*index];
-                let ports = ports.iter().map(|port| self.fan_out(port));
-                match **logic {
-                    Stateless::Router(_) => ports.max().unwrap_or(0),
-                    Stateless::Transform(_) => ports.fold(0, usize::saturating_add).saturating_mul(2),
-                }
+                matches!(**logic, Stateless::Transform(_)) || ports.iter().any(|port| self.feeds_a_transform(port))
             }
-        };
-        stream.targets.iter().map(reached).fold(0, usize::saturating_add)
+            Target::Sink(_) | Target::Processor(_) => false,
+        })
     }
 
     /// True if another processor reads what this one writes.

@@ -1,20 +1,31 @@
 //! Writes what a call of a processor has emitted.
 
+use std::borrow::Cow;
 use std::cell::Cell;
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
-use super::forward::{MAX_MADE, MAX_VALUE, Passing, event_for};
-use super::{BatchOutput, Call, DeferredDeadLetter, Engine, Envelope, OpenSpan, SpanInfo, Stateless, Stream, Target};
+use super::forward::{Failures, MAX_MADE, MAX_VALUE, Passing};
+use super::{BatchOutput, Call, Engine, Envelope, OpenSpan, SpanInfo, Stateless, Stream, Target};
 use crate::api::{Effects, Emitted, Payload};
-use crate::record::{Origin, Reason, Record, Time, Trace, Unfit};
+use crate::record::{Event, Origin, Reason, Record, Time, Trace, Unfit};
 
 /// More than the headers of an event take, but for its source and type.
 const EVENT_HEADERS: usize = 1_600;
 
 /// More than the headers of a trace take.
 const TRACE_HEADERS: usize = 640;
+
+/// The call that outputs come from.
+#[derive(Clone, Copy)]
+struct Writer<'a> {
+    processor: usize,
+    call: &'a Call<'a>,
+    now: Time,
+    here: Origin<'a>,
+    trace: Option<&'a Trace>,
+}
 
 impl Engine {
     /// Writes a call's events, dead letter and notes, and leaves its changes of state in `effects`.
@@ -41,18 +52,16 @@ impl Engine {
         out.counts.events += u64::from(read_at.is_some());
         out.counts.timers += u64::from(matches!(call, Call::Timer { .. }));
 
-        if let Err(cause) = self.check(processor, key, now, effects)? {
+        let writer = Writer { processor, call, now, here, trace };
+        if let Err(cause) = self.check(&writer, effects)? {
             *effects = call.undone(cause, now);
         }
         if let Some(cause) = effects.dead_letter.take() {
             Self::count_dead_letter(&cause, &mut span, out);
             match envelope {
-                Some(Envelope { record: None, origin, .. }) => {
-                    let Origin { topic, partition, offset } = *origin;
-                    out.deferred.push(DeferredDeadLetter { topic: topic.to_owned(), partition, offset, cause });
-                }
-                Some(Envelope { record, origin, .. }) => {
-                    self.write_dead_letter(record.as_deref(), *origin, &cause, out)
+                Some(Envelope { record: None, origin, .. }) => out.defer(*origin, cause),
+                Some(Envelope { record: Some(record), origin, .. }) => {
+                    self.write_dead_letter(Some(&record.0), *origin, &cause, out)
                 }
                 None => self.write_dead_letter(
                     Some(&Record { key: Some(key.as_bytes().into()), ..Record::default() }),
@@ -62,36 +71,53 @@ impl Engine {
                 ),
             }
         }
-        for Emitted { port, mut payload, verdict } in effects.outputs.drain(..) {
-            let (port, stamp) = (self.port(processor, port)?, Stamp::of(key, call.time(now), &payload));
-            let record = self.output(processor, key, &stamp, &mut payload, trace);
+        self.write_outputs(&writer, effects.outputs.iter(), None, &mut span, out)?;
+        Self::take_notes(key, trace, effects, &mut span, out);
+        Ok(())
+    }
+
+    fn write_outputs<'e>(
+        &self,
+        &Writer { processor, call, now, here, trace }: &Writer,
+        outputs: impl Iterator<Item = &'e Emitted>,
+        failures: Option<&Failures>,
+        span: &mut Option<Box<dyn OpenSpan>>,
+        out: &mut BatchOutput,
+    ) -> Result<(), String> {
+        let (key, allowance) = (call.key(), &Cell::new(MAX_MADE));
+        for Emitted { port, payload, verdict } in outputs {
+            let (port, stamp) = (self.port(processor, port)?, Stamp::of(key, call.time(now), payload));
+            let record = &*self.output(processor, key, &stamp, payload, trace);
             match port.targets.as_slice() {
                 [] => {}
                 // It has been checked, and has no timestamp to be replaced.
                 [Target::Sink(topic)] if record.timestamp.is_none() => {
                     out.counts.outputs += 1;
-                    out.write(topic, &record);
+                    out.write(topic, record);
                 }
-                _ => {
-                    let event = event_for(port, &record);
+                targets => {
+                    let is_read = targets.iter().any(|target| !matches!(target, Target::Sink(_)));
+                    let is_event = matches!(payload, Payload::Event { .. });
+                    let event = (is_read && is_event).then(|| Event::decode(record).ok()).flatten();
                     let passing = Passing {
-                        record: &record,
+                        record,
                         event: event.as_ref(),
-                        verdict: Ok(&verdict),
-                        original: &record,
+                        verdict: Ok(verdict),
+                        original: record,
                         origin: here,
                         is_on_a_topic: false,
                         now,
-                        before_reset: envelope.is_some_and(|envelope| envelope.before_reset),
+                        before_reset: call.envelope().is_some_and(|envelope| envelope.before_reset),
                         trace,
+                        policy: None,
                         is_unsigned_frame: false,
-                        allowance: &Cell::new(MAX_MADE),
+                        allowance,
+                        failures,
                     };
-                    self.forward(port, &passing, &mut span, out);
+                    self.forward(port, &passing, span, out);
                 }
             }
         }
-        Self::take_notes(key, trace, effects, &mut span, out);
         Ok(())
     }
 
@@ -119,7 +145,8 @@ impl Engine {
         index.and_then(|index| node.ports.get(index)).ok_or_else(|| format!("it has no port {name:?}"))
     }
 
-    fn check(&self, processor: usize, key: &str, now: Time, effects: &Effects) -> Result<Result<(), Unfit>, String> {
+    fn check(&self, writer: &Writer, effects: &Effects) -> Result<Result<(), Unfit>, String> {
+        let (Writer { processor, now, .. }, key) = (*writer, writer.call.key());
         let sizes =
             effects.writes.iter().map(|(name, value)| name.len() + value.as_ref().map_or(0, |value| value.len()));
         let sizes = sizes.chain(effects.timers.iter().map(|(name, _)| name.len()));
@@ -143,10 +170,20 @@ impl Engine {
                 return Ok(Err(cause));
             }
         }
-        Ok(Ok(()))
+        // The state relies on a needed port's records being seen, so what a transform makes of them is tried out.
+        let needed = &self.plan.processors[processor].profile.needed_ports;
+        let tried = effects.outputs.iter().filter(|output| {
+            needed.iter().any(|(port, _)| *port == output.port)
+                && self.port(processor, output.port).is_ok_and(|port| self.plan.feeds_a_transform(port))
+        });
+        let failures = Failures::default();
+        if tried.clone().next().is_some() {
+            self.write_outputs(writer, tried, Some(&failures), &mut None, &mut BatchOutput::default())?;
+        }
+        Ok(failures.into_result())
     }
 
-    /// Checks each sink that a record of a stream might reach as it is. What a transform makes of it is not known yet.
+    /// Checks each sink that a record of a stream might reach as it is.
     fn check_sinks(&self, stream: &Stream, check: &dyn Fn(&Arc<str>) -> Result<(), Unfit>) -> Result<(), Unfit> {
         stream.targets.iter().try_for_each(|target| match target {
             Target::Sink(topic) => check(topic),
@@ -162,14 +199,15 @@ impl Engine {
         processor: usize,
         key: &'a str,
         stamp: &'a Stamp,
-        payload: &'a mut Payload,
+        payload: &'a Payload,
         trace: Option<&Trace>,
-    ) -> Record<'a> {
+    ) -> Cow<'a, Record<'a>> {
         let (ty, data) = match payload {
             Payload::Event { ty, data, .. } => (*ty, data.as_slice()),
             Payload::Record(record) => {
-                trace.into_iter().for_each(|trace| trace.write_if_missing(record));
-                return std::mem::take(record);
+                let mut record: Cow<Record> = Cow::Borrowed(record);
+                trace.into_iter().for_each(|trace| trace.write_if_missing(record.to_mut()));
+                return record;
             }
         };
         let header = |name: &'static str, value: &'a [u8]| (name.as_bytes().into(), Some(value.into()));
@@ -184,7 +222,7 @@ impl Engine {
         let mut record =
             Record { key: Some(key.as_bytes().into()), value: Some(data.into()), headers, timestamp: None };
         trace.into_iter().for_each(|trace| trace.write(&mut record));
-        record
+        Cow::Owned(record)
     }
 }
 

@@ -1,8 +1,10 @@
 //! What crosses an internal topic: facts in envelopes, packed several to a record.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
-use crate::record::{Origin, Record, Time, Trace};
+use crate::record::{Header, Origin, Record, Time, Trace};
 use crate::trust::Verdict;
 
 /// A repartition record begins with these two bytes, which no text does, and then its format.
@@ -18,11 +20,33 @@ pub(crate) struct Envelope<'a> {
     pub input: &'a str,
     pub verdict: Verdict,
     pub time: Option<Time>,
-    #[serde(borrow)]
+    #[serde(borrow, with = "OriginLayout")]
     pub origin: Origin<'a>,
     pub before_reset: bool,
     pub trace: Option<Trace>,
-    pub record: Option<Box<Record<'static>>>,
+    pub record: Option<Box<Carried>>,
+}
+
+/// The record that a fact was selected from, for its dead letter.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Carried(#[serde(with = "RecordLayout")] pub Record<'static>);
+
+// The layouts are here so that they are no part of the public types.
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Record")]
+struct RecordLayout<'a> {
+    key: Option<Cow<'a, [u8]>>,
+    value: Option<Cow<'a, [u8]>>,
+    headers: Vec<Header<'a>>,
+    timestamp: Option<i64>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Origin")]
+struct OriginLayout<'a> {
+    topic: &'a str,
+    partition: i32,
+    offset: i64,
 }
 
 fn as_bytes<S: serde::Serializer>(bytes: &&[u8], serializer: S) -> Result<S::Ok, S::Error> {
@@ -35,7 +59,7 @@ pub(crate) struct RepartitionRecord {
     pub processor: usize,
     pub partition: i32,
     pub bytes: Vec<u8>,
-    facts: usize,
+    pub(super) facts: usize,
 }
 
 impl RepartitionRecord {
@@ -101,7 +125,7 @@ mod tests {
     }
 
     #[test]
-    fn a_parcel_of_another_format_is_refused() {
+    fn a_record_of_another_format_is_refused() {
         assert!(RepartitionRecord::open(b"\xfft\x02", drop).unwrap_err().contains("format 2"));
         assert!(RepartitionRecord::open(b"\xfft\x01junk", drop).is_err());
     }

@@ -78,9 +78,9 @@ impl Engine {
         *self.rules.write().unwrap_or_else(PoisonError::into_inner) = rules;
     }
 
-    /// A record as a sink writes it: as it came, but for the timestamp if the sink says so.
+    /// A record as a sink writes it: as it came, but for the timestamp if the sink says so or Kafka has none like it.
     pub(super) fn as_written<'r>(&self, topic: &Arc<str>, record: &'r Record<'r>) -> Cow<'r, Record<'r>> {
-        match record.timestamp.is_some() && self.plan.stamped_now.contains(topic) {
+        match record.timestamp.is_some_and(|millis| millis < 0 || self.plan.stamped_now.contains(topic)) {
             true => Cow::Owned(Record { timestamp: None, ..record.clone() }),
             false => Cow::Borrowed(record),
         }

@@ -53,6 +53,13 @@ impl Engine {
         decoded
     }
 
+    /// How many outputs, facts and dead letters a source's record comes to. Nothing is written.
+    pub fn reach(&self, source: usize, origin: Origin, record: &Record, now: Time) -> usize {
+        let mut out = BatchOutput::default();
+        self.decode(source, [(origin, record)].into_iter()).iter().for_each(|one| self.ingest(one, now, &mut out));
+        out.written.iter().len() + out.repartitions.iter().map(|repartition| repartition.facts).sum::<usize>()
+    }
+
     /// Sends a source's record on to its targets, or to the dead-letter topic.
     pub fn ingest(&self, decoded: &Decoded, now: Time, out: &mut BatchOutput) {
         let Decoded { source, origin, record, event, verdict, rejected } = decoded;
@@ -85,8 +92,10 @@ impl Engine {
             now,
             before_reset: self.before_reset(*origin),
             trace: own.as_ref().or(parent),
+            policy: Some(policy),
             is_unsigned_frame: policy.mode == trust::Mode::Require && is_unverified && !policy.is_history(origin),
             allowance: &Cell::new(MAX_MADE),
+            failures: None,
         };
         if !self.forward(stream, &passing, &mut span, out) && verdict.is_ok() {
             out.counts.dropped += 1;

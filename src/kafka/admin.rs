@@ -25,7 +25,7 @@ pub(crate) struct TopicInfo {
 }
 
 /// A topic's settings.
-pub(super) type Config = BTreeMap<String, String>;
+pub(super) type TopicConfig = BTreeMap<String, String>;
 
 type Options = *mut rd::rd_kafka_AdminOptions_t;
 type Queue = *mut rd::rd_kafka_queue_t;
@@ -130,7 +130,7 @@ impl Client {
     }
 
     /// Each topic's configuration, defaults included.
-    pub fn configs(&self, topics: &[String]) -> Result<BTreeMap<String, Config>, Error> {
+    pub fn configs(&self, topics: &[String]) -> Result<BTreeMap<String, TopicConfig>, Error> {
         let names = topics.iter().collect::<BTreeSet<_>>().into_iter().map(|topic| c_string(topic));
         let names = names.collect::<Result<Vec<_>, _>>()?;
         // SAFETY: see above.
@@ -170,7 +170,7 @@ impl Client {
         topic: &str,
         partitions: i32,
         replication: i32,
-        config: &Config,
+        config: &TopicConfig,
         dry_run: bool,
     ) -> Result<(), Error> {
         let name = c_string(topic)?;

@@ -2,7 +2,7 @@
 
 use rdkafka::types::RDKafkaErrorCode as Code;
 
-use super::admin::Config;
+use super::admin::TopicConfig;
 use super::{Client, Error};
 use crate::engine::TopicSettings;
 
@@ -35,11 +35,11 @@ pub(super) fn is_refusal(error: &Error) -> bool {
     matches!(error.code, Code::PolicyViolation | Code::InvalidConfig | Code::InvalidRequest)
 }
 
-fn with(config: &Config, key: &str, value: &str) -> Config {
+fn with(config: &TopicConfig, key: &str, value: &str) -> TopicConfig {
     config.clone().into_iter().chain([(key.to_owned(), value.to_owned())]).collect()
 }
 
-fn with_all(config: &Config, preferences: &[Preference]) -> Config {
+fn with_all(config: &TopicConfig, preferences: &[Preference]) -> TopicConfig {
     preferences.iter().fold(config.clone(), |config, Preference { key, values }| with(&config, key, &values[0]))
 }
 
@@ -86,7 +86,7 @@ impl NewTopic {
 
     fn create_at(&self, client: &Client, replicas: i32) -> Result<Option<String>, Error> {
         let ask =
-            |config: &Config, dry_run| client.create_topic(&self.name, self.partitions, replicas, config, dry_run);
+            |config: &TopicConfig, dry_run| client.create_topic(&self.name, self.partitions, replicas, config, dry_run);
         let preferences = self.preferences_at(replicas);
         let refusal = match ask(&with_all(&self.required.config, &preferences), false) {
             Err(error) if is_refusal(&error) => error,
@@ -117,10 +117,10 @@ impl NewTopic {
 
 /// `required` with each preference that `allows` takes. Every vendor words its refusals differently, so none is parsed.
 fn most_allowed(
-    required: &Config,
+    required: &TopicConfig,
     preferences: &[Preference],
-    allows: impl Fn(&Config) -> Result<(), Error>,
-) -> Result<Config, Error> {
+    allows: impl Fn(&TopicConfig) -> Result<(), Error>,
+) -> Result<TopicConfig, Error> {
     let mut config = required.clone();
     // A policy may also demand a preference, such as min.insync.replicas, so this refusal is not yet the last word.
     let mut verdict = allows(&config);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::admin::{ASK_TIMEOUT, Config};
+use super::admin::{ASK_TIMEOUT, TopicConfig};
 use super::creation::REPLICAS;
 use super::{Client, Error, Settings};
 
@@ -10,14 +10,14 @@ use super::{Client, Error, Settings};
 const COORDINATOR_LOGS: [&str; 2] = ["__consumer_offsets", "__transaction_state"];
 
 /// Logs what is wrong with these topics and with the brokers' own logs. It blocks.
-pub(super) fn warn(settings: &Settings, configs: BTreeMap<String, Config>) {
+pub(super) fn warn(settings: &Settings, configs: BTreeMap<String, TopicConfig>) {
     match inspect(settings, configs) {
         Ok(warnings) => warnings.iter().for_each(|warning| tracing::warn!("{warning}")),
         Err(why) => tracing::warn!("cannot check that the topics have enough replicas: {why}"),
     }
 }
 
-fn inspect(settings: &Settings, mut configs: BTreeMap<String, Config>) -> Result<Vec<String>, Error> {
+fn inspect(settings: &Settings, mut configs: BTreeMap<String, TopicConfig>) -> Result<Vec<String>, Error> {
     // Naming a log that this user may not describe would raise a denial in the brokers' audit log, and listing all
     // topics does not. A client keeps that list, so this one is thrown away.
     let client = Client::new(settings)?;
@@ -41,7 +41,7 @@ fn inspect(settings: &Settings, mut configs: BTreeMap<String, Config>) -> Result
 }
 
 /// One line for each kind of fault, with the topics that have it. A topic is its name, replicas and settings.
-fn warnings(brokers: usize, topics: &[(String, usize, Config)]) -> Vec<String> {
+fn warnings(brokers: usize, topics: &[(String, usize, TopicConfig)]) -> Vec<String> {
     if brokers <= 1 {
         return vec!["Kafka has one broker, so the guarantees last only as long as its disk; use three".into()];
     }

@@ -17,7 +17,7 @@ use crate::engine::{Plan, TopicRules};
 use crate::record::Record;
 use crate::runtime::{Committed, Edge, Fault, Isolation, Log, Producer, Reader, TaskId, TaskKind, lock};
 
-/// Offsets further apart than this are recalled by separate readings.
+/// Offsets further apart than this are read again by separate readings.
 const REREAD_STRIDE: i64 = 5_000;
 
 pub(crate) struct KafkaLog {

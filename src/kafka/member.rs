@@ -151,9 +151,15 @@ impl Member {
         Ok(Self { leaving, left })
     }
 
-    pub async fn leave(self) {
+    pub async fn leave(mut self) {
         self.leaving.store(true, Ordering::Relaxed);
-        let _ = self.left.await;
+        let _ = (&mut self.left).await;
+    }
+}
+
+impl Drop for Member {
+    fn drop(&mut self) {
+        self.leaving.store(true, Ordering::Relaxed);
     }
 }
 

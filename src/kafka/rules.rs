@@ -1,9 +1,9 @@
 //! Reads from a topic's configuration which records it takes.
 
-use super::admin::Config;
+use super::admin::TopicConfig;
 use crate::engine::{DEFAULT_MESSAGE_LIMIT, TopicRules};
 
-pub(super) fn of(config: &Config) -> TopicRules {
+pub(super) fn of(config: &TopicConfig) -> TopicRules {
     let number = |key: &str| config.get(key)?.parse::<i64>().ok().filter(|number| (0..i64::MAX).contains(number));
     let has_policy =
         |name| config.get("cleanup.policy").is_some_and(|policy| policy.split(',').any(|one| one.trim() == name));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::admin::Config;
+use super::admin::TopicConfig;
 use super::creation::{NewTopic, Preference, is_refusal};
 use super::manifest::{Entry, Known, Manifest};
 use super::{Cluster, Error, TopicInfo, durability, rules};
@@ -99,7 +99,7 @@ impl Internal {
     }
 
     /// Refuses a configuration that is unfit for the topic's purpose.
-    fn check(&self, config: &Config) -> Result<(), Obstacle> {
+    fn check(&self, config: &TopicConfig) -> Result<(), Obstacle> {
         let name = &self.name;
         for (key, wanted) in self.fixed {
             if let Some(found) = config.get(*key).filter(|found| found != wanted) {
@@ -117,7 +117,7 @@ impl Internal {
 fn in_doubt_partitions(
     cluster: &Cluster,
     plan: &Plan,
-    configs: &mut BTreeMap<String, Config>,
+    configs: &mut BTreeMap<String, TopicConfig>,
 ) -> Result<Vec<TaskId>, Error> {
     let topic = Internal::in_doubt(plan);
     let found = match topic.ensure(cluster, plan) {
@@ -175,7 +175,7 @@ impl Topics {
         own.check(&configs[&own.name])?;
         topics.register(cluster, plan, true)?;
 
-        let number = |config: &Config, key: &str| config.get(key).and_then(|value| value.parse::<u64>().ok());
+        let number = |config: &TopicConfig, key: &str| config.get(key).and_then(|value| value.parse::<u64>().ok());
         for topic in &internal {
             let config = &configs[&topic.name];
             topic.check(config)?;

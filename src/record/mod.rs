@@ -14,7 +14,7 @@ pub use cloudevents::Event;
 pub(crate) use cloudevents::SIGNED;
 pub(crate) use cloudevents::{Trace, members};
 pub(crate) use format::{Format, MAX_HEADERS, MAX_RECORD};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 pub use time::{Period, Time};
 pub use unfit::{Reason, Unfit};
 
@@ -24,7 +24,7 @@ use crate::text::clip;
 pub(crate) type Header<'a> = (Cow<'a, [u8]>, Option<Cow<'a, [u8]>>);
 
 /// A Kafka record: a key, a value, headers and a time. One with no value is a tombstone, as the default is.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Record<'a> {
     pub(crate) key: Option<Cow<'a, [u8]>>,
     pub(crate) value: Option<Cow<'a, [u8]>>,
@@ -34,7 +34,8 @@ pub struct Record<'a> {
 }
 
 /// Where a record was read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub struct Origin<'a> {
     /// Its topic.
     pub topic: &'a str,
@@ -95,15 +96,15 @@ impl<'a> Record<'a> {
         self
     }
 
-    /// The same record with this timestamp.
+    /// The same record with this timestamp. On Kafka, one that is not after 1970 becomes the time of writing.
     #[must_use]
     pub fn with_time(self, time: Time) -> Self {
         Self { timestamp: Some(time.millis()), ..self }
     }
 
-    /// Gives a record that has no timestamp this one. Kafka's begin after 1970, so an earlier one is left to the producer.
+    /// Gives a record that has no timestamp this one.
     pub(crate) fn stamp(&mut self, time: Option<Time>) {
-        self.timestamp = self.timestamp.or(time.map(Time::millis)).filter(|millis| *millis > 0);
+        self.timestamp = self.timestamp.or(time.map(Time::millis));
     }
 
     /// The value of the last header of this name.

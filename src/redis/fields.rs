@@ -97,7 +97,12 @@ impl Read<'_> {
 }
 
 impl Redis {
-    pub(super) async fn read_names(&self, shard: &Shard, key: &str, limit: usize) -> Result<(Option<Meta>, Names), Fault> {
+    pub(super) async fn read_names(
+        &self,
+        shard: &Shard,
+        key: &str,
+        limit: usize,
+    ) -> Result<(Option<Meta>, Names), Fault> {
         let add = |reads: &mut Pipeline, prefix: &Prefix| {
             reads.cmd("HLEN").arg(prefix.fields(key)).cmd("HRANDFIELD").arg(prefix.fields(key)).arg(limit);
         };

@@ -4,7 +4,8 @@ use tokio::time::Instant;
 
 use super::batches::PendingBatches;
 use super::task::{Stop, TICK, show_lag};
-use super::{Activity, Chunk, Fault, Instance, Reader, TaskId, next_chunk};
+use super::{Activity, Fault, Instance, Reader, TaskId, next_chunk};
+use crate::record::Record;
 
 /// The most records that a task takes before the others on its thread get their turn.
 const CHUNK: usize = 384;
@@ -15,6 +16,12 @@ const TOGETHER: usize = 64;
 /// With more records than this still to fetch, the task is behind.
 const BACKLOG: i64 = 2_000;
 
+/// A batch ends with a chunk, unless its steps have made this many bytes before then.
+const MAX_BYTES: usize = 8 << 20;
+
+/// Records that have been read, and the position after them.
+type Unprocessed = (Vec<(i64, Record<'static>)>, i64);
+
 /// Works until it is asked to stop and all that it did is committed.
 pub(super) async fn run(
     instance: &Instance,
@@ -24,7 +31,7 @@ pub(super) async fn run(
     mut reader: Box<dyn Reader>,
     stop: &mut Stop,
 ) -> Result<(), Fault> {
-    let mut next_tick = Instant::now();
+    let (mut next_tick, mut unprocessed) = (Instant::now(), None::<Unprocessed>);
     loop {
         let stopping = stop.is_asked();
         if stopping && batches.is_settled() {
@@ -40,6 +47,11 @@ pub(super) async fn run(
             instance.services.board.update(task, |status| show_lag(status, &*reader));
             next_tick = Instant::now() + TICK;
         }
+        if let Some((records, end)) = unprocessed.take_if(|_| taking) {
+            unprocessed = take(instance, task, source, records.into_iter(), end, &mut batches);
+            tokio::task::yield_now().await;
+            continue;
+        }
         instance
             .services
             .board
@@ -52,7 +64,7 @@ pub(super) async fn run(
             chunk = next_chunk(&mut *reader, CHUNK), if taking => {
                 let chunk = chunk?;
                 instance.services.board.doing(task, Activity::Processing);
-                take(instance, task, source, &*chunk, &mut batches);
+                unprocessed = take(instance, task, source, chunk.records(), chunk.position(), &mut batches);
                 batches.behind = reader.end().is_some_and(|end| end - chunk.position() >= BACKLOG);
                 // The chunk keeps the broker's whole answer in memory.
                 drop(chunk);
@@ -62,20 +74,33 @@ pub(super) async fn run(
     }
 }
 
-fn take(instance: &Instance, task: &TaskId, source: usize, chunk: &dyn Chunk, batches: &mut PendingBatches) {
-    let (mut records, mut some, mut worked) = (chunk.records(), Vec::with_capacity(TOGETHER), false);
-    let now = instance.now();
+/// Processes records, after which the partition goes on at `end`. Gives those that the batch has no room for.
+fn take<'r>(
+    instance: &Instance,
+    task: &TaskId,
+    source: usize,
+    mut records: impl Iterator<Item = (i64, Record<'r>)>,
+    end: i64,
+    batches: &mut PendingBatches,
+) -> Option<Unprocessed> {
+    let (mut some, mut worked, now) = (Vec::with_capacity(TOGETHER), false, instance.now());
     loop {
         some.clear();
         some.extend(records.by_ref().take(TOGETHER));
         if some.is_empty() {
-            return batches.advance(chunk.position(), worked);
+            batches.advance(end, worked);
+            return None;
         }
-        for decoded in
-            &instance.engine.decode(source, some.iter().map(|(offset, record)| (task.origin(*offset), record)))
-        {
+        let decoded =
+            instance.engine.decode(source, some.iter().map(|(offset, record)| (task.origin(*offset), record)));
+        for (index, decoded) in decoded.iter().enumerate() {
+            if worked && batches.out.bytes >= MAX_BYTES {
+                batches.advance(some[index].0, true);
+                let rest = some[index..].iter().cloned().chain(records);
+                return Some((rest.map(|(offset, record)| (offset, record.to_static())).collect(), end));
+            }
             instance.engine.ingest(decoded, now, &mut batches.out);
+            worked = true;
         }
-        worked = true;
     }
 }

@@ -255,6 +255,10 @@ impl StatusBoard {
         lock(&self.0).stopping = true;
     }
 
+    pub fn is_stopping(&self) -> bool {
+        lock(&self.0).stopping
+    }
+
     /// Notes that the poll loop has turned.
     pub fn polled(&self) {
         lock(&self.0).polled = Some(Instant::now());

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 
 use super::Settings;
 use crate::api::{Error, Query, Result};
@@ -21,7 +21,10 @@ const READY_EVERY: Duration = Duration::from_millis(20);
 /// How long a look-up may take.
 const LOOKUP_WITHIN: Duration = Duration::from_secs(20);
 
-/// A look-up, for the instance's own thread to run.
+/// How many look-ups run at once. Others wait.
+const MAX_LOOKUPS: usize = 16;
+
+/// A look-up, for a thread of the instance's own to run.
 type Job = Box<dyn FnOnce(Lookup) -> LocalBoxFuture<'static, ()> + Send>;
 
 /// One running instance of an application, as `run` would be, on threads of its own.
@@ -34,6 +37,9 @@ pub struct Application {
     metrics: Arc<Metrics>,
     /// The instance stops when this is dropped.
     jobs: mpsc::UnboundedSender<Job>,
+    lookups: Semaphore,
+    grace: Duration,
+    /// It is closed when the instance's main thread ends.
     ended: watch::Receiver<Option<Result<(), String>>>,
 }
 
@@ -44,13 +50,16 @@ impl Application {
         topology.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
         let (board, lookup) = (service.board.clone(), Lookup(service.redis.clone().mending()));
         let telemetry = Telemetry::without_traces(&topology.plan, board.clone());
-        let metrics = telemetry.metrics();
+        let (metrics, grace) = (telemetry.metrics(), service.grace);
         let ((jobs, mut queued), (end, ended)) = (mpsc::unbounded_channel::<Job>(), watch::channel(None));
         let run = move || {
             let system = actix::System::new();
-            let until_dropped = async {
+            let until_dropped = async move {
+                // A view is the program's own code, and must not hold up the commits.
+                let thread = actix::Arbiter::new();
                 while let Some(job) = queued.recv().await {
-                    actix::spawn(job(lookup.clone()));
+                    let lookup = lookup.clone();
+                    thread.spawn_fn(move || drop(actix::spawn(job(lookup))));
                 }
             };
             let outcome = system.block_on(service.run(listener, &telemetry, until_dropped));
@@ -61,7 +70,15 @@ impl Application {
         };
         let spawned = std::thread::Builder::new().name("tidemark".into()).spawn(run);
         spawned.map_err(|why| Error::new(format!("cannot start a thread: {why}")))?;
-        Ok(Self { topology: topology.clone(), board, metrics, jobs, ended })
+        Ok(Self {
+            topology: topology.clone(),
+            board,
+            metrics,
+            jobs,
+            lookups: Semaphore::new(MAX_LOOKUPS),
+            grace,
+            ended,
+        })
     }
 
     /// Why the instance is not ready, as `/readyz` would say; empty if it is.
@@ -104,21 +121,32 @@ impl Application {
 
     /// Commits what is done and leaves the consumer group, within the grace. It fails if the instance had ended by itself.
     pub async fn stop(self) -> Result<()> {
-        let Self { jobs, ended, .. } = self;
+        let Self { jobs, mut ended, grace, .. } = self;
         drop(jobs);
-        outcome(ended).await
+        let outcome = outcome(ended.clone()).await;
+        // A call to a server that is away cannot be cut short, and keeps the thread for longer.
+        let _ = tokio::time::timeout(grace / 5, ended.wait_for(|_| false)).await;
+        outcome
     }
 
     async fn ask<T: Send + 'static>(
         &self,
         look_up: impl FnOnce(Lookup) -> LocalBoxFuture<'static, Result<T, LookupError>> + Send + 'static,
     ) -> Result<T> {
-        let (answer, answered) = oneshot::channel();
-        let _ = self.jobs.send(Box::new(|lookup| {
-            tokio::time::timeout(LOOKUP_WITHIN, look_up(lookup)).map(|found| _ = answer.send(found)).boxed_local()
-        }));
-        let found = answered.await.map_err(|_| Error::new("the instance has ended"))?;
+        let asking = async {
+            let (_permit, (mut answer, answered)) = (self.lookups.acquire().await, oneshot::channel());
+            let job = async move |lookup| {
+                tokio::select! {
+                    found = look_up(lookup) => drop(answer.send(found)),
+                    () = answer.closed() => {}
+                }
+            };
+            let _ = self.jobs.send(Box::new(|lookup| job(lookup).boxed_local()));
+            answered.await
+        };
+        let found = tokio::time::timeout(LOOKUP_WITHIN, asking).await;
         let found = found.map_err(|_| Error::new(format!("no answer from Redis in {} s", LOOKUP_WITHIN.as_secs())))?;
+        let found = found.map_err(|_| Error::new("the instance has ended"))?;
         found.map_err(|why| Error::new(why.to_string()))
     }
 }

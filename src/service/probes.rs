@@ -110,11 +110,12 @@ impl Inspector {
         }
     }
 
-    /// Blocks until Kafka says whether the topics are sound. If they are not, the instance is ending.
+    /// Blocks until Kafka says whether the topics are sound. If not, the instance is ending.
     pub fn is_sound(&self) -> bool {
         loop {
             match self.inspect() {
                 Some(sound) => return sound,
+                None if self.board.is_stopping() => return false,
                 None => std::thread::sleep(SECOND / 4),
             }
             self.board.polled();

@@ -67,11 +67,6 @@ impl Range {
         (Bound::Included(&self.start), self.end.as_deref().map_or(Bound::Unbounded, Bound::Excluded))
     }
 
-    /// What is left of it once it has been read as far as `name`.
-    pub(crate) fn past(self, name: &str) -> Self {
-        if self.is_reversed { self.before(name) } else { self.after(name) }
-    }
-
     /// The part that is known after asking for `limit` of its names, and getting these.
     pub(crate) fn covered_by<S: AsRef<str>>(&self, names: &[S], limit: usize) -> Self {
         match names.last().filter(|_| names.len() >= limit) {

@@ -261,7 +261,8 @@ fn a_flood_of_holds_is_cut_short_and_hides_no_force() {
 
 #[test]
 fn a_caution_is_logged_once_for_many_batches() {
-    let counts = Counts { cautions: [(crate::engine::Caution::FramesWithheld(1), 3)].into(), ..Counts::default() };
+    let counts =
+        Counts { cautions: [(crate::engine::Caution::FramesWithheld("lanes".into()), 3)].into(), ..Counts::default() };
     let cautions = logs::Cautions::new(Arc::new(plan()));
     let log = logged(LogFormat::Text, || (0..2).for_each(|_| cautions.log(&report(&task(), &counts)[0])));
     assert_eq!(log.lines().count(), 1);

@@ -70,7 +70,7 @@ pub(super) fn plan(
         let ports = ports(name, &logic, findings);
         let (name, kind) = (name.clone(), processor.kind.clone());
         let profile = registry.types[&kind].profile.clone();
-        let frames = frames.unwrap_or(profile.takes_frames || matches!(logic, Logic::Stateless(..)));
+        let frames = frames.unwrap_or(profile.takes_frames || logic.is_router());
         match logic {
             Logic::Processor(logic) => plan.processors.push(Step { name, kind, logic, ports, frames, profile }),
             Logic::Stateless(logic, _) => plan.stateless.push(Step { name, kind, logic, ports, frames, profile }),

@@ -13,7 +13,7 @@ use crate::api::{Error, Processor, Result, Transform};
 
 /// A topology that is being made. Inputs are written as in a file: a source, `STEP.PORT`, or a step with the port `out`.
 #[must_use]
-pub struct Builder {
+pub struct TopologyBuilder {
     top: Map<String, Value>,
     /// Each source, step and sink, with its section and its name.
     parts: Vec<(&'static str, String, Value)>,
@@ -21,7 +21,7 @@ pub struct Builder {
     given: Vec<(String, Logic)>,
 }
 
-impl Builder {
+impl TopologyBuilder {
     pub(super) fn new(application: &str, dead_letter: &str) -> Self {
         let top = [("application", application), ("dead_letter", dead_letter)];
         Self {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Builder, Environment, Registry};
+use super::{Environment, Registry, TopologyBuilder};
 use crate::api::{Error, Result};
 use crate::engine::{Plan, Source, Target};
 
@@ -22,8 +22,8 @@ impl Topology {
     }
 
     /// Begins a topology in code.
-    pub fn builder(application: &str, dead_letter: &str) -> Builder {
-        Builder::new(application, dead_letter)
+    pub fn builder(application: &str, dead_letter: &str) -> TopologyBuilder {
+        TopologyBuilder::new(application, dead_letter)
     }
 
     /// What is allowed but probably not meant.

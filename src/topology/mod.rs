@@ -16,7 +16,7 @@ pub(crate) mod yaml;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-pub use builder::Builder;
+pub use builder::TopologyBuilder;
 pub use checked::Topology;
 pub(crate) use registry::Extension;
 pub use registry::Registry;

@@ -25,6 +25,10 @@ impl Logic {
         Self::Stateless(Stateless::transform(transform).into(), ports)
     }
 
+    pub fn is_router(&self) -> bool {
+        matches!(self, Self::Stateless(logic, _) if matches!(**logic, Stateless::Router(_)))
+    }
+
     pub fn ports(&self) -> Vec<String> {
         match self {
             Self::Processor(logic) => logic.ports().iter().map(|port| (*port).to_owned()).collect(),

@@ -10,7 +10,7 @@ use crate::engine::{Plan, Stream, Target};
 /// The most ways through a graph. It bounds how often one event is copied, and every walk over the plan.
 const MAX_PATHS: u64 = 100_000;
 
-/// Fills in the targets of the plan's outlets.
+/// Fills in the targets of the plan's streams.
 pub(super) fn connect(spec: &Spec, plan: &mut Plan, findings: &mut Findings) {
     for (name, processor) in &spec.processors.0 {
         let router = || plan.stateless.iter().position(|node| node.name == *name).map(Target::Stateless);

@@ -49,15 +49,35 @@ pub(crate) fn judge(keys: Option<&Keys>, policy: &Policy, events: &[(&Event, Ori
         .map(|(_, (_, key), signature, span)| Check { key, signature: *signature, message: &messages[span.clone()] })
         .collect();
     for (&(index, (kid, _), ..), holds) in signed.iter().zip(verify(&checks)) {
-        let mut roles = policy.rules.roles.iter().filter(|(_, covers)| covers(events[index].0)).map(|(role, _)| role);
-        let lacking = roles.find(|role| keys.is_some_and(|keys| !keys.permits(role, kid)));
-        verdicts[index] = match (holds, lacking) {
-            (false, _) => Err(Unfit::new(Reason::BadSignature, format!("the signature does not hold for key {kid:?}"))),
-            (true, Some(role)) => Err(Unfit::new(Reason::WrongRole, format!("key {kid:?} is not in the role {role}"))),
-            (true, None) => Ok(Verdict::signed(kid.clone())),
+        verdicts[index] = match holds {
+            false => Err(Unfit::new(Reason::BadSignature, format!("the signature does not hold for key {kid:?}"))),
+            true => check_roles(keys, policy, events[index].0, kid).map(|()| Verdict::signed(kid.clone())),
         };
     }
     verdicts
+}
+
+/// Holds an event that a step has made to its source's rules, so that no step lends a key a role, or makes more of an
+/// unsigned frame than a frame.
+pub(crate) fn judge_derived(
+    keys: Option<&Keys>,
+    policy: &Policy,
+    event: &Event,
+    verdict: &Verdict,
+    is_of_unsigned_frame: bool,
+) -> Result<(), Unfit> {
+    if is_of_unsigned_frame && !policy.rules.frames.iter().any(|is_frame| is_frame(event)) {
+        return Err(Unfit::new(Reason::Unsigned, "it is made of an unsigned frame, and is no frame itself"));
+    }
+    verdict.kid().map_or(Ok(()), |kid| check_roles(keys, policy, event, kid))
+}
+
+fn check_roles(keys: Option<&Keys>, policy: &Policy, event: &Event, kid: &str) -> Result<(), Unfit> {
+    let mut roles = policy.rules.roles.iter().filter(|(_, covers)| covers(event)).map(|(role, _)| role);
+    match roles.find(|role| keys.is_some_and(|keys| !keys.permits(role, kid))) {
+        Some(role) => Err(Unfit::new(Reason::WrongRole, format!("key {kid:?} is not in the role {role}"))),
+        None => Ok(()),
+    }
 }
 
 fn unsigned(policy: &Policy, event: &Event, origin: &Origin) -> Result<Verdict, Unfit> {

@@ -12,7 +12,7 @@ pub(crate) mod verify;
 
 use std::collections::BTreeMap;
 
-pub(crate) use judge::judge;
+pub(crate) use judge::{judge, judge_derived};
 pub(crate) use keys::{Keys, MAX_KID};
 pub(crate) use rules::SigningRules;
 pub use signer::Signer;

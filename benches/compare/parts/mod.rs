@@ -2,6 +2,7 @@
 
 mod failover;
 mod lanes;
+mod large;
 mod latency;
 mod limits;
 mod outage;
@@ -22,6 +23,7 @@ pub fn run(part: Part, bench: &Bench) {
         Part::Limits => limits::run(bench),
         Part::Handoff => state::handoff(bench),
         Part::Lanes => lanes::run(bench),
+        Part::Large => large::run(bench),
         Part::Replay => replay::run(bench),
         Part::Threads => throughput::threads(bench),
         Part::Tracing => throughput::tracing(bench),

@@ -8,6 +8,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
+pub(super) use self::redrive::add_labels;
 use super::common::Format;
 use super::servers::Servers;
 use crate::text::Page;
@@ -37,11 +38,11 @@ struct SharedArgs {
 }
 
 impl Command {
-    pub fn run(self, registry: &Registry) -> anyhow::Result<ExitCode> {
+    pub fn run(self, registry: &Registry, matches: &clap::ArgMatches) -> anyhow::Result<ExitCode> {
         match self {
             Self::Keygen(args) => args.run(),
             Self::Send(args) => args.run(registry),
-            Self::Redrive(args) => args.run(registry),
+            Self::Redrive(args) => args.run(registry, matches),
         }
     }
 }

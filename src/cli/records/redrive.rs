@@ -2,7 +2,7 @@
 //!
 //! A letter goes back as it came, signature and all, so it earns its verdict afresh and redriving vouches for nothing.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::ControlFlow;
 use std::process::ExitCode;
 
@@ -12,19 +12,20 @@ use sha2::{Digest, Sha256};
 
 use super::FLUSH_TIMEOUT;
 use crate::cli::common::TopologyArg;
-use crate::engine::{Plan, Source};
+use crate::engine::{Engine, Plan, Resets, Source};
 use crate::record::{Event, Origin, Record, Time};
 use crate::record::{Reason, Unfit};
 use crate::text::{Page, Tone, count};
 use crate::text::{clip, plain};
-use crate::topology::Registry;
+use crate::topology::{Extension, Registry};
 use crate::trust;
 
 /// How many letters of each outcome the report lists. It counts them all.
 const MAX_LISTED: u64 = 1_000;
 
 /// The reasons that one sink or processor gives for a record that its source let through.
-const OF_ONE_TARGET: [Reason; 5] = [Reason::Unwritable, Reason::TooLarge, Reason::Limit, Reason::Held, Reason::Panic];
+const OF_ONE_TARGET: [Reason; 6] =
+    [Reason::Malformed, Reason::Unwritable, Reason::TooLarge, Reason::Limit, Reason::Held, Reason::Panic];
 
 const REASONS: [&str; 10] = [
     "unknown_key",
@@ -39,6 +40,34 @@ const REASONS: [&str; 10] = [
     "unwritable",
 ];
 
+/// An attribute by which an application's events belong together.
+#[derive(Clone, Copy)]
+struct Label {
+    name: &'static str,
+    attribute: &'static str,
+}
+
+impl Extension for Label {}
+
+impl Registry {
+    /// Has `redrive` show this attribute of each event as `name`, and choose by it with `--NAME`, which must be a new flag.
+    #[must_use]
+    pub fn label(self, name: &'static str, attribute: &'static str) -> Self {
+        self.extend(Label { name, attribute })
+    }
+}
+
+/// Adds the flags of the registered labels to this command.
+pub(in crate::cli) fn add_labels(command: clap::Command, registry: &Registry) -> clap::Command {
+    command.args(registry.extensions().map(|Label { name, .. }| {
+        clap::Arg::new(name)
+            .long(name)
+            .value_name("ID")
+            .help(format!("Only the events of this {name}"))
+            .display_order(3)
+    }))
+}
+
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
     #[command(flatten)]
@@ -49,9 +78,9 @@ pub(in crate::cli) struct Args {
     /// Only those that came from this source topic
     #[arg(long)]
     topic: Option<String>,
-    /// Only the events of this group
-    #[arg(long, value_name = "ID")]
-    group: Option<String>,
+    /// Each registered label, with the value that its flag asks for.
+    #[arg(skip)]
+    labels: Vec<(Label, Option<String>)>,
     /// Only the events with this id; may be repeated
     #[arg(long)]
     id: Vec<String>,
@@ -85,7 +114,8 @@ struct Row {
     offset: i64,
     reason: String,
     id: Option<String>,
-    group: Option<String>,
+    #[serde(flatten)]
+    labels: BTreeMap<&'static str, Option<String>>,
     /// Why it is not sent.
     skipped: Option<String>,
 }
@@ -100,8 +130,11 @@ struct Letter<'a> {
 }
 
 impl Args {
-    pub fn run(self, registry: &Registry) -> anyhow::Result<ExitCode> {
+    pub fn run(mut self, registry: &Registry, matches: &clap::ArgMatches) -> anyhow::Result<ExitCode> {
+        self.labels =
+            registry.extensions().map(|label: &Label| (*label, matches.get_one(label.name).cloned())).collect();
         let plan = self.topology.load(registry)?.plan;
+        let engine = Engine::new(plan.clone(), Resets::default(), None);
         let kafka = self.shared.servers.cluster()?;
         let mut sender = self.apply.then(|| kafka.sender()).transpose()?;
         let (mut report, mut seen, mut sent) =
@@ -109,14 +142,14 @@ impl Args {
         kafka.read_all(&plan.dead_letter, &mut |_, dead| {
             report.read += 1;
             if let Some(letter) = Letter::open(dead).filter(|letter| self.chooses(letter, dead)) {
-                let mut obstacle = self.obstacle(&plan, &letter);
+                let mut obstacle = self.obstacle(&engine, &letter);
                 if obstacle.is_none() && !seen.insert(letter.fingerprint()) {
                     obstacle = Some("the same record as another letter".into());
                 }
                 if let (None, Some(sender)) = (&obstacle, &mut sender) {
                     sent = sender.send(letter.origin.topic, Some(letter.origin.partition), &letter.record);
                 }
-                report.add(&letter, obstacle);
+                report.add(&letter, self.labels.iter().map(|(label, _)| label), obstacle);
             }
             if sent.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         })?;
@@ -131,12 +164,16 @@ impl Args {
         self.reason.iter().any(|reason| reason == letter.reason)
             && self.topic.as_ref().is_none_or(|topic| topic == letter.origin.topic)
             && self.since.is_none_or(|since| dead.timestamp.is_some_and(|written| written >= since.millis()))
-            && (self.group.is_none() || self.group == letter.attribute("groupid"))
+            && self
+                .labels
+                .iter()
+                .all(|(label, wanted)| wanted.is_none() || *wanted == letter.attribute(label.attribute))
             && (self.id.is_empty() || letter.attribute("id").is_some_and(|id| self.id.contains(&id)))
     }
 
     /// Why a chosen letter must stay where it is.
-    fn obstacle(&self, plan: &Plan, letter: &Letter) -> Option<String> {
+    fn obstacle(&self, engine: &Engine, letter: &Letter) -> Option<String> {
+        let plan = &engine.plan;
         // A letter names its own destination, so without this one could have us write to an internal topic.
         let Some(source) = plan.source_of(letter.origin.topic) else {
             return Some("its topic is not a source of this topology".into());
@@ -147,12 +184,11 @@ impl Args {
         if self.unchecked {
             return None;
         }
-        let source = &plan.sources[source];
-        if let Err(unfit) = admit(plan, source, letter) {
+        if let Err(unfit) = admit(plan, &plan.sources[source], letter) {
             return Some(format!("still {unfit}"));
         }
         let is_one_targets = OF_ONE_TARGET.iter().any(|reason| reason.as_str() == letter.reason);
-        (is_one_targets && plan.fan_out(&source.stream) > 1)
+        (is_one_targets && engine.reach(source, letter.origin, &letter.record, Time::now()) > 1)
             .then(|| "its source's other targets have it, and would get it twice".into())
     }
 
@@ -163,11 +199,14 @@ impl Args {
                 None => (Tone::Good, if report.applied { "sent" } else { "to send" }.into()),
             };
             let from = format!("{}/{}@{}", row.topic, row.partition, row.offset);
-            let (group, id) = (row.group.as_deref().unwrap_or_default(), row.id.as_deref().unwrap_or_default());
-            (style, [&from, &row.reason, group, id, &outcome].map(|cell| plain(&clip(cell, 160)).into()))
+            let labels =
+                Vec::from_iter(row.labels.values().map(|value| value.as_deref().unwrap_or_default())).join(" ");
+            let id = row.id.as_deref().unwrap_or_default();
+            (style, [&from, &row.reason, &labels, id, &outcome].map(|cell| plain(&clip(cell, 160)).into()))
         });
-        if !report.letters.is_empty() {
-            page.table(["from", "reason", "group", "event", "outcome"], rows.collect());
+        if let Some(first) = report.letters.first() {
+            let labels = Vec::from_iter(first.labels.keys().copied()).join(" ");
+            page.table(["from", "reason", &labels, "event", "outcome"], rows.collect());
             page.gap();
         }
         let (chosen, reasons) = (report.redriven + report.skipped, self.reason.join(", "));
@@ -196,7 +235,7 @@ fn admit(plan: &Plan, source: &Source, letter: &Letter) -> Result<(), Unfit> {
 }
 
 impl Report {
-    fn add(&mut self, letter: &Letter, skipped: Option<String>) {
+    fn add<'l>(&mut self, letter: &Letter, labels: impl Iterator<Item = &'l Label>, skipped: Option<String>) {
         let counted = if skipped.is_some() { &mut self.skipped } else { &mut self.redriven };
         *counted += 1;
         if *counted <= MAX_LISTED {
@@ -209,7 +248,7 @@ impl Report {
                 offset,
                 reason,
                 id: shown("id"),
-                group: shown("groupid"),
+                labels: labels.map(|label| (label.name, shown(label.attribute))).collect(),
                 skipped,
             });
         }

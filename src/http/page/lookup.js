@@ -5,7 +5,7 @@
 
 /** @typedef {Record<string, unknown>} Fields */
 
-/** The words of tidemark's own that deserve a colour, by the field that holds them. */
+/** Common words that deserve a colour in any view, by the field that holds them. */
 const TONES = new Map([
   ["status succeeded", "good"],
   ["status failed", "bad"],

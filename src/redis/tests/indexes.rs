@@ -138,7 +138,8 @@ async fn a_walk_through_a_shard_shows_an_index_that_was_lost() {
 async fn any_names_of_a_key_are_read_without_the_rest() {
     for server in [Server::start().await, Server::cluster().await] {
         server.apply(server.wiped().await, &numbered("k", 0..600, Some("v")), 1).await.unwrap();
-        for (key, limit, wanted) in [("k", 0, (0, 600)), ("k", 9, (9, 600)), ("k", 999, (600, 600)), ("no", 9, (0, 0))] {
+        for (key, limit, wanted) in [("k", 0, (0, 600)), ("k", 9, (9, 600)), ("k", 999, (600, 600)), ("no", 9, (0, 0))]
+        {
             let (_, names) = server.redis.names(&server.shard, key, limit).await.unwrap();
             assert_eq!((std::collections::BTreeSet::from_iter(names.some).len(), names.total), wanted);
         }

@@ -68,7 +68,7 @@ fn no_seed_loses_repeats_or_lets_a_stale_owner_write() {
         "fenced write refused",
         "wiped",
         "fired",
-        "recalled",
+        "reread",
     ] {
         assert!(only.is_some() || seen.contains_key(what), "no seed led to: {what}");
     }

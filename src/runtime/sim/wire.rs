@@ -67,7 +67,7 @@ impl Log for Wire {
     async fn reread(&self, partition: &TaskId, offsets: &[i64]) -> Result<Vec<Option<Record<'static>>>, Fault> {
         self.link
             .call(Server::Kafka, |model| {
-                model.count("recalled");
+                model.count("reread");
                 Ok(offsets.iter().map(|at| model.broker.read(partition, *at).cloned()).collect())
             })
             .await

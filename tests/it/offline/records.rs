@@ -206,3 +206,104 @@ fn a_raised_format_goes_on_from_the_migrated_state() {
     driver.restart(&topology("format: json", ""), &registry::<1>()).unwrap();
     assert!(driver.send_record("lines", line("tea")).unwrap_err().to_string().contains("has format 2"));
 }
+
+#[test]
+fn all_that_fails_behind_a_transform_comes_to_one_dead_letter_and_the_rest_goes_on() {
+    let (mut driver, long) = (driver(), "x".repeat(1_024));
+    driver.send_record("lines", line(&format!("{long} tea {long} {long}"))).unwrap();
+    let [letter] = &driver.take("dead").unwrap()[..] else { panic!("not one dead letter") };
+    assert!(letter.header("tidemark.detail").unwrap().starts_with("first of 3 failures: its key"), "{letter:?}");
+    assert_eq!(counts(&mut driver).len(), 2);
+}
+
+#[test]
+fn the_first_moment_of_1970_is_a_time_like_any_other() {
+    let (mut driver, time) = (driver(), Time::from_millis(0));
+    driver.send_record("lines", line("coffee").with_time(Time::from_millis(5))).unwrap();
+    driver.send_record("lines", line("tea").with_time(time)).unwrap();
+    assert_eq!(driver.take("counts").unwrap().last().unwrap().record().time(), Some(time));
+}
+
+/// Sends an event's data on as a record's value, which is then a structured CloudEvent. It fails on any other data.
+#[derive(Deserialize)]
+struct Unwrap {
+    as_event: bool,
+}
+
+impl Transform for Unwrap {
+    type Options = Self;
+
+    fn new(options: Self, _: &Setup) -> Result<Self, String> {
+        Ok(options)
+    }
+
+    fn apply(&self, incoming: &Incoming, out: &mut Forward) -> Result<(), Unfit> {
+        let record = Record::default().with_header("content-type", "application/cloudevents+json");
+        let record = record.with_value(incoming.json::<Value>()?.to_string());
+        if self.as_event {
+            out.emit_event("out", record, true)
+        } else {
+            out.emit_derived("out", record)
+        }
+        Ok(())
+    }
+}
+
+const RESPONSE: &str = "dev.rossoctl.agent.response.v1";
+
+/// What a wrapped terminal comes to: the trust of its member, or the detail of its dead letter.
+fn unwrapped(options: &str, wrapper: Input) -> String {
+    let topology = format!(
+        "
+        application: a
+        dead_letter: dead
+        keys: {{file: keys.json, roles: {{runner: [runner]}}}}
+        sources: {{wrapped: {{topic: wrapped}}}}
+        processors:
+          unwrap: {{type: unwrap, inputs: [wrapped], {options}}}
+          groups: {{type: groups, inputs: [unwrap]}}
+        "
+    );
+    let mut driver = Driver::new(&topology, &Registry::default().transform::<Unwrap>("unwrap")).unwrap();
+    let terminal = json!({"specversion": "1.0", "id": "1", "source": "s", "type": RESPONSE, "groupid": "g",
+        "correlationid": "m", "final": "true", "phase": "result", "time": "2026-01-01T00:00:00Z"});
+    driver.send("wrapped", wrapper.data(terminal)).unwrap();
+    let trust =
+        driver.view("groups", "g", &Query::new()).unwrap().map(|group| group["members"][0]["trust"].to_string());
+    let letters = driver.take("dead").unwrap();
+    trust.into_iter().chain(letters.iter().map(|letter| letter.header("tidemark.detail").unwrap().to_owned())).collect()
+}
+
+#[test]
+fn a_transform_lends_no_key_a_role_and_makes_no_terminal_of_an_unsigned_frame() {
+    let signed = |kid| Input::new("wrapper").signed_by(kid);
+    assert_eq!(unwrapped("as_event: true", signed("runner")), "\"verified\"");
+    assert_eq!(
+        unwrapped("as_event: true", signed("test")),
+        "an event of step unwrap: key \"test\" is not in the role runner"
+    );
+    assert!(unwrapped("as_event: false", signed("runner")).contains("takes CloudEvents"));
+
+    let frame = || Input::new(RESPONSE).attribute("groupid", "g").attribute("correlationid", "m");
+    assert_eq!(unwrapped("as_event: true", frame()), "");
+    assert!(unwrapped("as_event: true, frames: true", frame()).ends_with("is no frame itself"));
+}
+
+#[test]
+fn an_entry_is_not_taken_as_disclosed_if_a_transform_fails_on_its_digest() {
+    let topology = "
+        application: a
+        dead_letter: dead
+        sources: {wakes: {topic: wakes}}
+        processors:
+          lanes: {type: lanes, inputs: [wakes]}
+          words: {type: words, inputs: [lanes.digests]}
+        sinks: {digests: {topic: digests, inputs: [words]}}
+        ";
+    let mut driver = Driver::new(topology, &registry::<1>()).unwrap();
+    let wake = json!({"lane": "ops", "kind": "claim", "id": "disk", "summary": "Disk is nearly full"});
+    driver.send("wakes", Input::new("dev.tidemark.wake.v1").data(wake)).unwrap();
+    let [letter] = &driver.take("dead").unwrap()[..] else { panic!("not one dead letter") };
+    assert_eq!(letter.header("tidemark.topic"), Some("wakes"));
+    assert_eq!(driver.view("lanes", "ops", &Query::new()).unwrap(), None);
+}

@@ -29,13 +29,13 @@ impl Program {
         self.runtime.block_on(async { tokio::time::timeout(PATIENCE, call).await.expect("an answer") })
     }
 
-    fn builder(&self, partitions: u32) -> tidemark::Builder {
+    fn builder(&self, partitions: u32) -> tidemark::TopologyBuilder {
         let builder = Topology::builder(&self.app.name, &self.app.topic("dead")).with("partitions", partitions);
         builder.source("lines", &self.app.topic("lines")).with("format", "json")
     }
 
     /// Starts it, and gives the address of its API.
-    fn start(&self, builder: tidemark::Builder) -> (Application, String) {
+    fn start(&self, builder: tidemark::TopologyBuilder) -> (Application, String) {
         let topology = builder.sink("out", &["main"], &self.app.topic("out")).build(&Registry::general()).unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap().to_string();
@@ -96,7 +96,7 @@ fn it_is_ready_answers_stops_and_goes_on_in_a_later_format() {
 #[test]
 fn what_is_wrong_with_a_topology_or_a_setting_is_said_before_anything_starts() {
     let builder = || Topology::builder("a", "dead").source("in", "in");
-    let refusal = |builder: tidemark::Builder| builder.build(&Registry::general()).unwrap_err().to_string();
+    let refusal = |builder: tidemark::TopologyBuilder| builder.build(&Registry::general()).unwrap_err().to_string();
     assert!(refusal(builder().with("fromat", "json")).starts_with("sources.in: unknown key \"fromat\"; did you mean"));
     assert!(refusal(builder().source("in", "other")).contains("\"in\" is there twice"));
     assert!(refusal(builder().step("l", &["in"], "lanes")).contains("unknown type \"lanes\""));

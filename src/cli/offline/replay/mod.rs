@@ -153,7 +153,7 @@ impl Output {
             Form::Text(summary) if is_dead => summary.add_dead_letter(&written.record, chunk),
             Form::Text(summary) => summary.add(written, own),
             Form::Json(out, result @ Ok(())) => {
-                let own = own || (!is_dead && looks_own(&written));
+                let own = (own || (!is_dead && looks_own(&written))) && is_json(&written);
                 *result = lines::write(out, &written.topic, &written.record, own);
             }
             Form::Json(..) => {}
@@ -168,11 +168,14 @@ impl Output {
     }
 }
 
-/// For a topic that mixes tidemark's events with others. A look-alike is harmless, as its value is sound JSON.
+/// For a topic that mixes tidemark's events with others. A look-alike is harmless, as its value must be sound JSON.
 fn looks_own(written: &Written) -> bool {
-    let is_json = |text: &str| !text.contains('\r') && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
     written.record.header("ce_source").is_some_and(|source| source.starts_with(b"tidemark://"))
-        && written.record.value.as_deref().is_some_and(|value| str::from_utf8(value).is_ok_and(is_json))
+}
+
+fn is_json(written: &Written) -> bool {
+    let is_json = |text: &str| !text.contains('\r') && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
+    written.record.text().is_ok_and(|text| text.is_some_and(is_json))
 }
 
 fn reached_unchanged(plan: &Plan, stream: &Stream, topics: &mut BTreeSet<Arc<str>>) {
