@@ -13,8 +13,8 @@ use crate::trust::Verdict;
 /// The most fields, or keys, that are read at once.
 pub(crate) const MAX_PAGE: usize = 100_000;
 
-/// A key with more fields than this is not loaded to be cleared.
-pub(crate) const SMALL_KEY: usize = 1_000;
+/// A key with more fields than this is not loaded to be cleared. The simulation's keys are tiny.
+pub(crate) const SMALL_KEY: usize = if cfg!(test) { 4 } else { 1_000 };
 
 /// The result of a processor's method.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -23,7 +23,6 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 ///
 /// Most often the state that was asked for is still in Redis: the call's effects are dropped, the state is
 /// fetched for the whole batch, and the call runs again. Any other error stops the task, with nothing lost.
-#[derive(Debug)]
 pub struct Error(Option<String>);
 
 impl Error {
@@ -36,6 +35,13 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(self.0.as_deref().unwrap_or("the state is not loaded yet"))
+    }
+}
+
+/// It is what a `main` that returns the error prints.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(self, f)
     }
 }
 

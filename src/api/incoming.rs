@@ -47,6 +47,10 @@ impl<'a> Incoming<'a> {
     }
 
     pub(crate) fn required_event(&self) -> Result<&'a Event<'a>, Unfit> {
-        self.event.ok_or_else(|| Unfit::malformed(format!("a step takes CloudEvents, and {} gave it none", self.input)))
+        self.event.ok_or_else(|| {
+            let why =
+                "takes CloudEvents, as a router does and a processor with no select_record; this is a plain record";
+            Unfit::malformed(format!("a step that reads {} {why}", self.input))
+        })
     }
 }

@@ -23,6 +23,8 @@ pub trait Transform: Sized + Send + Sync + 'static {
 }
 
 /// What a [`Transform`] sends on for one record, in order. A new record with no time gets the incoming one's.
+///
+/// Each method panics if the transform has no such port.
 #[derive(Debug)]
 pub struct Forward<'a> {
     ports: &'a [String],
@@ -49,29 +51,36 @@ impl<'a> Forward<'a> {
 
     /// Passes the incoming record on as it is, with its verdict. Anyone can send a signed event again under another key
     /// or with other headers, so a choice that rests on those vouches for nothing.
+    #[track_caller]
     pub fn pass(&mut self, port: &str) {
         self.send(port, Sent::Unchanged);
     }
 
     /// Sends a new plain record, which is unverified.
+    #[track_caller]
     pub fn emit(&mut self, port: &str, record: Record<'static>) {
         self.send(port, Sent::New(Made { record, is_event: false, is_derived: false }));
     }
 
     /// Sends a new plain record with the incoming one's verdict. It must rest only on what that one's signature covers.
+    #[track_caller]
     pub fn emit_derived(&mut self, port: &str, record: Record<'static>) {
         self.send(port, Sent::New(Made { record, is_event: false, is_derived: true }));
     }
 
     /// Sends a new record that holds a CloudEvent, in either mode. It has the incoming one's verdict if `is_derived`,
     /// as for [`emit_derived`](Self::emit_derived), and its key then needs the roles that the new event does.
+    #[track_caller]
     pub fn emit_event(&mut self, port: &str, record: Record<'static>, is_derived: bool) {
         self.send(port, Sent::New(Made { record, is_event: true, is_derived }));
     }
 
+    #[track_caller]
     fn send(&mut self, port: &str, sent: Sent) {
-        let index = self.ports.iter().position(|own| own == port);
-        self.sent.push((index.unwrap_or_else(|| panic!("it has no port {port:?}")), sent));
+        let Some(index) = self.ports.iter().position(|own| own == port) else {
+            panic!("it has no port {port:?}, only {}", self.ports.join(", "));
+        };
+        self.sent.push((index, sent));
     }
 }
 

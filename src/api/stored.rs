@@ -32,9 +32,9 @@ impl<'a> Stored<'a> {
         self.old[0]
     }
 
-    /// Reads it, as the type that it was written as.
+    /// Reads it, as the type that it was written as. Types are not stored, so another is noticed only if it does not fit.
     pub fn get<T: Deserialize<'a>>(&self) -> Result<T> {
-        state::decode(self.format(), self.old).map_err(|why| Error::new(format!("the old value {why}")))
+        state::decode_whole(self.format(), self.old).map_err(|why| Error::new(format!("the old value {why}")))
     }
 
     /// Puts a value of today's type in its place.
@@ -47,5 +47,17 @@ impl<'a> Stored<'a> {
     /// Says that its type has not changed.
     pub fn keep(&mut self) {
         self.new = Some([&[self.format], &self.old[1..]].concat());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_type_that_takes_only_part_of_the_old_value_is_refused() {
+        let old = state::encode(1, &(1u64, 120u64)).unwrap();
+        let refusal = Stored::migrated(&old, 2, |value| value.set(&value.get::<u64>()?)).unwrap_err();
+        assert!(refusal.to_string().contains("1 more bytes than a u64"), "{refusal}");
     }
 }

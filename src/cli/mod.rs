@@ -20,7 +20,6 @@ use self::command::Registered;
 use crate::topology::Registry;
 
 #[derive(clap::Subcommand)]
-#[expect(clippy::large_enum_variant, reason = "a process has one")]
 enum Command {
     /// Run the topology on Kafka and Redis
     #[command(display_order = 0)]
@@ -39,7 +38,7 @@ fn command_line(registry: &Registry) -> clap::Command {
     let own = Command::augment_subcommands(clap::Command::new("tidemark"));
     let own = own.mut_subcommand("redrive", |redrive| records::add_labels(redrive, registry));
     let all = registry.extensions::<Registered>().fold(own, |all, commands| (commands.add_to)(all));
-    let all = all.about(env!("CARGO_PKG_DESCRIPTION")).long_about(None).version(env!("CARGO_PKG_VERSION"));
+    let all = all.about("A stream processor on Kafka and Redis").long_about(None).version(env!("CARGO_PKG_VERSION"));
     all.subcommand_required(true).arg_required_else_help(true)
 }
 

@@ -132,5 +132,6 @@ fn describe_example(Example { key, name, timer, is }: &Example) -> String {
         Mismatch::Wrong => "wrong",
     };
     let (sort, key, name) = (if *timer { "timer" } else { "field" }, clip(key, 100), clip(name, 100));
-    format!("  {is:7}  key \"{}\", {sort} \"{}\"", plain(&key), plain(&name))
+    let place = if name.is_empty() { "in its type or an index".into() } else { format!("{sort} \"{}\"", plain(&name)) };
+    format!("  {is:7}  key \"{}\", {place}", plain(&key))
 }

@@ -152,14 +152,17 @@ impl Plan {
         })
     }
 
+    /// The step that a target is, if it is a router.
+    pub fn router(&self, target: &Target) -> Option<&Step<Stateless>> {
+        let Target::Stateless(index) = target else { return None };
+        Some(&self.stateless[*index]).filter(|step| matches!(*step.logic, Stateless::Router(_)))
+    }
+
     /// True if a stream feeds a transform, directly or through routers.
     pub fn feeds_a_transform(&self, stream: &Stream) -> bool {
-        stream.targets.iter().any(|target| match target {
-            Target::Stateless(index) => {
-                let Step { logic, ports, .. } = &self.stateless[*index];
-                matches!(**logic, Stateless::Transform(_)) || ports.iter().any(|port| self.feeds_a_transform(port))
-            }
-            Target::Sink(_) | Target::Processor(_) => false,
+        stream.targets.iter().any(|target| match self.router(target) {
+            Some(router) => router.ports.iter().any(|port| self.feeds_a_transform(port)),
+            None => matches!(target, Target::Stateless(_)),
         })
     }
 

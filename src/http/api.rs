@@ -94,6 +94,9 @@ impl Api {
     }
 
     async fn keys(&self, processor: usize, query: &Query) -> Result<Value, Problem> {
+        if query.keys().any(|name| !["prefix", "after", "limit"].contains(&name.as_str())) {
+            return Err(Problem::bad_request("the parameters are prefix, after and limit"));
+        }
         let limit = query.get("limit").map_or(Some(DEFAULT_KEYS), |limit| limit.parse().ok());
         let limit = limit.filter(|limit| (1..=MAX_KEYS).contains(limit));
         let limit =

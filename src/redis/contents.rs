@@ -3,7 +3,7 @@
 use redis::{Pipeline, Value};
 
 use super::Redis;
-use super::layout::{self, FIELDS, Prefix, TIMERS, UNINDEXED, parse};
+use super::layout::{self, FIELDS, Pair, Prefix, TIMERS, UNINDEXED, parse};
 use super::reads::Snapshot;
 use crate::runtime::{Fault, Shard};
 use crate::state::{Change, Slot};
@@ -11,9 +11,6 @@ use crate::state::{Change, Slot};
 /// How many keys are read in one request, and about how many fields of each.
 const KEYS: usize = 64;
 const FIELDS_EACH: usize = 256;
-
-/// A field's name and value, or a timer's member and score.
-type Pair = (Vec<u8>, Vec<u8>);
 
 impl Redis {
     /// Visits each field and timer, as the change that would write it. What changes meanwhile may be visited in either

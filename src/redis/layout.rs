@@ -23,6 +23,9 @@ pub(super) const KEYS: &str = "keys";
 pub(super) const ORDER: &str = "o:";
 pub(super) const UNINDEXED: usize = 512;
 
+/// A field's name and value, or a timer's member and score.
+pub(super) type Pair = (Vec<u8>, Vec<u8>);
+
 /// On a cluster, a hash of how many fields or timers each other key has.
 ///
 /// A failover in the midst of a move leaves a node with `meta` and only some of the other keys, and a key that is lost

@@ -165,7 +165,7 @@ impl Lookup {
             format!("shard {shard} is being restored, or waits for an instance to do that; ask again")
         } else {
             format!(
-                "Redis at {address} has no state of application {application} for shard {shard}; is `tidemark run` running?"
+                "Redis at {address} has no state of application {application} for shard {shard}; is an instance running, and ready?"
             )
         }))
     }

@@ -87,7 +87,7 @@ end
 if position ~= ARGV[3] or writes ~= ARGV[4] then return nil end
 
 -- The next three bring a shard that was written without its indexes or its sizes up to date, a part at a time.
--- Takes hashes, each with its order. Gives the number of fields of each that is new to the index, and removes its order.
+-- Takes hashes, each with its order. Counts the fields of each that is new to the index, and removes its order.
 if operation == 'index' then
   local counts = {}
   for at = first, #KEYS, 2 do

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use redis::{Cmd, FromRedisValue};
 
 use super::Redis;
-use super::layout::{self, FIELDS, KEYS, MetaFields, ORDER, UNINDEXED, parse};
+use super::layout::{self, FIELDS, KEYS, MetaFields, ORDER, Pair, UNINDEXED, parse};
 use super::writes::{ROOM, fenced};
 use crate::runtime::{Fault, Fence, Shard, WhenFull};
 
@@ -82,7 +82,7 @@ impl Redis {
             let scan = self.ask(shard, |reads, prefix| {
                 reads.cmd("HSCAN").arg(prefix.fields(key)).arg(cursor).arg("COUNT").arg(NAMES);
             });
-            let (next, fields): (u64, Vec<(Vec<u8>, Vec<u8>)>) = parse(scan.await?.next())?;
+            let (next, fields): (u64, Vec<Pair>) = parse(scan.await?.next())?;
             for names in Vec::from_iter(fields.into_iter().map(|(name, _)| name)).chunks(ROOM) {
                 self.grow::<()>(shard, fence, "order", &order, names).await?;
             }

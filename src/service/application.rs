@@ -10,7 +10,7 @@ use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use super::Settings;
 use crate::api::{Error, Query, Result};
 use crate::redis::{Lookup, LookupError};
-use crate::runtime::StatusBoard;
+use crate::runtime::{StatusBoard, TaskStatus};
 use crate::state::Range;
 use crate::telemetry::{Metrics, Telemetry};
 use crate::topology::Topology;
@@ -84,6 +84,13 @@ impl Application {
     /// Why the instance is not ready, as `/readyz` would say; empty if it is.
     pub fn unready(&self) -> Vec<String> {
         if self.ended.borrow().is_some() { vec!["it has ended".into()] } else { self.board.unready() }
+    }
+
+    /// Each of its tasks that is stalled, refused, waiting or failed, and why. Such a task is tried again for ever, with
+    /// nothing lost, and the instance stays ready. So watch this, or the log.
+    pub fn stuck(&self) -> Vec<String> {
+        let describe = |task: TaskStatus| Some(format!("{}/{}: {}", task.topic, task.partition, task.detail?));
+        self.board.tasks().into_iter().filter_map(describe).collect()
     }
 
     /// Waits until the instance is ready, for as long as its servers are away. It fails if the instance ends.

@@ -11,7 +11,7 @@ mod read;
 pub(crate) use cache::Cache;
 pub(crate) use change::{Change, FLAGS, Note, Slot};
 pub(crate) use cleared::{CLEARED, Cleared, is_reserved};
-pub(crate) use codec::{decode, encode};
+pub(crate) use codec::{decode, decode_whole, encode};
 pub(crate) use key::{KeyState, Writes};
 pub use range::Range;
 pub(crate) use read::{Field, Names, ReadRequest, ReadResult};

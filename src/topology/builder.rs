@@ -4,7 +4,7 @@ use std::panic::AssertUnwindSafe;
 use std::path::Path;
 use std::sync::Arc;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::registry::Logic;
 use super::yaml::{self, Entry, Node};
@@ -14,7 +14,7 @@ use crate::api::{Error, Processor, Result, Transform};
 /// A topology that is being made. Inputs are written as in a file: a source, `STEP.PORT`, or a step with the port `out`.
 #[must_use]
 pub struct TopologyBuilder {
-    top: Map<String, Value>,
+    top: Value,
     /// Each source, step and sink, with its section and its name.
     parts: Vec<(&'static str, String, Value)>,
     /// The steps that were given as values, by the types that stand for them.
@@ -23,20 +23,20 @@ pub struct TopologyBuilder {
 
 impl TopologyBuilder {
     pub(super) fn new(application: &str, dead_letter: &str) -> Self {
-        let top = [("application", application), ("dead_letter", dead_letter)];
-        Self {
-            top: top.into_iter().map(|(key, value)| (key.into(), value.into())).collect(),
-            parts: vec![],
-            given: vec![],
-        }
+        Self { top: json!({"application": application, "dead_letter": dead_letter}), parts: vec![], given: vec![] }
     }
 
-    /// Sets any key that a file could have on what was added last, or before that on the topology itself.
+    /// Sets any key that a file could have on what was added last, or before that on the topology itself. A dot reaches
+    /// into a map, as in `keys.file`; for a name that has a dot of its own, give the whole map.
     pub fn with(mut self, key: &str, value: impl Into<Value>) -> Self {
-        match self.parts.last_mut() {
-            Some((.., part)) => part[key] = value.into(),
-            None => _ = self.top.insert(key.into(), value.into()),
-        }
+        let part = self.parts.last_mut().map_or(&mut self.top, |(.., part)| part);
+        let place = key.split('.').fold(part, |map, name| {
+            if !map.is_object() {
+                *map = json!({});
+            }
+            &mut map[name]
+        });
+        *place = value.into();
         self
     }
 
@@ -68,7 +68,7 @@ impl TopologyBuilder {
     /// Checks the topology. The error has a line for each thing that is wrong. A key file's path is relative to the
     /// working directory.
     pub fn build(self, registry: &Registry) -> Result<Topology> {
-        let mut root = Value::Object(self.top);
+        let mut root = self.top;
         for section in ["sources", "processors", "sinks"] {
             root[section] = json!({});
         }

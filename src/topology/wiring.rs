@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use super::Findings;
 use super::spec::Spec;
 use super::yaml::{advice, quote};
-use crate::engine::{Plan, Stream, Target};
+use crate::engine::{Plan, Source, Stream, Target};
+use crate::record::Format;
 
 /// The most ways through a graph. It bounds how often one event is copied, and every walk over the plan.
 const MAX_PATHS: u64 = 100_000;
@@ -26,12 +27,25 @@ pub(super) fn connect(spec: &Spec, plan: &mut Plan, findings: &mut Findings) {
     for source in plan.sources.iter().filter(|source| source.stream.targets.is_empty()) {
         findings.warn(&["sources", &source.stream.name], "no inputs list this source, so its events are dropped");
     }
+    for Source { stream, .. } in plan.sources.iter().filter(|source| source.format != Format::CloudEvents) {
+        for step in stream.targets.iter().filter_map(|target| plan.router(target)) {
+            let why = format!("it routes CloudEvents, and source {} has another format", stream.name);
+            findings.error(&["processors", &step.name, "inputs"], why);
+        }
+    }
     let processors = plan.processors.iter().map(|step| (&step.name, &step.ports, &step.profile));
     for (name, ports, profile) in
         processors.chain(plan.stateless.iter().map(|step| (&step.name, &step.ports, &step.profile)))
     {
+        let is_unread = |port: &str| {
+            ports.iter().find(|stream| stream.name == format!("{name}.{port}")).map(|stream| stream.targets.is_empty())
+        };
+        if is_unread("out") == Some(true) && plan.sources.iter().any(|source| source.stream.name == *name) {
+            findings
+                .warn(&["processors", name], format!("as an input, {name} means the source; list {name}.out for this"));
+        }
         for (port, consequence) in &profile.needed_ports {
-            if ports.iter().any(|stream| stream.name == format!("{name}.{port}") && stream.targets.is_empty()) {
+            if is_unread(port) != Some(false) {
                 findings.warn(&["processors", name], format!("no inputs list {name}.{port}, so {consequence}"));
             }
         }
@@ -75,6 +89,7 @@ fn dangling(input: &str, known: &[&str]) -> String {
     let ports: Vec<&str> = known.iter().copied().filter(is_its_port).collect();
     match ports[..] {
         [] => format!("{} is neither a source nor a port; {}", quote(input), advice(input, known)),
+        _ if input == owner => format!("{owner} has no port out; use one of: {}", ports.join(", ")),
         _ => format!("{} is not a port of {owner}; {}", quote(input), advice(input, &ports)),
     }
 }

@@ -59,7 +59,7 @@ impl Registry {
 
 /// Adds the flags of the registered labels to this command.
 pub(in crate::cli) fn add_labels(command: clap::Command, registry: &Registry) -> clap::Command {
-    command.args(registry.extensions().map(|Label { name, .. }| {
+    command.next_help_heading(None).args(registry.extensions().map(|Label { name, .. }| {
         clap::Arg::new(name)
             .long(name)
             .value_name("ID")
@@ -189,7 +189,7 @@ impl Args {
         }
         let is_one_targets = OF_ONE_TARGET.iter().any(|reason| reason.as_str() == letter.reason);
         (is_one_targets && engine.reach(source, letter.origin, &letter.record, Time::now()) > 1)
-            .then(|| "its source's other targets have it, and would get it twice".into())
+            .then(|| "other targets or keys have it, and would get it twice".into())
     }
 
     fn describe(&self, report: &Report, plan: &Plan, page: &mut Page) {

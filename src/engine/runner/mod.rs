@@ -132,7 +132,7 @@ impl StepRunner {
     ) -> Result<Vec<(String, Option<Time>)>, Halt> {
         let key = call.key();
         let mut effects = engine.attempt(self.processor, call, now, self.state(key), false)?;
-        engine.publish(self.processor, call, now, &mut effects, out).map_err(Halt::Failed)?;
+        engine.write_effects(self.processor, call, now, &mut effects, out).map_err(Halt::Failed)?;
         if effects.cleared {
             self.clear(key, now);
         }

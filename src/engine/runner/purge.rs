@@ -6,7 +6,7 @@ use crate::record::Time;
 use crate::state::{CLEARED, Cleared, FLAGS, Names, ReadResult, Writes};
 
 /// How many fields a page has.
-const PAGE: usize = 2_000;
+const PAGE: usize = if cfg!(test) { 3 } else { 2_000 };
 
 /// The most bytes that a page of deletions, or a key that moves back, adds to a batch.
 const MAX_BYTES: usize = 1 << 20;

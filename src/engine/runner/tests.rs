@@ -155,39 +155,39 @@ impl Task {
 
 fn large() -> Task {
     let mut task = Task::on(BTreeMap::new());
-    task.send(Order::Put(0, 5_500));
+    task.send(Order::Put(0, 30));
     task.commit();
     Task::on(task.store)
 }
 
 #[test]
 fn a_large_key_is_empty_at_once_and_takes_new_fields_while_its_old_ones_go_in_pages() {
-    for pages_before_a_hand_off in 0..8 {
+    for pages_before_a_hand_off in 0..13 {
         let mut task = large();
         task.send(Order::Put(9_000, 9_001));
         task.send(Order::Clear);
         assert_eq!(task.send(Order::Peek), "[]");
         assert!(task.runner.next_purge().is_none(), "the store lacks a field of the old key");
-        task.send(Order::Put(5_400, 5_401));
+        task.send(Order::Put(29, 30));
         task.purge(pages_before_a_hand_off);
-        assert!(task.most < 2_100, "{} fields at once", task.most);
+        assert!(task.most < 20, "{} fields at once", task.most);
 
         let mut task = Task::on(task.store);
         task.send(Order::Put(3, 4));
-        assert_eq!(task.send(Order::Peek), r#"["3","5400"]"#);
+        assert_eq!(task.send(Order::Peek), r#"["3","29"]"#);
         task.purge(20);
-        assert_eq!((task.send(Order::Peek).as_str(), task.sizes()), (r#"["3","5400"]"#, vec![("k", 2)]));
+        assert_eq!((task.send(Order::Peek).as_str(), task.sizes()), (r#"["3","29"]"#, vec![("k", 2)]));
     }
 }
 
 #[test]
 fn a_key_that_grows_large_again_stays_under_its_new_name_and_can_be_cleared_again() {
     let mut task = large();
-    for order in [Order::Clear, Order::Put(0, 2_000), Order::Clear, Order::Put(7, 1_507)] {
+    for order in [Order::Clear, Order::Put(0, 20), Order::Clear, Order::Put(7, 22)] {
         task.send(order);
     }
     task.purge(20);
-    assert_eq!(task.sizes(), [(FLAGS, 1), ("\u{ffff}tidemark:2:k", 1_500), (CLEARED, 1)]);
+    assert_eq!(task.sizes(), [(FLAGS, 1), ("\u{ffff}tidemark:2:k", 15), (CLEARED, 1)]);
     assert!(state::decode::<Flag>(FLAG_FORMAT, &task.store[FLAGS][""]).is_err(), "the first release would go on");
     assert_eq!(task.send(Order::Peek), r#"["7","8"]"#);
     let refusal = task.try_send("\u{ffff}tidemark:2:k", 2, &Order::Clear).unwrap();
@@ -201,25 +201,24 @@ fn a_key_that_grows_large_again_stays_under_its_new_name_and_can_be_cleared_agai
 fn a_renamed_key_moves_back_when_it_has_shrunk() {
     let mut task = large();
     task.send(Order::Clear);
-    task.send(Order::Put(0, 3_000));
-    for from in (0..2_900).step_by(100) {
+    task.send(Order::Put(0, 30));
+    for from in 0..29 {
         task.purge(5);
-        task.send(Order::Delete(from, from + 100));
+        task.send(Order::Delete(from, from + 1));
     }
     task.purge(5);
-    assert_eq!(task.sizes(), [("k", 100)]);
+    assert_eq!(task.sizes(), [("k", 1)]);
 }
 
 #[test]
 fn a_key_that_is_cleared_in_every_batch_leaves_no_more_and_more_behind() {
     let mut task = Task::on(BTreeMap::new());
-    for _ in 0..12 {
-        task.send(Order::Put(0, 3_000));
+    for _ in 0..40 {
         task.send(Order::Clear);
-        task.send(Order::Put(0, 3_000));
+        task.send(Order::Put(0, 6));
         task.purge_what_is_ready();
         task.commit();
-        assert!(task.store.values().map(Fields::len).sum::<usize>() < 10_000, "{:?}", task.sizes());
+        assert!(task.store.values().map(Fields::len).sum::<usize>() < 20, "{:?}", task.sizes());
     }
 }
 

@@ -1,7 +1,7 @@
 //! Turns one record line into a record.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use base64::Engine;
@@ -58,6 +58,10 @@ struct Fields<'a> {
     headers: Option<Vec<Header<'static>>>,
     payload: Option<Value<'a>>,
     payload_base64: Option<Value<'a>>,
+    key_base64: Option<Value<'a>>,
+    headers_base64: Vec<Header<'static>>,
+    /// A field that was probably meant as the payload.
+    near_miss: Option<String>,
     specversion: Option<Value<'a>>,
     partitionkey: Option<Value<'a>>,
 }
@@ -98,8 +102,14 @@ impl Parser {
             record.push_header("content-type", "application/cloudevents+json");
             return Ok(self.place(&topic, None, None, record));
         }
-        if fields.payload.is_none() && fields.headers.is_none() {
-            return Err("not a record: it has no payload and no headers".into());
+        if fields.payload.is_none() && fields.payload_base64.is_none() {
+            // It would be a tombstone.
+            if let Some(name) = fields.near_miss {
+                return Err(Cause(format!("not a record: it has no payload; rename {name:?} to that")));
+            }
+            if fields.headers.is_none() {
+                return Err("not a record: it has no payload and no headers".into());
+            }
         }
         let topic = match present(fields.topic) {
             Some(topic) => topic.string().and_then(|name| String::from_utf8(name.into_owned()).ok()),
@@ -111,13 +121,22 @@ impl Parser {
         // Kafka writes -1 for a record without a timestamp.
         let timestamp = whole(fields.ts, -1, "ts must be whole milliseconds since 1970")?.filter(|ts| *ts >= 0);
         let value = match (present(fields.payload_base64), present(fields.payload)) {
-            (Some(encoded), _) => Some(STANDARD.decode(encoded.text()).or(Err("payload_base64 is not base64"))?.into()),
+            (Some(encoded), _) => Some(base64(&encoded.text(), "payload_base64")?),
             (None, Some(payload)) if !matches!(payload.raw()[0], b'"' | b'{' | b'[') => {
                 return Err("payload must be a string, an object, a list or null".into());
             }
             (None, payload) => bytes(payload),
         };
-        let record = Record { key: bytes(fields.key), value, headers: fields.headers.unwrap_or_default(), timestamp };
+        let key = bytes(fields.key_base64).map(|encoded| base64(&encoded, "key_base64")).transpose()?;
+        let mut headers = fields.headers.unwrap_or_default();
+        if !fields.headers_base64.is_empty() {
+            let exact: BTreeSet<_> = fields.headers_base64.iter().map(|(name, _)| name).collect();
+            headers.retain(|(name, _)| !exact.contains(name));
+        }
+        for (name, encoded) in fields.headers_base64 {
+            headers.push((name, encoded.map(|encoded| base64(&encoded, "a value in headers_base64")).transpose()?));
+        }
+        let record = Record { key: key.or_else(|| bytes(fields.key)), value, headers, timestamp };
         Ok(self.place(&topic, partition, offset, record))
     }
 
@@ -154,9 +173,16 @@ impl<'a> Fields<'a> {
                 b"headers" => fields.headers = Some(headers(&mut scanner)?),
                 b"payload" => fields.payload = Some(scanner.value()?),
                 b"payload_base64" => fields.payload_base64 = Some(scanner.value()?),
+                b"key_base64" => fields.key_base64 = Some(scanner.value()?),
+                b"headers_base64" => fields.headers_base64 = headers(&mut scanner)?,
                 b"partitionkey" => fields.partitionkey = Some(scanner.value()?),
                 name if name.eq_ignore_ascii_case(b"specversion") => fields.specversion = Some(scanner.value()?),
-                _ => drop(scanner.value()?),
+                name => {
+                    let name = str::from_utf8(name).ok().filter(|name| fields.payload.is_none() && name.len() < 10);
+                    let is_near = |name: &&str| *name == "value" || strsim::osa_distance(name, "payload") <= 1;
+                    fields.near_miss = fields.near_miss.take().or(name.filter(is_near).map(str::to_owned));
+                    scanner.value()?;
+                }
             }
             more = scanner.more(b'{')?;
         }
@@ -200,6 +226,10 @@ fn headers(scanner: &mut Scanner) -> Result<Vec<Header<'static>>, Cause> {
         more = scanner.more(bracket)?;
     }
     Ok(headers)
+}
+
+fn base64(encoded: &[u8], what: &str) -> Result<Cow<'static, [u8]>, Cause> {
+    STANDARD.decode(encoded).map(Cow::from).map_err(|_| Cause(format!("{what} is not base64")))
 }
 
 fn present(value: Option<Value>) -> Option<Value> {

@@ -63,6 +63,9 @@ fn a_line_that_is_not_a_record_names_its_cause() {
         ("[{}]", "a list"),
         ("{", "on one line"),
         (r#"{"topic":"t"}"#, "no payload"),
+        (r#"{"topic":"t","headers":{},"value":"x"}"#, "rename \"value\""),
+        (r#"{"topic":"t","headers":{},"paylaod":"x"}"#, "rename \"paylaod\""),
+        (r#"{"topic":"t","payload":null,"key_base64":"?"}"#, "key_base64 is not"),
         (r#"{"payload":null}"#, "no topic"),
         (r#"{"topic":1,"payload":null}"#, "topic must be"),
         (r#"{"topic":"t","payload":1}"#, "payload must be"),
@@ -115,4 +118,13 @@ fn a_written_line_is_json_and_reads_back() {
         assert_eq!(serde_json::from_slice::<serde_json::Value>(&line).unwrap()["payload"].is_object(), own);
         assert_eq!(parse(line).unwrap().record, record);
     }
+}
+
+#[test]
+fn a_key_a_header_and_a_value_that_are_not_text_are_kept_exactly() {
+    let record = Record::default().with_key(200u32.to_be_bytes()).with_header("a", "b").with_header("h", [200]);
+    let mut line = Vec::new();
+    write(&mut line, "t", &record, false).unwrap();
+    assert_eq!(parse(line).unwrap().record, record);
+    assert_eq!(parse(r#"{"topic":"t","payload_base64":"/wA="}"#).unwrap().record.value(), Some(&[0xff, 0][..]));
 }

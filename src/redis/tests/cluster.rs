@@ -33,7 +33,7 @@ impl Server {
 async fn nothing_reads_or_writes_a_shard_whichever_of_its_keys_have_moved() {
     let mut server = Server::cluster().await;
     let mut fences = Vec::new();
-    for partition in 0..16 {
+    for partition in 0..32 {
         server.shard.partition = partition;
         fences.push(server.fill().await);
     }
@@ -48,12 +48,12 @@ async fn nothing_reads_or_writes_a_shard_whichever_of_its_keys_have_moved() {
     let (server, other, from, to) = (&server, &other, &from, &to);
     let split = async |(partition, fence): (i32, Fence)| {
         let (redis, shard) = (&server.redis, &Shard { partition, ..server.shard.clone() });
-        let keys = ["meta", "sizes", "timers", "k:a"].map(|suffix| redis.prefix(shard).key(suffix));
+        let keys = ["meta", "sizes", "keys", "timers", "k:a"].map(|suffix| redis.prefix(shard).key(suffix));
         let slot = server.try_command::<u16>(&["CLUSTER", "KEYSLOT", &keys[0]]).unwrap().to_string();
         let migrate = |key: &String| server.command(&["MIGRATE", "127.0.0.1", &other.port, key, "0", "60000"]);
         other.command(&["CLUSTER", "SETSLOT", &slot, "IMPORTING", from]);
         server.command(&["CLUSTER", "SETSLOT", &slot, "MIGRATING", to]);
-        (0..4).filter(|bit| partition >> bit & 1 == 1).for_each(|bit| migrate(&keys[bit]));
+        (0..5).filter(|bit| partition >> bit & 1 == 1).for_each(|bit| migrate(&keys[bit]));
 
         let (all, lineage) = (ReadRequest { all: true, ..ReadRequest::default() }, Lineage::default());
         let (old, new) = (field("a", "h", Some("3")), field("new", "f", Some("3")));
@@ -85,7 +85,7 @@ async fn nothing_reads_or_writes_a_shard_whichever_of_its_keys_have_moved() {
         assert_eq!((meta.unwrap().fence, found[0].fields.len()), (fence, 2));
     };
     join_all((0..).zip(fences).map(split)).await;
-    assert_eq!([server, other].map(|node| node.try_command::<u64>(&["DBSIZE"]).unwrap()), [0, 64]);
+    assert_eq!([server, other].map(|node| node.try_command::<u64>(&["DBSIZE"]).unwrap()), [0, 160]);
 }
 
 #[tokio::test]

@@ -10,6 +10,7 @@ use super::redis::{Contents, change};
 use crate::record::Time;
 use crate::runtime::changelog::{self, Logged};
 use crate::runtime::{Epoch, Shard, TaskId};
+use crate::state::{CLEARED, Cleared, Slot, is_reserved};
 
 /// The committed values of an output topic.
 pub fn written<T: DeserializeOwned>(model: &Model, topic: &str) -> Vec<T> {
@@ -111,4 +112,31 @@ pub fn check_redis(model: &Model) -> Result<(), String> {
         }
     }
     Ok(())
+}
+
+/// Nothing is left to purge, and each field is under its key's present name.
+pub fn check_purged(model: &Model) -> Result<(), String> {
+    for contents in model.redis.shards.values().map(|held| &held.contents) {
+        let mut present = Vec::new();
+        for ((_, _, key), value) in contents.iter().filter(|((_, stored_key, _), _)| stored_key == CLEARED) {
+            let cleared = Cleared::read(key, value)?.filter(|cleared| cleared.stale.is_empty());
+            present.push((key, Cleared::stored_key(key, cleared.ok_or(format!("{key} is not purged"))?.current)));
+        }
+        let is_left_over = |stored_key: &String| match is_reserved(stored_key) {
+            true => !["", CLEARED].contains(&&**stored_key) && present.iter().all(|(_, name)| name != stored_key),
+            false => present.iter().any(|(key, _)| *key == stored_key),
+        };
+        if let Some(field) = contents.keys().find(|(slot, key, _)| *slot == Slot::Field && is_left_over(key)) {
+            return Err(format!("{field:?} was left behind"));
+        }
+    }
+    Ok(())
+}
+
+/// True if a key that was renamed has gone back to its own name.
+pub fn has_moved_back(model: &Model) -> bool {
+    let records = model.broker.history.values().flat_map(BTreeMap::values);
+    records
+        .filter(|record| record.value.is_none())
+        .any(|record| matches!(changelog::read(record), Ok(Logged::Change(change)) if *change.key == *CLEARED))
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Context, Event, Keyed, Period, Processor, Result, Setup, Time, Unfit, Verdict};
+use crate::{Context, Event, Keyed, Period, Processor, Range, Result, Setup, Time, Unfit, Verdict};
 
 pub const TOPOLOGY: &str = "
 application: sim
@@ -19,6 +19,9 @@ sinks:
 
 /// A key keeps a field for each of its last two events, so older ones leave tombstones.
 const KEPT: u64 = 2;
+
+/// By then the follower's key is large, so it is renamed and purged.
+const CLEARED_EVERY: u64 = 4;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Input {
@@ -95,7 +98,8 @@ pub struct Followed {
     pub revision: u64,
 }
 
-/// Sets a timer beside each of the counter's, for the same time. It relies on the order of its input.
+/// Sets a timer beside each of the counter's, for the same time. It relies on the order of its input, and on
+/// having just the fields that it wrote since it last cleared the key.
 pub struct Follower;
 
 impl Processor for Follower {
@@ -115,6 +119,14 @@ impl Processor for Follower {
         assert_eq!(ctx.get::<u64>("revision")?.unwrap_or_default() + 1, output.revision);
         // Never written, so that a key is seldom wholly cached.
         ctx.get::<u64>(&output.number.to_string()).unwrap();
+        let heard: Vec<u64> =
+            ctx.range(&Range::prefix("heard"), 99)?.into_iter().map(|(_, revision)| revision).collect();
+        let last = output.revision - 1;
+        assert_eq!(heard, Vec::from_iter((last - last % CLEARED_EVERY).max(1)..=last));
+        if output.revision.is_multiple_of(CLEARED_EVERY) {
+            ctx.clear()?;
+        }
+        ctx.put(&format!("heard {:03}", output.revision), &output.revision)?;
         ctx.put("key", &output.key)?;
         if let Some(at) = output.sets {
             ctx.set_timer(&output.number.to_string(), at);

@@ -69,6 +69,7 @@ fn no_seed_loses_repeats_or_lets_a_stale_owner_write() {
         "wiped",
         "fired",
         "reread",
+        "moved back",
     ] {
         assert!(only.is_some() || seen.contains_key(what), "no seed led to: {what}");
     }

@@ -8,7 +8,9 @@ use actix::{Addr, Arbiter};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::check::{check_dead_letters, check_epochs, check_followed, check_outputs, check_redis, written};
+use super::check::{
+    check_dead_letters, check_epochs, check_followed, check_outputs, check_purged, check_redis, has_moved_back, written,
+};
 use super::counter::{Counter, Follower, Input, Output, TOPOLOGY};
 use super::group::poll_loop;
 use super::link::{Link, Model, clock};
@@ -234,7 +236,8 @@ impl Run {
         check_outputs(&self.sent, &outputs)?;
         check_followed(&outputs, &written(&model, "followed"))?;
         check_dead_letters(&self.sent, &written(&model, "dead"))?;
-        check_redis(&model)
+        check_redis(&model)?;
+        check_purged(&model)
     }
 }
 
@@ -312,6 +315,9 @@ pub async fn simulate(seed: u64) -> Story {
     model.story.broken.extend(broken);
     if written::<Output>(&model, "out").iter().any(|output| output.due.is_some()) {
         model.count("fired");
+    }
+    if has_moved_back(&model) {
+        model.count("moved back");
     }
     std::mem::take(&mut model.story)
 }

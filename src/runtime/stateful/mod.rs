@@ -1,8 +1,8 @@
 //! A running stateful task: it reads, processes, commits and then writes to Redis, each beside the others.
 
-mod calls;
+mod fetch;
 mod phase;
-mod writer;
+mod store_writer;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use self::phase::{Conditions, Phase};
-use self::writer::StoreWriter;
+use self::store_writer::StoreWriter;
 use super::batches::PendingBatches;
 use super::fenced_store::FencedStore;
 use super::task::{Stop, TICK, show_lag};

@@ -85,6 +85,11 @@ fn it_is_ready_answers_stops_and_goes_on_in_a_later_format() {
     program.send([("", Some(json!("tea")))]);
     program.wait_for_view(&second, "word:tea", &none, Some(json!(30)));
     program.wait(second.stop()).unwrap();
+
+    let (older, _) = program.start(words().processor("main", &["words"], Count::<1>));
+    program.send([("", Some(json!("tea")))]);
+    wait_for("the newer format to be named", || older.stuck().iter().any(|why| why.contains("has format 2")));
+    program.wait(older.stop()).unwrap();
     let written = program.app.read("out");
     let values = |key: &str| {
         let own = written.iter().filter(|one| one.key == key.as_bytes());
@@ -101,6 +106,15 @@ fn what_is_wrong_with_a_topology_or_a_setting_is_said_before_anything_starts() {
     assert!(refusal(builder().source("in", "other")).contains("\"in\" is there twice"));
     assert!(refusal(builder().step("l", &["in"], "lanes")).contains("unknown type \"lanes\""));
     assert!(refusal(builder().processor("p", &["in"], Count::<1>).with("page", 1)).contains("unknown key \"page\""));
+    assert!(
+        refusal(Topology::builder("a", "dead").with("keys.file", "no.json").source("in", "in"))
+            .contains("key file no.json")
+    );
+    let route = builder().with("format", "json").step("r", &["in"], "route").with("routes", json!([{"port": "a"}]));
+    let both = refusal(route.sink("s", &["r"], "s"));
+    assert!(both.contains("has another format") && both.contains("r has no port out; name one of: r.a"), "{both}");
+    let shadowed = builder().transform("in", &["in"], Words { derived: false }).build(&Registry::general()).unwrap();
+    assert!(shadowed.warnings()[0].contains("list in.out"));
     let topology = builder().build(&Registry::general()).unwrap();
     let refusal = Application::start(&topology, Settings::new("a/b", "127.0.0.1:1", "redis://127.0.0.1:1")).err();
     assert!(refusal.unwrap().to_string().contains("the instance's name"));

@@ -41,11 +41,12 @@ fn each_kind_of_difference_is_named_and_rebuilt_beside_a_live_owner() {
 
     let (code, shards) = verified(&app, &[]);
     let counts = ["missing", "extra", "wrong"].map(|count| shards[0][count].as_u64().unwrap());
-    assert_eq!((code, counts, &shards[1]["status"]), (1, [1, 2, 2], &json!("same")), "{shards:#?}");
+    assert_eq!((code, counts, &shards[1]["status"]), (1, [1, 3, 2], &json!("same")), "{shards:#?}");
     let missing = json!({"key": "g-1", "name": "mm-3", "timer": false, "is": "missing"});
     assert!(shards[0]["examples"].as_array().unwrap().contains(&missing), "{shards:#?}");
     let text = app.cli(&["verify"]);
     assert!(text.code == 1 && text.stdout.contains(r#"key "\u{1b}[2J", field "new\nline""#), "{text:#?}");
+    assert!(text.stdout.contains(r#"key "\u{1b}[2J", in its type or an index"#), "{text:#?}");
     assert!(text.stdout.contains("Nothing was changed") && text.stderr.contains("groups:0 (1 of 2)"), "{text:#?}");
     assert_eq!(statuses(verified(&app, &["--processor", "lanes", "--partition", "0"])), json!([0, ["same"]]));
     assert_eq!(running(&instance), epochs);

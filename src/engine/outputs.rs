@@ -1,4 +1,4 @@
-//! Writes what a call of a processor has emitted.
+//! Puts what a call of a processor has emitted into the batch.
 
 use std::borrow::Cow;
 use std::cell::Cell;
@@ -7,7 +7,7 @@ use std::sync::Arc;
 use sha2::{Digest, Sha256};
 
 use super::forward::{Failures, MAX_MADE, MAX_VALUE, Passing};
-use super::{BatchOutput, Call, Engine, Envelope, OpenSpan, SpanInfo, Stateless, Stream, Target};
+use super::{BatchOutput, Call, Engine, Envelope, OpenSpan, SpanInfo, Stream, Target};
 use crate::api::{Effects, Emitted, Payload};
 use crate::record::{Event, Origin, Reason, Record, Time, Trace, Unfit};
 
@@ -19,7 +19,7 @@ const TRACE_HEADERS: usize = 640;
 
 /// The call that outputs come from.
 #[derive(Clone, Copy)]
-struct Writer<'a> {
+struct Emitter<'a> {
     processor: usize,
     call: &'a Call<'a>,
     now: Time,
@@ -32,7 +32,7 @@ impl Engine {
     ///
     /// A call with an output that its topic would refuse is undone whole and becomes a dead letter, so no
     /// state ever claims that something was written when it was not.
-    pub(super) fn publish(
+    pub(super) fn write_effects(
         &self,
         processor: usize,
         call: &Call,
@@ -52,8 +52,8 @@ impl Engine {
         out.counts.events += u64::from(read_at.is_some());
         out.counts.timers += u64::from(matches!(call, Call::Timer { .. }));
 
-        let writer = Writer { processor, call, now, here, trace };
-        if let Err(cause) = self.check(&writer, effects)? {
+        let emitter = Emitter { processor, call, now, here, trace };
+        if let Err(cause) = self.check(&emitter, effects)? {
             *effects = call.undone(cause, now);
         }
         if let Some(cause) = effects.dead_letter.take() {
@@ -71,14 +71,14 @@ impl Engine {
                 ),
             }
         }
-        self.write_outputs(&writer, effects.outputs.iter(), None, &mut span, out)?;
+        self.write_outputs(&emitter, effects.outputs.iter(), None, &mut span, out)?;
         Self::take_notes(key, trace, effects, &mut span, out);
         Ok(())
     }
 
     fn write_outputs<'e>(
         &self,
-        &Writer { processor, call, now, here, trace }: &Writer,
+        &Emitter { processor, call, now, here, trace }: &Emitter,
         outputs: impl Iterator<Item = &'e Emitted>,
         failures: Option<&Failures>,
         span: &mut Option<Box<dyn OpenSpan>>,
@@ -142,11 +142,12 @@ impl Engine {
     fn port(&self, processor: usize, name: &str) -> Result<&Stream, String> {
         let node = &self.plan.processors[processor];
         let index = node.logic.ports().iter().position(|port| *port == name);
-        index.and_then(|index| node.ports.get(index)).ok_or_else(|| format!("it has no port {name:?}"))
+        let unknown = || format!("it has no port {name:?}; PORTS has {:?}", node.logic.ports());
+        index.and_then(|index| node.ports.get(index)).ok_or_else(unknown)
     }
 
-    fn check(&self, writer: &Writer, effects: &Effects) -> Result<Result<(), Unfit>, String> {
-        let (Writer { processor, now, .. }, key) = (*writer, writer.call.key());
+    fn check(&self, emitter: &Emitter, effects: &Effects) -> Result<Result<(), Unfit>, String> {
+        let (Emitter { processor, now, .. }, key) = (*emitter, emitter.call.key());
         let sizes =
             effects.writes.iter().map(|(name, value)| name.len() + value.as_ref().map_or(0, |value| value.len()));
         let sizes = sizes.chain(effects.timers.iter().map(|(name, _)| name.len()));
@@ -178,7 +179,7 @@ impl Engine {
         });
         let failures = Failures::default();
         if tried.clone().next().is_some() {
-            self.write_outputs(writer, tried, Some(&failures), &mut None, &mut BatchOutput::default())?;
+            self.write_outputs(emitter, tried, Some(&failures), &mut None, &mut BatchOutput::default())?;
         }
         Ok(failures.into_result())
     }
@@ -187,10 +188,12 @@ impl Engine {
     fn check_sinks(&self, stream: &Stream, check: &dyn Fn(&Arc<str>) -> Result<(), Unfit>) -> Result<(), Unfit> {
         stream.targets.iter().try_for_each(|target| match target {
             Target::Sink(topic) => check(topic),
-            Target::Stateless(index) if matches!(*self.plan.stateless[*index].logic, Stateless::Router(_)) => {
-                self.plan.stateless[*index].ports.iter().try_for_each(|port| self.check_sinks(port, check))
-            }
-            Target::Stateless(_) | Target::Processor(_) => Ok(()),
+            _ => self
+                .plan
+                .router(target)
+                .iter()
+                .flat_map(|router| &router.ports)
+                .try_for_each(|port| self.check_sinks(port, check)),
         })
     }
 

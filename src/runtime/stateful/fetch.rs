@@ -1,4 +1,4 @@
-//! Makes a processor's calls, and fetches for them what the cache lacks, a batch at a time.
+//! Fetches what the step runner lacks for its calls, its purging and its dead letters, a batch at a time.
 
 use std::collections::{BTreeMap, BTreeSet};
 
