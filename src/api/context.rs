@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
+use super::Row;
 use crate::record::{Record, Time, Unfit};
 use crate::state::{self, KeyState, Range, ReadRequest, Writes};
 use crate::trust::Verdict;
@@ -79,7 +80,20 @@ pub(crate) struct Emitted {
 #[derive(Debug)]
 pub(crate) enum Payload {
     Event { ty: &'static str, serial: u64, data: Vec<u8> },
-    Record(Record<'static>),
+    Row(Box<Row>),
+}
+
+/// When a call is undone for what becomes of its outputs. Its record is then a dead letter.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub enum Undo {
+    /// If a sink that one reaches as it is cannot take it.
+    #[default]
+    IfUnwritable,
+    /// Also if the stateless steps that follow fail on one. They run twice for that.
+    IfAnyStepFails,
+    /// Not for a row or a plain record, which is a dead letter itself if it cannot be written.
+    Never,
 }
 
 /// All that a call did. It takes effect whole or not at all.
@@ -93,6 +107,7 @@ pub(crate) struct Effects {
     pub outputs: Vec<Emitted>,
     pub dead_letter: Option<Unfit>,
     pub notes: Vec<state::Note>,
+    pub undo: Undo,
 }
 
 /// One call's access to its key. The key's state is a set of named fields, each read and written alone.
@@ -250,9 +265,21 @@ impl<'a> Context<'a> {
     }
 
     /// Writes a plain record to a port, unverified. If it has no time it gets [`time`](Self::time).
-    pub fn emit_record(&mut self, port: &'static str, mut record: Record<'static>) {
-        record.stamp(Some(self.time()));
-        self.effects.outputs.push(Emitted { port, payload: Payload::Record(record), verdict: Verdict::UNVERIFIED });
+    pub fn emit_record(&mut self, port: &'static str, record: Record<'static>) {
+        self.emit_row(port, Row::of(record, false), false);
+    }
+
+    /// Writes a row to a port, timed likewise. If it `is_derived` it has the event's verdict, and must then rest only on
+    /// what that one's signature covers.
+    pub fn emit_row(&mut self, port: &'static str, mut row: Row, is_derived: bool) {
+        row.record.stamp(Some(self.time()));
+        let verdict = if is_derived { self.verdict().clone() } else { Verdict::UNVERIFIED };
+        self.effects.outputs.push(Emitted { port, payload: Payload::Row(row.into()), verdict });
+    }
+
+    /// Chooses when this call is undone.
+    pub fn set_undo(&mut self, undo: Undo) {
+        self.effects.undo = undo;
     }
 
     /// Writes the event's record to the dead-letter topic. The call's other effects stand.

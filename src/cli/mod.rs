@@ -10,6 +10,7 @@ mod reset;
 mod run;
 mod servers;
 mod signing;
+mod table;
 mod verify;
 
 use std::process::ExitCode;
@@ -28,6 +29,8 @@ enum Command {
     Offline(offline::Command),
     #[command(flatten)]
     Records(records::Command),
+    /// Look up or list the rows of a table that a step keeps
+    Table(table::Args),
     /// Compare the state in Redis with its changelog, and have what differs rebuilt
     Verify(verify::Args),
     /// Clear the application's state and offsets, so that it starts again from its sources
@@ -39,7 +42,17 @@ fn command_line(registry: &Registry) -> clap::Command {
     let own = own.mut_subcommand("redrive", |redrive| records::add_labels(redrive, registry));
     let all = registry.extensions::<Registered>().fold(own, |all, commands| (commands.add_to)(all));
     let all = all.about("A stream processor on Kafka and Redis").long_about(None).version(env!("CARGO_PKG_VERSION"));
-    all.subcommand_required(true).arg_required_else_help(true)
+    let has_own = registry.own_topology(Registry::OWN_TOPOLOGY.as_ref()).is_some();
+    if has_own { with_own_topology(all) } else { all }.subcommand_required(true).arg_required_else_help(true)
+}
+
+/// Makes the program's own topology the default of each `--topology`.
+fn with_own_topology(command: clap::Command) -> clap::Command {
+    let command = command.mut_args(|arg| match arg.get_long() {
+        Some("topology") => arg.required(false).env(None).default_value(Registry::OWN_TOPOLOGY),
+        _ => arg,
+    });
+    command.mut_subcommands(with_own_topology)
 }
 
 /// Runs the whole `tidemark` command line, with the types and the commands in `registry`.
@@ -51,6 +64,7 @@ pub fn main(registry: Registry) -> ExitCode {
         None => match Command::from_arg_matches(&matches).unwrap_or_else(|why| why.exit()) {
             Command::Run(args) => run::run(args, &registry),
             Command::Verify(args) => verify::run(&args, &registry),
+            Command::Table(args) => table::run(&args, &registry),
             Command::Reset(args) => reset::run(&args, &registry),
             Command::Offline(command) => command.run(&registry),
             Command::Records(command) => command.run(&registry, own),

@@ -74,6 +74,16 @@ pub(crate) struct Counts {
     pub warnings: Vec<(String, Note, Option<Trace>)>,
     /// The spans of sampled records.
     pub links: Vec<Trace>,
+    /// By the index of each stateless step, as far as any had a record.
+    pub steps: Vec<StepCounts>,
+}
+
+/// The records that a stateless step got, sent on, and failed on.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct StepCounts {
+    pub received: u64,
+    pub sent: u64,
+    pub failed: u64,
 }
 
 impl Counts {
@@ -87,6 +97,15 @@ impl Counts {
         self.timers += other.timers;
         other.dead_letters.iter().for_each(|(reason, count)| *self.dead_letters.entry(*reason).or_default() += count);
         other.notes.iter().for_each(|(kind, count)| *self.notes.entry(kind).or_default() += count);
+    }
+
+    /// Counts a record of a stateless step, which `sent` so many on unless it failed.
+    pub(super) fn step(&mut self, index: usize, sent: Option<usize>) {
+        self.steps.resize(self.steps.len().max(index + 1), StepCounts::default());
+        let step = &mut self.steps[index];
+        step.received += 1;
+        step.sent += sent.unwrap_or(0) as u64;
+        step.failed += u64::from(sent.is_none());
     }
 
     pub(super) fn link(&mut self, trace: &Trace) {

@@ -1,6 +1,6 @@
 //! Steps' logic behind object-safe traits, with facts as bytes.
 
-use crate::api::{Context, Error, Forward, Incoming, Keyed, Processor, Query, Result, Router, Sent, Stored, Transform};
+use crate::api::{Context, Error, Forward, Incoming, Keyed, Processor, Query, Result, Router, Sent, Stored};
 use crate::record::Event;
 use crate::record::{Reason, Unfit};
 use crate::state;
@@ -74,7 +74,7 @@ impl<P: Processor> AnyProcessor for P {
 type Route = dyn Fn(&Event) -> Option<usize> + Send + Sync;
 type Apply = dyn Fn(&Incoming) -> Result<Vec<(usize, Sent)>, Unfit> + Send + Sync;
 
-/// A [`Router`] or a [`Transform`], without its associated types.
+/// A [`Router`] or a [`Transform`](crate::api::Transform), without its associated types.
 pub(crate) enum Stateless {
     Router(Box<Route>),
     Transform(Box<Apply>),
@@ -85,11 +85,13 @@ impl Stateless {
         Self::Router(Box::new(move |event| router.route(event)))
     }
 
-    pub fn transform(transform: impl Transform) -> Self {
-        let ports = transform.ports();
+    pub fn transform(
+        ports: Vec<String>,
+        apply: impl Fn(&Incoming, &mut Forward) -> Result<(), Unfit> + Send + Sync + 'static,
+    ) -> Self {
         Self::Transform(Box::new(move |incoming| {
             let mut out = Forward::new(&ports);
-            transform.apply(incoming, &mut out).map(|()| out.sent)
+            apply(incoming, &mut out).map(|()| out.sent)
         }))
     }
 }

@@ -3,22 +3,18 @@
 use std::cell::{Cell, RefCell};
 
 use super::repartition::Carried;
-use super::{BatchOutput, Caution, Engine, Envelope, OpenSpan, Stateless, Step, Stream, Target, panics, partition_of};
-use crate::api::{Incoming, Keyed, Made, Sent};
-use crate::record::{Event, Origin, Reason, Record, Time, Trace, Unfit};
-use crate::trust::{self, Policy, Verdict};
+use super::{
+    BatchOutput, Caution, Engine, Envelope, OpenSpan, SpanInfo, Stateless, Step, Stream, Target, panics, partition_of,
+};
+use crate::api::{Incoming, Keyed, MAX_MADE, MAX_OUTPUTS, Made, Row, Sent};
+use crate::record::{Contents, Event, Origin, Reason, Record, Time, Trace, Unfit};
+use crate::trust::{self, Verdict};
 
 /// The longest key, in bytes.
 const MAX_KEY: usize = 1_024;
 
 /// The largest fact, or state value, in bytes.
 pub(super) const MAX_VALUE: usize = 2 << 20;
-
-/// The most keys that a processor selects for one record, and the most records that a transform sends on for one.
-const MAX_OUTPUTS: usize = 10_000;
-
-/// The most bytes that all steps together make of one record, or of one call's outputs, as records and as facts.
-pub(super) const MAX_MADE: usize = 64 << 20;
 
 /// A larger record is not sent along with its fact.
 const MAX_CARRIED: usize = 1 << 20;
@@ -28,6 +24,7 @@ const MAX_CARRIED: usize = 1 << 20;
 pub(super) struct Passing<'a> {
     pub record: &'a Record<'a>,
     pub event: Option<&'a Event<'a>>,
+    pub contents: &'a Contents,
     pub verdict: Result<&'a Verdict, Reason>,
     /// The record that a source read or a processor wrote, before any transform. A dead letter has this one.
     pub original: &'a Record<'a>,
@@ -37,8 +34,6 @@ pub(super) struct Passing<'a> {
     pub now: Time,
     pub before_reset: bool,
     pub trace: Option<&'a Trace>,
-    /// Its source's, if it comes from one.
-    pub policy: Option<&'a Policy>,
     /// Its source requires signatures, and let it in only because it looks like a frame.
     pub is_unsigned_frame: bool,
     /// What is left of `MAX_MADE`.
@@ -70,7 +65,9 @@ impl Failures {
 impl<'a> Passing<'a> {
     /// What a step sees of it. `None` if it was rejected.
     fn incoming(&self, input: &'a str) -> Option<Incoming<'a>> {
-        Some(Incoming { record: self.record, event: self.event, verdict: self.verdict.ok()?, input })
+        let Self { record, event, contents, .. } = *self;
+        let origin = self.is_on_a_topic.then_some(self.origin);
+        Some(Incoming { record, event, contents, origin, verdict: self.verdict.ok()?, input })
     }
 
     /// Takes what a step has made of it from the allowance, given each output's size.
@@ -91,11 +88,15 @@ impl Engine {
     pub(super) fn forward(&self, stream: &Stream, passing: &Passing, span: &mut Span, out: &mut BatchOutput) -> bool {
         let mut used = false;
         for target in &stream.targets {
+            if let Some((_, denied)) = out.barred.as_mut().filter(|(barred, _)| barred == target) {
+                *denied += 1;
+                continue;
+            }
             let outcome = match *target {
                 Target::Sink(_) if passing.verdict.is_err() => Ok(false),
-                Target::Sink(ref topic) => self.write_to_sink(topic, passing.record, passing.now, out).map(|()| true),
+                Target::Sink(ref topic) => self.write_to_sink(topic, passing, out).map(|()| true),
                 Target::Stateless(index) if withholds(&self.plan.stateless[index], passing, out) => Ok(false),
-                Target::Stateless(index) => self.apply(&self.plan.stateless[index], &stream.name, passing, span, out),
+                Target::Stateless(index) => self.apply(index, &stream.name, passing, span, out),
                 Target::Processor(index) if withholds(&self.plan.processors[index], passing, out) => Ok(false),
                 Target::Processor(index) => self.repartition(index, &stream.name, passing, out),
             };
@@ -120,33 +121,43 @@ impl Engine {
     /// All that fails behind a transform comes to one error, since each dead letter would hold the whole original.
     fn apply(
         &self,
-        Step { name, logic, ports, .. }: &Step<Stateless>,
+        index: usize,
         input: &str,
         passing: &Passing,
         span: &mut Span,
         out: &mut BatchOutput,
     ) -> Result<bool, Unfit> {
+        let Step { name, logic, ports, .. } = &self.plan.stateless[index];
         let (transform, incoming) = match (&**logic, passing.incoming(input)) {
             (Stateless::Router(route), incoming) => {
-                let event = incoming.map_or(Ok(passing.event), |incoming| incoming.required_event().map(Some))?;
-                let port = panics::catch(name, || ports.get(route(event?)?))?;
-                return Ok(port.is_some_and(|port| self.forward(port, passing, span, out)));
+                let event = incoming.map_or(Ok(passing.event), |incoming| incoming.required_event().map(Some));
+                let port = event.and_then(|event| panics::catch(name, || ports.get(route(event?)?)));
+                out.counts.step(index, port.as_ref().ok().map(|port| usize::from(port.is_some())));
+                return Ok(port?.is_some_and(|port| self.forward(port, passing, span, out)));
             }
             (Stateless::Transform(_), None) => return Ok(false),
             (Stateless::Transform(transform), Some(incoming)) => (transform, incoming),
         };
-        let sent = panics::catch(name, || transform(&incoming)).flatten()?;
-        let size = |sent: &Sent| if let Sent::New(made) = sent { made.record.size() } else { passing.record.size() };
-        passing.allow(name, sent.iter().map(|(_, sent)| size(sent)))?;
+        let info = SpanInfo { stage: name, origin: None, record: None, event: None, key: None, parent: passing.trace };
+        let mut own_span = span.as_ref().and(self.tracer.as_ref()).and_then(|tracer| tracer.start(&info));
+        let trace = own_span.as_ref().map(|span| span.trace());
+
+        let size =
+            |sent: &Sent| if let Sent::New(made) = sent { made.row.record.size() } else { passing.record.size() };
+        let sent = panics::catch(name, || transform(&incoming)).flatten();
+        let sent = sent.and_then(|sent| passing.allow(name, sent.iter().map(|(_, sent)| size(sent))).map(|()| sent));
+        out.counts.step(index, sent.as_ref().ok().map(Vec::len));
+        let sent =
+            sent.inspect_err(|why| own_span.iter_mut().for_each(|span| span.note(why.reason.as_str(), &why.detail)))?;
         let (mut used, own) = (false, Failures::default());
         let failures = passing.failures.unwrap_or(&own);
-        let passing = Passing { failures: Some(failures), ..*passing };
+        let passing = Passing { failures: Some(failures), trace: trace.as_ref().or(passing.trace), ..*passing };
         for (port, sent) in sent {
             used |= match sent {
                 Sent::Unchanged => self.forward(&ports[port], &passing, span, out),
                 Sent::New(mut made) => {
-                    made.record.stamp(incoming.time());
-                    let outcome = self.forward_new(&ports[port], made, &passing, span, out);
+                    made.row.record.stamp(incoming.time());
+                    let outcome = self.forward_new(&ports[port], *made, &passing, span, out);
                     let blame = |why: Unfit| Unfit::new(why.reason, format!("an event of step {name}: {}", why.detail));
                     outcome.map_err(|why| failures.add(blame(why))).unwrap_or(true)
                 }
@@ -159,18 +170,25 @@ impl Engine {
     fn forward_new(
         &self,
         stream: &Stream,
-        Made { mut record, is_event, is_derived }: Made,
+        Made { row: Row { mut record, contents, is_event }, is_derived }: Made,
         from: &Passing,
         span: &mut Span,
         out: &mut BatchOutput,
     ) -> Result<bool, Unfit> {
-        from.trace.into_iter().for_each(|trace| trace.write_if_missing(&mut record));
+        from.trace.into_iter().for_each(|trace| trace.write_on(&mut record, &contents));
         let (event, unverified) = (is_event.then(|| Event::decode(&record)).transpose()?, Verdict::UNVERIFIED);
         let verdict = from.verdict.ok().filter(|_| is_derived).unwrap_or(&unverified);
-        if let Some((event, policy)) = event.as_ref().zip(from.policy) {
-            trust::judge_derived(self.plan.keys.as_deref(), policy, event, verdict, from.is_unsigned_frame)?;
+        if let Some(event) = &event {
+            trust::judge_derived(
+                self.plan.keys.as_deref(),
+                &self.plan.signing_rules,
+                event,
+                verdict,
+                from.is_unsigned_frame,
+            )?;
         }
-        let new = Passing { record: &record, event: event.as_ref(), verdict: Ok(verdict), ..*from };
+        let new =
+            Passing { record: &record, event: event.as_ref(), contents: &contents, verdict: Ok(verdict), ..*from };
         Ok(self.forward(stream, &new, span, out))
     }
 
@@ -209,7 +227,7 @@ impl Engine {
                 fact,
                 input,
                 verdict: verdict.clone(),
-                time: passing.event.map_or_else(|| passing.record.time(), Event::time),
+                time: incoming.map_or_else(|| passing.event?.time(), |incoming| incoming.time()),
                 origin: passing.origin,
                 before_reset: passing.before_reset,
                 trace: passing.trace.cloned(),

@@ -77,11 +77,9 @@ impl MemoryDriver {
         for input in inputs {
             let one = decoded.get_mut(input.source).and_then(Iterator::next).ok_or("there is no such source")?;
             let mut out = BatchOutput::default();
-            engine.ingest(&one, self.clock.unwrap_or_default(), &mut out);
-            let time = one
-                .event
-                .as_ref()
-                .map_or_else(|| one.record.time().filter(|_| out.counts.dead_letters.is_empty()), Event::time);
+            let found = engine.ingest(&one, None, self.clock.unwrap_or_default(), &mut out);
+            let own = || one.record.time().filter(|_| out.counts.dead_letters.is_empty());
+            let time = found.or_else(|| one.event.as_ref().map_or_else(own, Event::time));
             if out.counts.dead_letters.is_empty() && self.moves_clock(&one) {
                 self.clock = self.clock.max(time);
             }

@@ -32,7 +32,7 @@ pub(crate) use erased::{AnyProcessor, Stateless};
 pub(crate) use memory::{Input, MemoryDriver};
 pub(crate) use migration::migrate;
 pub(crate) use out::{BatchOutput, Written};
-pub(crate) use plan::{Plan, Source, Start, Step, Stream, Target, TopicSettings};
+pub(crate) use plan::{Plan, RegistryAccess, Source, Start, Step, Stream, Target, TimeOf, TopicSettings};
 pub(crate) use repartition::{Envelope, RepartitionRecord, partition_of};
 pub(crate) use rules::TopicRules;
 pub(crate) use runner::StepRunner;

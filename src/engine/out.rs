@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Counts, Envelope, RecordBuffer, RepartitionRecord};
+use super::{Counts, Envelope, RecordBuffer, RepartitionRecord, Target};
 use crate::record::Unfit;
 use crate::record::{Origin, Record};
 
@@ -39,6 +39,8 @@ pub(crate) struct BatchOutput {
     pub counts: Counts,
     /// The size of `written` and `repartitions`.
     pub bytes: usize,
+    /// In a trial, a step that is to get nothing, and how many records it has been denied.
+    pub(super) barred: Option<(Target, usize)>,
     /// For each processor and partition, its newest repartition record.
     filling: HashMap<(usize, i32), usize>,
     idempotent: HashSet<Box<[u8]>>,
@@ -61,9 +63,10 @@ impl BatchOutput {
         self.written.push(topic, None, record);
     }
 
-    /// Notes a dead letter, unless the last is of the same record, as when one has several keys.
+    /// Notes a dead letter, unless the record has just had one for that reason, as when it has several keys.
     pub(super) fn defer(&mut self, origin @ Origin { topic, partition, offset }: Origin, cause: Unfit) {
-        if self.deferred.last().is_none_or(|last| last.origin() != origin || last.cause.reason != cause.reason) {
+        let mut own = self.deferred.iter().rev().take_while(|letter| letter.origin() == origin);
+        if own.all(|letter| letter.cause.reason != cause.reason) {
             self.deferred.push(DeferredDeadLetter { topic: topic.to_owned(), partition, offset, cause });
         }
     }

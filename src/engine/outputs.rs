@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
-use super::forward::{Failures, MAX_MADE, MAX_VALUE, Passing};
+use super::forward::{Failures, MAX_VALUE, Passing};
 use super::{BatchOutput, Call, Engine, Envelope, OpenSpan, SpanInfo, Stream, Target};
-use crate::api::{Effects, Emitted, Payload};
-use crate::record::{Event, Origin, Reason, Record, Time, Trace, Unfit};
+use crate::api::{Effects, Emitted, MAX_MADE, Payload, Undo};
+use crate::record::{Contents, Event, Origin, Reason, Record, Time, Trace, Unfit};
 
 /// More than the headers of an event take, but for its source and type.
 const EVENT_HEADERS: usize = 1_600;
@@ -91,17 +91,20 @@ impl Engine {
             match port.targets.as_slice() {
                 [] => {}
                 // It has been checked, and has no timestamp to be replaced.
-                [Target::Sink(topic)] if record.timestamp.is_none() => {
+                [Target::Sink(topic)] if record.timestamp.is_none() && !self.plan.sink_formats.contains_key(topic) => {
                     out.counts.outputs += 1;
                     out.write(topic, record);
                 }
                 targets => {
-                    let is_read = targets.iter().any(|target| !matches!(target, Target::Sink(_)));
-                    let is_event = matches!(payload, Payload::Event { .. });
-                    let event = (is_read && is_event).then(|| Event::decode(record).ok()).flatten();
+                    let is_read = targets.iter().any(|target| match target {
+                        Target::Sink(topic) => self.plan.sink_formats.contains_key(topic),
+                        _ => true,
+                    });
+                    let event = is_read.then(|| event_of(payload, record)).flatten();
                     let passing = Passing {
                         record,
                         event: event.as_ref(),
+                        contents: &contents_of(payload),
                         verdict: Ok(verdict),
                         original: record,
                         origin: here,
@@ -109,7 +112,6 @@ impl Engine {
                         now,
                         before_reset: call.envelope().is_some_and(|envelope| envelope.before_reset),
                         trace,
-                        policy: None,
                         is_unsigned_frame: false,
                         allowance,
                         failures,
@@ -157,14 +159,18 @@ impl Engine {
         }
         for Emitted { port, payload, .. } in &effects.outputs {
             let check = |topic: &Arc<str>| match payload {
-                Payload::Event { ty, data, .. } => {
+                Payload::Row(_) if effects.undo == Undo::Never => Ok(()),
+                Payload::Event { ty, data, .. } if !self.plan.sink_formats.contains_key(topic) => {
                     let size = EVENT_HEADERS + self.sources[processor].len() + ty.len() + key.len() + data.len();
                     self.rules(topic).check_size(topic, size)
                 }
-                Payload::Record(record) => {
-                    let rules = self.rules(topic);
-                    rules.check_size(topic, record.size() + TRACE_HEADERS)?;
-                    rules.check(topic, &self.as_written(topic, record), now)
+                _ => {
+                    let (stamp, rules) = (Stamp::of(key, emitter.call.time(now), payload), self.rules(topic));
+                    let record = &*self.output(processor, key, &stamp, payload, None);
+                    let written =
+                        self.as_written(topic, record, &contents_of(payload), event_of(payload, record).as_ref())?;
+                    rules.check_size(topic, written.size() + 2 * TRACE_HEADERS)?;
+                    rules.check(topic, &written, now)
                 }
             };
             if let Err(cause) = self.check_sinks(self.port(processor, port)?, &check) {
@@ -174,7 +180,7 @@ impl Engine {
         // The state relies on a needed port's records being seen, so what a transform makes of them is tried out.
         let needed = &self.plan.processors[processor].profile.needed_ports;
         let tried = effects.outputs.iter().filter(|output| {
-            needed.iter().any(|(port, _)| *port == output.port)
+            (effects.undo == Undo::IfAnyStepFails || needed.iter().any(|(port, _)| *port == output.port))
                 && self.port(processor, output.port).is_ok_and(|port| self.plan.feeds_a_transform(port))
         });
         let failures = Failures::default();
@@ -207,9 +213,9 @@ impl Engine {
     ) -> Cow<'a, Record<'a>> {
         let (ty, data) = match payload {
             Payload::Event { ty, data, .. } => (*ty, data.as_slice()),
-            Payload::Record(record) => {
-                let mut record: Cow<Record> = Cow::Borrowed(record);
-                trace.into_iter().for_each(|trace| trace.write_if_missing(record.to_mut()));
+            Payload::Row(row) => {
+                let mut record: Cow<Record> = Cow::Borrowed(&row.record);
+                trace.into_iter().for_each(|trace| trace.write_on(record.to_mut(), &row.contents));
                 return record;
             }
         };
@@ -227,6 +233,15 @@ impl Engine {
         trace.into_iter().for_each(|trace| trace.write(&mut record));
         Cow::Owned(record)
     }
+}
+
+fn event_of<'r>(payload: &Payload, record: &'r Record) -> Option<Event<'r>> {
+    let is_event = if let Payload::Row(row) = payload { row.is_event } else { true };
+    is_event.then(|| Event::decode(record).ok()).flatten()
+}
+
+fn contents_of(payload: &Payload) -> Cow<'_, Contents> {
+    if let Payload::Row(row) = payload { Cow::Borrowed(&row.contents) } else { Cow::default() }
 }
 
 /// An event's `id` and `time`.

@@ -1,12 +1,14 @@
 //! A checked topology, in the form that the engine runs.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::{AnyProcessor, Stateless};
-use crate::api::{FlagWords, Profile};
-use crate::record::Format;
-use crate::trust::{Keys, Policy};
+use crate::api::{FlagWords, Incoming, Profile, Shape};
+use crate::record::{Formats, Record, Time, Unfit};
+use crate::text::{advice, quote};
+use crate::trust::{Keys, Policy, SigningRules};
 
 /// Where a record goes next.
 #[derive(Clone, Debug, PartialEq)]
@@ -24,6 +26,7 @@ pub(crate) enum Target {
 pub(crate) struct Stream {
     /// As it is listed: `orders`, or `totals.out`.
     pub name: String,
+    pub shape: Shape,
     pub targets: Vec<Target>,
 }
 
@@ -39,10 +42,26 @@ pub(crate) enum Start {
 pub(crate) struct Source {
     pub stream: Stream,
     pub topic: Arc<str>,
-    pub format: Format,
+    pub formats: Formats,
+    pub time: Option<Box<TimeOf>>,
     pub policy: Policy,
     pub types: Option<Vec<String>>,
     pub start: Start,
+}
+
+/// Gives a record's time, and whether that comes only from what a signature covers.
+pub(crate) type TimeOf = dyn Fn(&Incoming) -> Result<(Time, bool), Unfit> + Send + Sync;
+
+/// Where the Schema Registry is, and how to be let in.
+pub(crate) struct RegistryAccess {
+    pub url: url::Url,
+    /// With it the secret is a password, and without it a bearer token.
+    pub username: Option<String>,
+    pub secret: Option<String>,
+    pub secret_file: Option<PathBuf>,
+    pub ca_file: Option<PathBuf>,
+    /// A client certificate and its key.
+    pub identity_files: Option<(PathBuf, PathBuf)>,
 }
 
 /// A node of the graph between its sources and its sinks.
@@ -56,6 +75,12 @@ pub(crate) struct Step<L: ?Sized> {
     /// It gets the unsigned frames of a source that requires signatures.
     pub frames: bool,
     pub profile: Profile,
+}
+
+impl<L: ?Sized> Step<L> {
+    pub fn gives_table(&self) -> bool {
+        self.ports.iter().any(|port| port.shape.is_table)
+    }
 }
 
 /// How tidemark creates a topic.
@@ -72,11 +97,15 @@ pub(crate) struct Plan {
     pub partitions: i32,
     pub dead_letter: Arc<str>,
     pub keys: Option<Arc<Keys>>,
+    pub signing_rules: SigningRules,
+    pub registry: Option<RegistryAccess>,
     pub sources: Vec<Source>,
     pub processors: Vec<Step<dyn AnyProcessor>>,
     pub stateless: Vec<Step<Stateless>>,
     /// Each sink's name and topic.
     pub sinks: Vec<(String, Arc<str>)>,
+    /// Of each topic whose sinks name any.
+    pub sink_formats: BTreeMap<Arc<str>, Formats>,
     /// The topics of the sinks with `timestamp: now`.
     pub stamped_now: BTreeSet<Arc<str>>,
     /// For every topic that tidemark creates. Internal topics keep their own cleanup, retention and size settings.
@@ -133,6 +162,16 @@ impl Plan {
         settings
     }
 
+    /// Every source and port.
+    pub fn streams(&self) -> impl Iterator<Item = &Stream> {
+        let ports = self
+            .processors
+            .iter()
+            .flat_map(|step| &step.ports)
+            .chain(self.stateless.iter().flat_map(|step| &step.ports));
+        self.sources.iter().map(|source| &source.stream).chain(ports)
+    }
+
     /// The index of the source that reads a topic.
     pub fn source_of(&self, topic: &str) -> Option<usize> {
         self.sources.iter().position(|source| *source.topic == *topic)
@@ -141,6 +180,26 @@ impl Plan {
     /// The index of the processor of this name.
     pub fn processor(&self, name: &str) -> Option<usize> {
         self.processors.iter().position(|node| node.name == name)
+    }
+
+    /// The index of the processor of this name, if it keeps a table.
+    pub fn table(&self, name: &str) -> Result<usize, String> {
+        let tables: Vec<&str> =
+            self.processors.iter().filter(|step| step.gives_table()).map(|step| &*step.name).collect();
+        let unknown = || format!("no step named {} keeps a table; {}", quote(name), advice(name, &tables));
+        self.processor(name).filter(|_| tables.contains(&name)).ok_or_else(unknown)
+    }
+
+    /// The step of this name.
+    pub fn step(&self, name: &str) -> Option<Target> {
+        let stateless = || self.stateless.iter().position(|step| step.name == name).map(Target::Stateless);
+        self.processor(name).map(Target::Processor).or_else(stateless)
+    }
+
+    /// A sink's record with its key and its value as JSON, if either is in a binary format.
+    pub fn decoded(&self, topic: &str, record: &Record) -> Option<Record<'static>> {
+        let formats = self.sink_formats.get(topic).filter(|formats| formats.is_binary())?;
+        formats.read(record, None).ok().map(|(record, _)| record.to_static())
     }
 
     /// True if a stream feeds a processor, directly or through stateless steps.

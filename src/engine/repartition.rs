@@ -1,10 +1,8 @@
 //! What crosses an internal topic: facts in envelopes, packed several to a record.
 
-use std::borrow::Cow;
-
 use serde::{Deserialize, Serialize};
 
-use crate::record::{Header, Origin, Record, Time, Trace};
+use crate::record::{Origin, Record, RecordLayout, Time, Trace};
 use crate::trust::Verdict;
 
 /// A repartition record begins with these two bytes, which no text does, and then its format.
@@ -31,16 +29,7 @@ pub(crate) struct Envelope<'a> {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Carried(#[serde(with = "RecordLayout")] pub Record<'static>);
 
-// The layouts are here so that they are no part of the public types.
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Record")]
-struct RecordLayout<'a> {
-    key: Option<Cow<'a, [u8]>>,
-    value: Option<Cow<'a, [u8]>>,
-    headers: Vec<Header<'a>>,
-    timestamp: Option<i64>,
-}
-
+// The layout is here so that it is no part of the public type.
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "Origin")]
 struct OriginLayout<'a> {

@@ -4,9 +4,9 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::{Arc, PoisonError};
 
+use super::forward::Passing;
 use super::{BatchOutput, Caution, DEFAULT_MESSAGE_LIMIT, Engine};
-use crate::record::{Reason, Unfit};
-use crate::record::{Record, Time};
+use crate::record::{Contents, Event, Reason, Record, Time, Unfit};
 
 /// What a Kafka batch of one record takes beyond the record, with room for compression that gains nothing.
 const BATCH_FRAME: usize = 128;
@@ -78,22 +78,35 @@ impl Engine {
         *self.rules.write().unwrap_or_else(PoisonError::into_inner) = rules;
     }
 
-    /// A record as a sink writes it: as it came, but for the timestamp if the sink says so or Kafka has none like it.
-    pub(super) fn as_written<'r>(&self, topic: &Arc<str>, record: &'r Record<'r>) -> Cow<'r, Record<'r>> {
-        match record.timestamp.is_some_and(|millis| millis < 0 || self.plan.stamped_now.contains(topic)) {
-            true => Cow::Owned(Record { timestamp: None, ..record.clone() }),
-            false => Cow::Borrowed(record),
+    /// A record as a sink writes it: in its formats, and with no timestamp if it says so or Kafka has none like it.
+    pub(super) fn as_written<'r>(
+        &self,
+        topic: &Arc<str>,
+        record: &'r Record<'r>,
+        contents: &Contents,
+        event: Option<&Event>,
+    ) -> Result<Cow<'r, Record<'r>>, Unfit> {
+        let sink = || self.plan.sinks.iter().find(|(_, own)| own == topic).map_or("", |(name, _)| name);
+        let mut record = match self.plan.sink_formats.get(topic) {
+            Some(formats) => {
+                formats.write(record, contents, event).map_err(|why| why.of(&format!("sink {}", sink())))?
+            }
+            None => Cow::Borrowed(record),
+        };
+        if record.timestamp.is_some_and(|millis| millis < 0 || self.plan.stamped_now.contains(topic)) {
+            record.to_mut().timestamp = None;
         }
+        Ok(record)
     }
 
     pub(super) fn write_to_sink(
         &self,
         topic: &Arc<str>,
-        record: &Record,
-        now: Time,
+        passing: &Passing,
         out: &mut BatchOutput,
     ) -> Result<(), Unfit> {
-        let (record, rules) = (&*self.as_written(topic, record), self.rules(topic));
+        let Passing { record, contents, event, now, .. } = *passing;
+        let (record, rules) = (&*self.as_written(topic, record, contents, event)?, self.rules(topic));
         rules.check(topic, record, now)?;
         if record.timestamp.zip(rules.retention).is_some_and(|(timestamp, kept)| now.millis() - timestamp >= kept) {
             *out.counts.cautions.entry(Caution::PastRetention(topic.clone())).or_default() += 1;

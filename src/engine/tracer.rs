@@ -4,9 +4,9 @@ use crate::record::{Event, Origin, Record, Trace};
 
 /// One record's passage through one stage.
 pub(crate) struct SpanInfo<'a> {
-    /// The source or processor.
+    /// The source or the step.
     pub stage: &'a str,
-    /// The record on the topic that this stage reads. `None` for a timer.
+    /// The record on the topic that this stage reads. `None` for a timer, and for a step without state.
     pub origin: Option<Origin<'a>>,
     /// The record, at a source that could decode it.
     pub record: Option<&'a Record<'a>>,

@@ -34,6 +34,7 @@ const MAX_KEY: usize = 1024;
 /// How many keys are listed.
 const DEFAULT_KEYS: usize = 100;
 const MAX_KEYS: usize = 10_000;
+const MAX_ROWS: usize = 1_000;
 
 pub(super) struct Api {
     backend: Backend,
@@ -64,10 +65,11 @@ impl Api {
                 let (instances, incomplete) = self.instances().await;
                 Ok(held(&instances, incomplete))
             }
-            _ => match path.strip_prefix("/v1/keys/") {
-                Some(processor) => self.keys(named(plan, processor)?, &parameters(query)?).await,
-                None => self.view(Wanted::parse(plan, path, query)?).await,
-            },
+            _ if let Some(processor) = path.strip_prefix("/v1/keys/") => {
+                self.keys(named(plan, processor)?, &parameters(query)?).await
+            }
+            _ if let Some(rest) = path.strip_prefix("/v1/tables/") => self.table(rest, query).await,
+            _ => self.view(Wanted::parse(plan, path, query)?).await,
         }
     }
 
@@ -93,16 +95,22 @@ impl Api {
         found.ok_or_else(|| Problem::not_found(format!("processor {name} has nothing under {key:?}")))
     }
 
-    async fn keys(&self, processor: usize, query: &Query) -> Result<Value, Problem> {
-        if query.keys().any(|name| !["prefix", "after", "limit"].contains(&name.as_str())) {
-            return Err(Problem::bad_request("the parameters are prefix, after and limit"));
+    /// One row if a key is given, and else a page of them.
+    async fn table(&self, path: &str, query: &str) -> Result<Value, Problem> {
+        let Backend { plan, lookup, .. } = &self.backend;
+        let ((name, key), mut wanted) = (head(path), parameters(query)?);
+        let processor = plan.table(&decode(name)?).map_err(Problem::not_found)?;
+        if let Some(key) = if key.is_empty() { wanted.remove("key") } else { Some(decode(key)?) } {
+            let found = self.in_turn(lookup.row(plan, processor, &key)).await?;
+            return found.ok_or_else(|| Problem::not_found(format!("table {name} has no row {key:?}")));
         }
-        let limit = query.get("limit").map_or(Some(DEFAULT_KEYS), |limit| limit.parse().ok());
-        let limit = limit.filter(|limit| (1..=MAX_KEYS).contains(limit));
-        let limit =
-            limit.ok_or_else(|| Problem::bad_request(format!("limit must be a whole number from 1 to {MAX_KEYS}")))?;
-        let range = Range::prefix(query.get("prefix").map_or("", String::as_str));
-        let range = query.get("after").map_or(range.clone(), |after| range.after(after));
+        let (range, limit) = page(&wanted, MAX_ROWS)?;
+        let (rows, next) = self.in_turn(lookup.rows(plan, processor, range, limit)).await?;
+        Ok(json!({"rows": rows, "next": next}))
+    }
+
+    async fn keys(&self, processor: usize, query: &Query) -> Result<Value, Problem> {
+        let (range, limit) = page(query, MAX_KEYS)?;
         let mut keys = self.in_turn(self.backend.lookup.keys(&self.backend.plan, processor, &range, limit + 1)).await?;
         let next = (keys.len() > limit).then(|| keys[limit - 1].clone());
         keys.truncate(limit);
@@ -121,6 +129,18 @@ impl Api {
             LookupError::Failed { .. } => Problem::new(StatusCode::INTERNAL_SERVER_ERROR, why.to_string()),
         })
     }
+}
+
+/// The range and the number of keys that a list's parameters ask for.
+fn page(query: &Query, most: usize) -> Result<(Range, usize), Problem> {
+    if query.keys().any(|name| !["prefix", "after", "limit"].contains(&name.as_str())) {
+        return Err(Problem::bad_request("the parameters are prefix, after and limit"));
+    }
+    let limit = query.get("limit").map_or(Some(DEFAULT_KEYS), |limit| limit.parse().ok());
+    let limit = limit.filter(|limit| (1..=most).contains(limit));
+    let limit = limit.ok_or_else(|| Problem::bad_request(format!("limit must be a whole number from 1 to {most}")))?;
+    let range = Range::prefix(query.get("prefix").map_or("", String::as_str));
+    Ok((query.get("after").map_or(range.clone(), |after| range.after(after)), limit))
 }
 
 /// A look-up.
@@ -244,7 +264,7 @@ pub(super) fn held(instances: &[InstanceStatus], incomplete: Option<String>) -> 
 
 fn topology(plan: &Plan) -> Value {
     let Graph { nodes, edges } = Graph::of(plan);
-    let processor = |Step { name, kind, profile, .. }: &Step<_>| json!({"name": name, "type": kind, "key_label": profile.key_label, "lists": profile.lists});
+    let processor = |step @ Step { name, kind, profile, .. }: &Step<_>| json!({"name": name, "type": kind, "key_label": profile.key_label, "lists": profile.lists, "table": step.gives_table()});
     let (application, processors) = (&plan.application, Value::from_iter(plan.processors.iter().map(processor)));
     json!({"application": application, "nodes": nodes, "edges": edges, "processors": processors, "held": plan.flag_words})
 }

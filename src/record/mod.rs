@@ -1,11 +1,15 @@
 //! Kafka records, apart from any client library, and the formats that they come in.
 
 mod cloudevents;
+mod contents;
+mod fields;
 mod format;
 pub(crate) mod json;
 pub(crate) mod lines;
+pub(crate) mod schema;
 mod time;
 mod unfit;
+mod value;
 
 use std::borrow::Cow;
 
@@ -13,10 +17,14 @@ pub use cloudevents::Event;
 #[cfg(test)]
 pub(crate) use cloudevents::SIGNED;
 pub(crate) use cloudevents::{Trace, members};
-pub(crate) use format::{Format, MAX_HEADERS, MAX_RECORD};
+pub(crate) use contents::{Contents, Lineage};
+pub use fields::Fields;
+pub(crate) use format::{Format, Formats, MAX_HEADERS, MAX_RECORD, check_limits, finite_json};
 use serde::Deserialize;
 pub use time::{Period, Time};
 pub use unfit::{Reason, Unfit};
+pub(crate) use value::MAX_DEPTH;
+pub use value::{Object, Value};
 
 use crate::text::clip;
 
@@ -31,6 +39,16 @@ pub struct Record<'a> {
     pub(crate) headers: Vec<Header<'a>>,
     /// Milliseconds since 1970. The producer stamps a record that has none.
     pub(crate) timestamp: Option<i64>,
+}
+
+/// A record in a fact. It is apart so that it is no part of the public type.
+#[derive(serde::Serialize, Deserialize)]
+#[serde(remote = "Record")]
+pub(crate) struct RecordLayout<'a> {
+    key: Option<Cow<'a, [u8]>>,
+    value: Option<Cow<'a, [u8]>>,
+    headers: Vec<Header<'a>>,
+    timestamp: Option<i64>,
 }
 
 /// Where a record was read.
@@ -117,6 +135,18 @@ impl<'a> Record<'a> {
     /// Appends a header.
     pub(crate) fn push_header(&mut self, name: &'static str, value: impl Into<Vec<u8>>) {
         self.headers.push((name.as_bytes().into(), Some(value.into().into())));
+    }
+
+    /// Takes off the headers that make it a CloudEvent, and gives it this value.
+    pub(crate) fn unwrap_event(&mut self, value: Option<Cow<'a, [u8]>>) {
+        self.headers.retain(|(name, _)| !Self::is_event_header(name));
+        self.value = value;
+    }
+
+    /// True for the name of a header that has a meaning in a CloudEvent.
+    pub fn is_event_header(name: &[u8]) -> bool {
+        name.get(..3).is_some_and(|start| start.eq_ignore_ascii_case(b"ce_"))
+            || name.eq_ignore_ascii_case(b"content-type")
     }
 
     /// An upper bound on the bytes that the record takes in a Kafka batch.

@@ -37,15 +37,24 @@ impl Time {
     }
 }
 
+/// The nanoseconds since 1970 of RFC 3339 text.
+pub(super) fn read_nanos(text: &str) -> Option<i128> {
+    let pieces = Pieces::parse(text.trim()).ok()?;
+    let local = pieces.date().to_datetime(pieces.time()?).duration_since(EPOCH);
+    Some((local - SignedDuration::from_secs(pieces.to_numeric_offset()?.seconds().into())).as_nanos())
+}
+
+/// RFC 3339, with no more digits than it takes.
+pub(super) fn write_nanos(nanos: i128) -> String {
+    let [least, most] = [Time::RANGE.0, Time::RANGE.1 + 1].map(|millis| i128::from(millis) * 1_000_000);
+    format!("{}Z", EPOCH.saturating_add(SignedDuration::from_nanos_i128(nanos.clamp(least, most - 1))))
+}
+
 impl FromStr for Time {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let millis = Pieces::parse(text.trim()).ok().and_then(|pieces| {
-            let local = pieces.date().to_datetime(pieces.time()?).duration_since(EPOCH);
-            let utc = local - SignedDuration::from_secs(pieces.to_numeric_offset()?.seconds().into());
-            i64::try_from(utc.as_millis()).ok()
-        });
+        let millis = read_nanos(text).and_then(|nanos| i64::try_from(nanos / 1_000_000).ok());
         millis
             .map(Self::from_millis)
             .ok_or_else(|| "not an RFC 3339 time with a zone, such as 2026-12-01T09:00:00Z".into())

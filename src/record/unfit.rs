@@ -26,8 +26,10 @@ pub enum Reason {
     WrongRole,
     /// A processor or a router panicked on it.
     Panic,
-    /// A sink's topic would refuse its key or its timestamp.
+    /// A sink's format or its topic would refuse it.
     Unwritable,
+    /// An expression failed on it, or gave what its step cannot use.
+    Expression,
 }
 
 impl Reason {
@@ -45,6 +47,7 @@ impl Reason {
             Self::WrongRole => "wrong_role",
             Self::Panic => "panic",
             Self::Unwritable => "unwritable",
+            Self::Expression => "expression",
         }
     }
 }
@@ -65,6 +68,12 @@ impl Unfit {
     /// A cause with the reason `malformed`.
     pub fn malformed(detail: impl Into<String>) -> Self {
         Self::new(Reason::Malformed, detail)
+    }
+
+    /// The same cause, after what it concerns, such as "step totals".
+    #[must_use]
+    pub fn of(self, what: &str) -> Self {
+        Self { detail: format!("{what}: {}", self.detail), ..self }
     }
 }
 

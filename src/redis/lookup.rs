@@ -3,15 +3,23 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use futures_util::{StreamExt, stream};
+
 use super::Redis;
 use crate::api::{MAX_PAGE, Query};
 use crate::engine::{self, Halt, Plan, StepRunner};
-use crate::record::Time;
+use crate::record::{Time, Value};
 use crate::runtime::{Fault, InstanceStatus, Meta, Shard, Store};
 use crate::state::{CLEARED, Cleared, KeyState, Range, ReadRequest, ReadResult, is_reserved};
+use crate::steps::stored_key;
 
 /// How often a view may ask for more of a key that keeps changing.
 const MAX_ROUNDS: usize = 200;
+
+/// Of a page of rows: the most keys beyond its limit that are tried, how many are read together, and its size.
+const MAX_SKIPPED: usize = 200;
+const VIEWS_AT_ONCE: usize = 16;
+const MAX_PAGE_BYTES: usize = 8 << 20;
 
 /// How long a look-up waits for a shard that is between two states.
 const SETTLE_TRIES: usize = 40;
@@ -99,6 +107,41 @@ impl Lookup {
             range = range.covered_by(&keys, limit);
         }
         Ok(keys)
+    }
+
+    /// A table's row. Its key is text, or else JSON in any spelling.
+    pub async fn row(&self, plan: &Plan, table: usize, key: &str) -> Result<Option<serde_json::Value>, LookupError> {
+        let respelt = Value::of_json(key).ok().map(|json| json.key_text()).filter(|text| text != key);
+        for key in [key.to_owned()].into_iter().chain(respelt) {
+            if let Some(row) = self.view(plan, table, &stored_key(key), &Query::new()).await? {
+                return Ok(Some(row));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The views of a table's first rows in a range, and the key to go on after if there may be more.
+    ///
+    /// A deleted row may still have state, and a page is cut at 8 MiB, so one can be short and not be the last.
+    pub async fn rows(
+        &self,
+        plan: &Plan,
+        processor: usize,
+        range: Range,
+        limit: usize,
+    ) -> Result<(Vec<serde_json::Value>, Option<String>), LookupError> {
+        let (keys, query) = (self.keys(plan, processor, &range, limit + MAX_SKIPPED).await?, Query::new());
+        let mut views = stream::iter(&keys).map(|key| self.view(plan, processor, key, &query)).buffered(VIEWS_AT_ONCE);
+        let (mut rows, mut bytes, mut read) = (Vec::new(), 0, 0);
+        while rows.len() < limit
+            && bytes < MAX_PAGE_BYTES
+            && let Some(view) = views.next().await.transpose()?
+        {
+            bytes += view.as_ref().map_or(0, |row| row.to_string().len());
+            rows.extend(view);
+            read += 1;
+        }
+        Ok((rows, (read < keys.len() || read == limit + MAX_SKIPPED).then(|| keys[read - 1].clone())))
     }
 
     /// At least the first `limit` of a shard's keys in a range, in no order.

@@ -1,11 +1,16 @@
 //! The life of a running ingest task: read, decode, pass on, commit. It holds no state.
 
+use std::collections::BTreeSet;
+
+use futures_util::FutureExt;
+use futures_util::future::{Fuse, FusedFuture};
 use tokio::time::Instant;
 
 use super::batches::PendingBatches;
 use super::task::{Stop, TICK, show_lag};
-use super::{Activity, Fault, Instance, Reader, TaskId, next_chunk};
+use super::{Activity, Chunk, Fault, Instance, Reader, TaskId, next_chunk, schemas};
 use crate::record::Record;
+use crate::record::schema::{SchemaId, Writers};
 
 /// The most records that a task takes before the others on its thread get their turn.
 const CHUNK: usize = 384;
@@ -32,12 +37,14 @@ pub(super) async fn run(
     stop: &mut Stop,
 ) -> Result<(), Fault> {
     let (mut next_tick, mut unprocessed) = (Instant::now(), None::<Unprocessed>);
+    // The schemas of the last chunk that named a new one, and the wait for those of the chunk in `unprocessed`.
+    let (mut writers, mut fetching) = (Writers::new(), std::pin::pin!(Fuse::terminated()));
     loop {
         let stopping = stop.is_asked();
         if stopping && batches.is_settled() {
             return Ok(());
         }
-        let taking = !stopping && !batches.is_full(0);
+        let taking = !stopping && !batches.is_full(0) && fetching.is_terminated();
         let seal_at = batches.seal_at(!taking);
         if seal_at.is_some_and(|at| at <= Instant::now()) {
             batches.seal(&[], !taking);
@@ -48,23 +55,30 @@ pub(super) async fn run(
             next_tick = Instant::now() + TICK;
         }
         if let Some((records, end)) = unprocessed.take_if(|_| taking) {
-            unprocessed = take(instance, task, source, records.into_iter(), end, &mut batches);
+            unprocessed = take(instance, task, source, &writers, records.into_iter(), end, &mut batches);
             tokio::task::yield_now().await;
             continue;
         }
-        instance
-            .services
-            .board
-            .doing(task, if batches.is_settled() { Activity::Reading } else { Activity::Committing });
+        let waiting = if fetching.is_terminated() { Activity::Reading } else { Activity::FetchingSchemas };
+        instance.services.board.doing(task, if batches.is_settled() { waiting } else { Activity::Committing });
         tokio::select! {
             biased;
             news = batches.news() => news.map(drop)?,
             () = stop.asked(), if !stopping => {}
             () = tokio::time::sleep_until(seal_at.map_or(next_tick, |at| at.min(next_tick))) => {}
+            fetched = &mut fetching, if !fetching.is_terminated() => writers = fetched,
             chunk = next_chunk(&mut *reader, CHUNK), if taking => {
                 let chunk = chunk?;
                 instance.services.board.doing(task, Activity::Processing);
-                unprocessed = take(instance, task, source, chunk.records(), chunk.position(), &mut batches);
+                let ids = schema_ids(instance, source, &*chunk);
+                // The registry may have by now what it lacked before.
+                if ids.iter().all(|id| writers.get(id).is_some_and(Result::is_ok)) {
+                    unprocessed = take(instance, task, source, &writers, chunk.records(), chunk.position(), &mut batches);
+                } else {
+                    let records = chunk.records().map(|(offset, record)| (offset, record.to_static()));
+                    unprocessed = Some((records.collect(), chunk.position()));
+                    fetching.set(schemas::fetch_all(instance, ids).fuse());
+                }
                 batches.behind = reader.end().is_some_and(|end| end - chunk.position() >= BACKLOG);
                 // The chunk keeps the broker's whole answer in memory.
                 drop(chunk);
@@ -74,11 +88,20 @@ pub(super) async fn run(
     }
 }
 
+fn schema_ids(instance: &Instance, source: usize, chunk: &dyn Chunk) -> BTreeSet<SchemaId> {
+    let (formats, mut ids) = (&instance.engine.plan.sources[source].formats, BTreeSet::new());
+    if formats.schemas().any(|(_, format)| format.needs_writers()) {
+        chunk.records().for_each(|(_, record)| ids.extend(formats.schema_ids(&record)));
+    }
+    ids
+}
+
 /// Processes records, after which the partition goes on at `end`. Gives those that the batch has no room for.
 fn take<'r>(
     instance: &Instance,
     task: &TaskId,
     source: usize,
+    writers: &Writers,
     mut records: impl Iterator<Item = (i64, Record<'r>)>,
     end: i64,
     batches: &mut PendingBatches,
@@ -99,7 +122,7 @@ fn take<'r>(
                 let rest = some[index..].iter().cloned().chain(records);
                 return Some((rest.map(|(offset, record)| (offset, record.to_static())).collect(), end));
             }
-            instance.engine.ingest(decoded, now, &mut batches.out);
+            instance.engine.ingest(decoded, Some(writers), now, &mut batches.out);
             worked = true;
         }
     }

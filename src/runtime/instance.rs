@@ -100,6 +100,7 @@ pub(super) enum Role {
 pub(crate) struct Services {
     pub log: Arc<dyn Log>,
     pub store: Arc<dyn Store>,
+    pub schemas: Option<Arc<dyn super::Schemas>>,
     pub board: Arc<StatusBoard>,
     pub listener: Arc<dyn Listener>,
     pub clock: Arc<dyn Fn() -> Time + Send + Sync>,

@@ -20,6 +20,7 @@ mod producers;
 mod repair;
 mod restore;
 mod schedule;
+mod schemas;
 #[cfg(test)]
 mod sim;
 mod stalls;
@@ -42,6 +43,7 @@ pub(crate) use fault::Fault;
 pub(crate) use instance::{Changelog, Config, Instance, Services, TopicMetadata};
 pub(crate) use listener::{BatchReport, Listener, Outcome};
 pub(crate) use log::*;
+pub(crate) use schemas::{SchemaError, Schemas, until_answered};
 use status::Activity;
 pub(crate) use status::{Dependency, Flagged, InstanceStatus, Progress, StatusBoard, TaskState, TaskStatus};
 pub(crate) use store::*;

@@ -87,6 +87,7 @@ async fn cause(instance: &Instance, task: &TaskId, status: &TaskStatus) -> Strin
         }
         Activity::WritingState => because("Redis does not take its changes", Dependency::Redis),
         Activity::Rereading => "a record that is to be a dead letter cannot be read from its source".to_owned(),
+        Activity::FetchingSchemas => because("it waits for a schema", Dependency::SchemaRegistry),
         Activity::AwaitingEarlierOwner => {
             because("it waits for an earlier owner's transaction to end", Dependency::Kafka)
         }

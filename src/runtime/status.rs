@@ -50,6 +50,7 @@ pub(crate) enum Activity {
     ReadingState,
     /// Reading a dead letter's record from its source again.
     Rereading,
+    FetchingSchemas,
     /// A new task begins by asking the committer for a lease.
     #[default]
     Committing,
@@ -140,6 +141,7 @@ pub(crate) struct InstanceStatus {
 pub(crate) enum Dependency {
     Kafka,
     Redis,
+    SchemaRegistry,
     /// Room in Redis. Look-ups are answered meanwhile, so the instance is ready.
     RedisMemory,
     /// Transactions that go through.
@@ -235,6 +237,7 @@ impl StatusBoard {
             None if inner.missing.remove(&dependency).is_some() => match dependency {
                 Dependency::Kafka => tracing::info!("Kafka answers"),
                 Dependency::Redis => tracing::info!("Redis answers"),
+                Dependency::SchemaRegistry => tracing::info!("nothing waits for the Schema Registry now"),
                 Dependency::RedisMemory => tracing::info!("Redis has room again"),
                 Dependency::Commits(_) => tracing::info!("transactions go through again"),
                 Dependency::Group => tracing::info!("joined the consumer group"),

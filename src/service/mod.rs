@@ -29,8 +29,9 @@ use crate::record::Time;
 use crate::redis::{Lookup, Redis};
 use crate::runtime::{
     Assigned, Config, Coordinator, Dependency, Drain, Instance, Membership, Revoked, Services, StatusBoard, TaskId,
-    lock,
+    lock, until_answered,
 };
+use crate::schema_registry::SchemaRegistry;
 use crate::telemetry::Telemetry;
 
 /// How long a rebalance waits for the revoked tasks' transaction to end. Going on sooner is safe: it
@@ -129,7 +130,15 @@ impl Service {
         let topics = probes::prepare_topics(plan, &self.kafka, board).await?;
         redis_probes::check_shards(plan, &self.redis, &topics.metadata, board).await?;
 
+        let registry = SchemaRegistry::of(plan).map_err(anyhow::Error::msg)?;
+        for (registry, (topic, formats)) in registry.iter().cycle().zip(&plan.sink_formats) {
+            until_answered(board, async || registry.register(topic, formats).await)
+                .await
+                .map_err(anyhow::Error::msg)?;
+        }
+
         let services = Services {
+            schemas: registry.map(|registry| Arc::new(registry) as _),
             log: Arc::new(KafkaLog::new(self.kafka.clone(), plan.clone())?),
             store: Arc::new(self.redis.clone()),
             board: board.clone(),

@@ -1,9 +1,43 @@
-//! The built-in steps that any application may use.
+//! The built-in steps that any application may use. Each is built of [`Reader`]s: a file's expressions, or closures.
 
-mod route;
+pub(crate) mod aggregate;
+pub(crate) mod dedupe;
+pub(crate) mod filter;
+pub(crate) mod flat_map;
+pub(crate) mod map;
+mod reader;
+mod retention;
+pub(crate) mod route;
+pub(crate) mod table;
+#[cfg(test)]
+mod tests;
 
 use tidemark::{Profile, Registry};
 
+pub(crate) use self::reader::{Reader, Reading, stored_key};
+
+/// The one port of most steps.
+const OUT: &str = "out";
+
 pub(crate) fn register(registry: Registry) -> Registry {
-    registry.router::<route::Route>("route").profile("route", Profile::default().options::<route::Options>())
+    fn add<O: serde::de::DeserializeOwned + schemars::JsonSchema + 'static>(
+        registry: Registry,
+        name: &str,
+        build: fn(O, &tidemark::Setup) -> Result<tidemark::Stages, String>,
+    ) -> Registry {
+        registry.step(name, build).profile(name, Profile::default().options::<O>())
+    }
+    let registry = add(registry, "filter", filter::build);
+    let registry = add(registry, "map", map::build);
+    let registry = add(registry, "flat_map", flat_map::build);
+    let registry = add(registry, "dedupe", dedupe::build);
+    let registry = add(registry, "table", table::build);
+    let registry = add(registry, "stream", table::build_stream);
+    let registry = add(registry, "aggregate", aggregate::build);
+    registry.step("route", route::build).profile("route", Profile::default().options::<route::Options>().takes_frames())
+}
+
+/// The answer of `Processor::new` for a processor that only its step can make.
+fn made_by_its_step<T>() -> Result<T, String> {
+    Err("it is part of a step, and no type of its own".into())
 }

@@ -1,18 +1,22 @@
-//! Splits events by attribute.
+//! The step `route`, which splits records by attribute or by expression.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
-use tidemark::{Event, Router, Setup};
+use tidemark::{Event, Expression, Incoming, Router, Setup, Stages, Template, Unfit};
+
+use super::reader::{is_deletion, pass};
+use super::{Reader, Reading};
 
 const MAX_ROUTES: usize = 256;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Options {
+pub(super) struct Options {
     /// Tried in order. The first that fits takes the event; if none does, the event is dropped.
     routes: Vec<Rule>,
     /// In a topology with keys, allows attributes that signatures do not cover and that anyone can therefore change.
@@ -29,6 +33,8 @@ struct Rule {
     /// Attributes that must all fit, each with a value or a list of them. `a.*` is a prefix, and null is absence.
     #[serde(default)]
     when: BTreeMap<String, Choice>,
+    /// An expression that must be true as well.
+    r#where: Option<Template>,
 }
 
 /// The values that an attribute may have. `None` stands for its absence.
@@ -78,11 +84,57 @@ impl Choice {
     }
 }
 
-/// The processor type `route`.
-pub(crate) struct Route {
+struct Route {
     ports: Vec<String>,
     /// Each rule's conditions, and the index of its port.
-    rules: Vec<(BTreeMap<String, Choice>, usize)>,
+    rules: Vec<(BTreeMap<String, Choice>, Option<Expression>, usize)>,
+}
+
+/// A route by attributes alone is a router, which also passes rejected events on to the processors that note them.
+pub(super) fn build(options: Options, setup: &Setup) -> Result<Stages, String> {
+    let (route, input) = (Route::new(options, setup)?, setup.input());
+    if input.is_plain && route.rules.iter().any(|(when, ..)| !when.is_empty()) {
+        return Err(
+            "routes: `when` is for the attributes of CloudEvents, and these records are none; use `where`".into()
+        );
+    }
+    if !input.is_plain && !setup.reads_table()? && route.rules.iter().all(|(_, test, _)| test.is_none()) {
+        return Ok(Stages::router(route).gives(input.clone()));
+    }
+    stages(route.ports(), Arc::new(move |incoming| route.choose(incoming)), setup)
+}
+
+/// In a table, a row is deleted from each port but its own, since it may have been there before. The deletions go
+/// first, for a step that merges the ports again.
+pub(crate) fn stages(ports: Vec<String>, choose: Reader<Option<usize>>, setup: &Setup) -> Result<Stages, String> {
+    let is_table = setup.reads_table()?;
+    let stages = Stages::stateless(ports.clone(), move |incoming, out| {
+        let deleted = is_deletion(incoming, is_table)?.then_some(Reading { value: None, is_covered: true });
+        let Reading { value: chosen, is_covered } = deleted.map_or_else(|| choose(incoming), Ok)?;
+        for (_, port) in ports.iter().enumerate().filter(|(index, _)| is_table && chosen != Some(*index)) {
+            out.emit_row(port, incoming.row().with_value(tidemark::Value::Null), is_covered);
+        }
+        chosen.into_iter().for_each(|index| pass(incoming, &ports[index], is_covered, out));
+        Ok(())
+    });
+    Ok(stages.gives(setup.input().clone()))
+}
+
+fn fits(when: &BTreeMap<String, Choice>, event: Option<&Event>) -> bool {
+    when.iter().all(|(name, choice)| choice.admits(event.and_then(|event| event.attribute(name))))
+}
+
+impl Route {
+    fn choose(&self, incoming: &Incoming) -> Result<Reading<Option<usize>>, Unfit> {
+        let mut is_covered = true;
+        for (_, test, port) in self.rules.iter().filter(|(when, ..)| fits(when, incoming.event())) {
+            is_covered &= test.as_ref().is_none_or(|test| test.is_covered(incoming));
+            if test.as_ref().map_or(Ok(true), |test| test.holds(incoming))? {
+                return Ok(Reading { value: Some(*port), is_covered });
+            }
+        }
+        Ok(Reading { value: None, is_covered })
+    }
 }
 
 impl Router for Route {
@@ -95,9 +147,11 @@ impl Router for Route {
             ));
         }
         let mut route = Self { ports: Vec::new(), rules: Vec::new() };
-        for Rule { port, when } in options.routes {
-            if route.rules.last().is_some_and(|(earlier, _)| earlier.is_empty()) {
-                return Err(format!("routes: nothing reaches {port:?}; put the route that has no `when` last"));
+        for Rule { port, when, r#where } in options.routes {
+            if route.rules.last().is_some_and(|(when, test, _)| when.is_empty() && test.is_none()) {
+                return Err(format!(
+                    "routes: nothing reaches {port:?}; put the route that has no `when` or `where` last"
+                ));
             }
             for name in when.keys() {
                 if name.is_empty() || !name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9')) {
@@ -112,7 +166,8 @@ impl Router for Route {
             }
             let index = route.ports.iter().position(|known| *known == port).unwrap_or(route.ports.len());
             route.ports.extend((index == route.ports.len()).then_some(port));
-            route.rules.push((when, index));
+            let test = r#where.map(|test| Expression::new(&test, "where", setup)).transpose()?;
+            route.rules.push((when, test, index));
         }
         Ok(route)
     }
@@ -122,8 +177,7 @@ impl Router for Route {
     }
 
     fn route(&self, event: &Event) -> Option<usize> {
-        let fits = |when: &BTreeMap<String, Choice>| when.iter().all(|(name, it)| it.admits(event.attribute(name)));
-        self.rules.iter().find(|(when, _)| fits(when)).map(|(_, port)| *port)
+        self.rules.iter().find(|(when, ..)| fits(when, Some(event))).map(|(.., port)| *port)
     }
 }
 

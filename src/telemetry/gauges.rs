@@ -51,6 +51,7 @@ impl Gauges {
             (Dependency::Kafka, "kafka"),
             (Dependency::Redis, "redis"),
             (Dependency::RedisMemory, "redis_memory"),
+            (Dependency::SchemaRegistry, "schema_registry"),
             (Dependency::Group, "membership"),
         ];
         let missing = missing

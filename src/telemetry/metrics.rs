@@ -18,7 +18,7 @@ use crate::record::Reason;
 use crate::runtime::{BatchReport, Listener, Outcome, StatusBoard, TaskId};
 
 /// The reasons for a dead letter. The last four are rejections.
-pub(super) const REASONS: [Reason; 11] = [
+pub(super) const REASONS: [Reason; 12] = [
     Reason::Malformed,
     Reason::TooLarge,
     Reason::UnexpectedType,
@@ -26,14 +26,16 @@ pub(super) const REASONS: [Reason; 11] = [
     Reason::Limit,
     Reason::Panic,
     Reason::Unwritable,
+    Reason::Expression,
     Reason::Unsigned,
     Reason::BadSignature,
     Reason::UnknownKey,
     Reason::WrongRole,
 ];
-const REJECTIONS: &[Reason] = REASONS.split_at(7).1;
+const REJECTIONS: &[Reason] = REASONS.split_at(8).1;
 const RULES: [&str; 5] = ["revocation", "epoch", "checkpoint", "subscription", "capacity"];
 const CAUSES: [&str; 5] = ["lease", "state", "server", "failed", "panic"];
+const STEP_RESULTS: [&str; 3] = ["received", "sent", "failed"];
 const SECONDS: [f64; 14] = [0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 120.0];
 
 /// Counters of one name, told apart by `N` labels.
@@ -72,6 +74,9 @@ pub(crate) struct Metrics {
     verdicts: Counters<2>,
     dead_letters: Counters<2>,
     notes: Counters<2>,
+    step_records: Counters<2>,
+    /// The names of the stateless steps.
+    steps: Vec<String>,
     cache: Counters<2>,
     transactions: Counters<1>,
     refusals: Counters<1>,
@@ -114,6 +119,8 @@ impl Metrics {
             verdicts: Counters::new(r, "verdicts", ["stage", "verdict"], "Events by their source's verdict"),
             dead_letters: Counters::new(r, "dead_letters", ["stage", "reason"], "Dead letters written"),
             notes: Counters::new(r, "notes", ["stage", "kind"], "What processors noted"),
+            step_records: Counters::new(r, "step_records", ["step", "result"], "Records of steps without state"),
+            steps: plan.stateless.iter().map(|step| step.name.clone()).collect(),
             cache: Counters::new(r, "cache_lookups", ["stage", "result"], "Steps by whether their state was cached"),
             transactions: Counters::new(r, "transactions", ["outcome"], "Kafka transactions"),
             refusals: Counters::new(r, "admission_refusals", ["rule"], "Admission rules that a task violated"),
@@ -158,6 +165,9 @@ impl Metrics {
             ["hit", "miss"].iter().for_each(|result| self.cache.add([&node.name, result], 0));
             node.profile.notes.iter().for_each(|kind| self.notes.add([&node.name, kind], 0));
         }
+        for step in &self.steps {
+            STEP_RESULTS.iter().for_each(|result| self.step_records.add([step, result], 0));
+        }
         for outcome in [Outcome::Committed, Outcome::Aborted, Outcome::Unknown] {
             self.transactions.add([outcome_name(outcome)], 0);
         }
@@ -179,6 +189,10 @@ impl Metrics {
             if REJECTIONS.contains(reason) {
                 self.verdicts.add_any([stage, "rejected"], count);
             }
+        }
+        for (step, it) in self.steps.iter().zip(&counts.steps) {
+            let each = STEP_RESULTS.into_iter().zip([it.received, it.sent, it.failed]);
+            each.for_each(|(result, count)| self.step_records.add_any([step, result], count));
         }
         for (kind, &count) in &counts.notes {
             self.notes.add_any([stage, kind], count);

@@ -92,6 +92,12 @@ impl Spans {
                 "messaging.consumer.group.name" = self.application,
                 "tidemark.stage" = info.stage,
             ),
+            None if info.key.is_none() => info_span!(
+                parent: None,
+                "step",
+                otel.name = format!("step {}", info.stage),
+                "tidemark.stage" = info.stage,
+            ),
             None => info_span!(
                 parent: None,
                 "timer",

@@ -20,6 +20,10 @@ pub(super) struct Expected {
     /// Null stands for a header that is absent.
     #[serde(default)]
     headers: BTreeMap<String, Option<String>>,
+    /// An event's data, or any other record's value.
+    #[serde(default, deserialize_with = "even_null")]
+    value: Option<Value>,
+    /// The same.
     #[serde(default, deserialize_with = "even_null")]
     data: Option<Value>,
 }
@@ -57,8 +61,8 @@ impl Expected {
         for (name, wanted) in &self.headers {
             text(&["headers", name], wanted.as_deref(), output.header(name));
         }
-        if let Some(wanted) = &self.data {
-            compare(&mut vec!["data".into()], wanted, Some(&data), &mut found);
+        for (name, wanted) in [("value", &self.value), ("data", &self.data)] {
+            wanted.iter().for_each(|wanted| compare(&mut vec![name.into()], wanted, Some(&data), &mut found));
         }
         found
     }

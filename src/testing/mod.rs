@@ -34,11 +34,11 @@ use sha2::{Digest, Sha256};
 
 pub use self::records::{Input, Output};
 use crate::api::{Error, Query, Result};
-use crate::engine::{self, MemoryDriver, Resets, Written};
+use crate::engine::{self, MemoryDriver, Plan, Resets, Written};
 use crate::record::lines::{Line, Parser};
 use crate::record::{Record, Time};
 use crate::state::Range;
-use crate::topology::yaml::{advice, quote};
+use crate::text::{advice, quote};
 use crate::topology::{self, Environment, Registry, Roles, Topology};
 use crate::trust::{Keys, Signer};
 
@@ -96,7 +96,8 @@ impl Driver {
 
     /// Fires every timer that is due at `now`, earliest first.
     pub fn advance(&mut self, now: Time) -> Result<()> {
-        self.driver.advance(now, &mut |written| keep(&mut self.outputs, written)).map_err(Error::new)
+        let plan = self.driver.plan().clone();
+        self.driver.advance(now, &mut |written| keep(&mut self.outputs, &plan, written)).map_err(Error::new)
     }
 
     /// What was written to a sink's topic or the dead-letter topic since the last call, in order.
@@ -121,8 +122,8 @@ impl Driver {
         let Self { topology, mut outputs, .. } = Self::new(topology, registry)?;
         outputs.append(&mut self.outputs);
         self.outputs = outputs;
-        let keep = &mut |written| keep(&mut self.outputs, written);
-        self.driver.restart(topology.plan, Resets::default(), keep).map_err(Error::new)
+        let keep = &mut |written| keep(&mut self.outputs, &topology.plan, written);
+        self.driver.restart(topology.plan.clone(), Resets::default(), keep).map_err(Error::new)
     }
 
     /// `line` has the topic, and may have any other field of a record line but the payload.
@@ -140,8 +141,10 @@ impl Driver {
     fn feed(&mut self, line: &Line) -> Result<(), String> {
         let plan = self.driver.plan();
         let source = plan.source_of(&line.topic).ok_or_else(|| topology::no_source(plan, &line.topic))?;
+        let (plan, mut line) = (plan.clone(), line.clone());
+        line.encode(&plan.sources[source].formats)?;
         let input = engine::Input { source, partition: line.partition, offset: line.offset, record: &line.record };
-        self.driver.feed(&[input], &mut |written| keep(&mut self.outputs, written))
+        self.driver.feed(&[input], &mut |written| keep(&mut self.outputs, &plan, written))
     }
 
     fn check_output(&self, topic: &str) -> Result<(), String> {
@@ -151,8 +154,9 @@ impl Driver {
     }
 }
 
-fn keep(outputs: &mut BTreeMap<Arc<str>, Vec<Output>>, written: Written) {
-    outputs.entry(written.topic).or_default().push(Output(written.record));
+fn keep(outputs: &mut BTreeMap<Arc<str>, Vec<Output>>, plan: &Plan, Written { topic, record }: Written) {
+    let decoded = plan.decoded(&topic, &record);
+    outputs.entry(topic).or_default().push(Output(record, decoded));
 }
 
 /// The key whose seed is the SHA-256 of its id.
@@ -166,7 +170,8 @@ fn stand_in_keys(roles: Roles, others: &[String]) -> Result<Keys, String> {
     Keys::from_json(&file.to_string(), roles)
 }
 
-/// Compiles the manual's example.
+/// Compiles the manual's examples.
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/streams.md")]
 #[doc = include_str!("../../docs/library.md")]
 struct Manual;

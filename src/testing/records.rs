@@ -54,9 +54,9 @@ impl Input {
     }
 }
 
-/// A record that a topology wrote.
+/// A record that a topology wrote. [`key`](Self::key) and [`json`](Self::json) decode a sink's binary formats.
 #[derive(Clone, PartialEq)]
-pub struct Output(pub(super) Record<'static>);
+pub struct Output(pub(super) Record<'static>, pub(super) Option<Record<'static>>);
 
 impl Output {
     /// The whole record.
@@ -66,7 +66,7 @@ impl Output {
 
     /// The record's key, if it is text.
     pub fn key(&self) -> Option<&str> {
-        str::from_utf8(self.0.key.as_deref()?).ok()
+        str::from_utf8(self.decoded().key()?).ok()
     }
 
     /// A header, such as `ce_type` or `tidemark.reason`, if it is text.
@@ -81,10 +81,14 @@ impl Output {
 
     /// The value as JSON. One that is not JSON is given as a string, and an empty one as null.
     pub fn json(&self) -> Value {
-        match self.value() {
+        match self.decoded().value().unwrap_or_default() {
             [] => Value::Null,
             bytes => serde_json::from_slice(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes).into()),
         }
+    }
+
+    fn decoded(&self) -> &Record<'static> {
+        self.1.as_ref().unwrap_or(&self.0)
     }
 }
 

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::compare::{Expected, even_null, outline};
 use super::{Driver, Input, Output, stand_in_keys};
 use crate::record::Time;
-use crate::record::lines::LineReader;
+use crate::record::lines::{Line, LineReader};
 use crate::topology::yaml::{self, Node};
 use crate::topology::{self, Environment, Registry};
 use crate::trust::Keys;
@@ -109,7 +109,6 @@ impl<'a> Suite<'a> {
 
     /// Runs each test on a fresh driver. An error is a mistake in the tests or the topology.
     pub fn run(&self, topology: &Path, registry: &Registry) -> Result<Vec<Outcome>, String> {
-        let text = yaml::read_file(topology)?;
         let run = |(index, test): (usize, &Test)| {
             let variable = |name: &str| {
                 let set = test.env.get(name).or(self.file.env.get(name));
@@ -119,8 +118,7 @@ impl<'a> Suite<'a> {
                 true => Keys::load(file, roles),
                 false => stand_in_keys(roles, &self.file.keys),
             };
-            let checked =
-                topology::parse(&text, topology, registry, Environment { variables: &variable, keys: &keys })?;
+            let checked = topology::read(topology, registry, Environment { variables: &variable, keys: &keys })?;
             let failures = self.run_one(&index.to_string(), test, Driver::of(&checked))?;
             Ok(Outcome { name: test.name.clone(), failures })
         };
@@ -175,7 +173,8 @@ impl<'a> Suite<'a> {
             (None, _) if topic.is_none() => Err("the key topic is missing; add it".into()),
             (None, None) if is_record && !describes_event => {
                 line["payload"] = payload.clone().into();
-                driver.send_line(&line.to_string()).map_err(|why| why.to_string())
+                let line = driver.parser.parse(line.to_string().as_bytes())?;
+                driver.feed(&Line { is_natural: [true, line.is_natural[1]], ..line })
             }
             (None, Some(ty)) if payload.is_none() && headers.as_ref().is_none_or(Value::is_object) => {
                 let attributes = item.attributes.iter().map(|(name, value)| (name.as_str(), value));

@@ -1,11 +1,13 @@
 //! Text: reading it from files and URLs, and keeping other people's from acting on a terminal or a log.
 
+mod advice;
 pub(crate) mod file;
 mod page;
 mod percent;
 
 use std::borrow::Cow;
 
+pub(crate) use advice::{advice, nearest, quote};
 pub use file::decode;
 pub use page::{Page, Tone, count};
 pub(crate) use percent::percent_decode;

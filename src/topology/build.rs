@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::registry::{Logic, Type};
+use super::formats::FormatBuilder;
 use super::spec::{self, DEFAULT_PARTITIONS, MAX_PARTITIONS, Spec, Timestamp, Trust};
-use super::yaml::{self, Value, advice, nearest, quote};
-use super::{Environment, Findings, Registry, names, wiring};
-use crate::api::Setup;
-use crate::engine::{Plan, Source, Start, Step, Stream, TopicSettings};
-use crate::record::Format;
+use super::yaml::Problem;
+use super::{Environment, Findings, Registry, names, steps, wiring};
+use crate::api::{Incoming, Setup, Shape};
+use crate::engine::{Plan, Source, Start, Stream, TimeOf, TopicSettings};
+use crate::expr::{Expression, Template};
+use crate::record::{Fields, Format, Formats, Time, Value};
+use crate::text::{nearest, quote};
 use crate::trust::{Keys, Mode, Policy};
 
 /// The most sources, the most processors and the most sinks.
@@ -40,20 +42,27 @@ pub(super) fn plan(
     names::check_spelling(spec, findings);
 
     let topics = &spec.topics;
+    let formats =
+        FormatBuilder { directory: file.parent().unwrap_or(Path::new("")), has_registry: spec.registry.is_some() };
     let mut plan = Plan {
         application: spec.application.clone(),
         partitions: partitions.cast_signed(),
         dead_letter: spec.dead_letter.as_str().into(),
         keys: spec.keys.as_ref().and_then(|spec| keys(spec, file, registry, environment, findings)).map(Arc::new),
+        signing_rules: registry.signing_rules.clone(),
+        registry: spec.registry.as_ref().and_then(|spec| formats.registry(spec, findings)),
         sources: spec
             .sources
             .0
             .iter()
-            .map(|(name, it)| source(name, it, spec.keys.is_some(), registry, findings))
+            .map(|(name, it)| {
+                source(name, it, formats.source(name, it, findings), spec.keys.is_some(), registry, findings)
+            })
             .collect(),
         processors: Vec::new(),
         stateless: Vec::new(),
         sinks: spec.sinks.0.iter().map(|(name, sink)| (name.clone(), sink.topic.as_str().into())).collect(),
+        sink_formats: formats.sinks(spec, findings),
         stamped_now: stamped_now(spec, findings),
         topic_defaults: settings(&["topics"], topics.replication, &topics.config, findings),
         topic_settings: BTreeMap::new(),
@@ -65,23 +74,10 @@ pub(super) fn plan(
         plan.topic_settings.insert(name.clone(), settings);
     }
 
-    for (name, processor) in &spec.processors.0 {
-        let Some((logic, frames)) = logic(spec, name, &processor.kind, registry, findings) else { continue };
-        let ports = ports(name, &logic, findings);
-        let (name, kind) = (name.clone(), processor.kind.clone());
-        let profile = registry.types[&kind].profile.clone();
-        let frames = frames.unwrap_or(profile.takes_frames || logic.is_router());
-        match logic {
-            Logic::Processor(logic) => plan.processors.push(Step { name, kind, logic, ports, frames, profile }),
-            Logic::Stateless(logic, _) => plan.stateless.push(Step { name, kind, logic, ports, frames, profile }),
-        }
-    }
-    // The ports of a processor that could not be built are unknown, and would all be reported as dangling.
-    if plan.processors.len() + plan.stateless.len() < spec.processors.0.len() {
-        return None;
-    }
+    // The ports of a step that could not be built are unknown, and would all be reported as dangling.
+    let fronts = steps::add(spec, registry, &mut plan, findings)?;
     names::check_topics(&plan, findings);
-    wiring::connect(spec, &mut plan, findings);
+    wiring::connect(spec, &fronts, &mut plan, findings);
     Some(plan)
 }
 
@@ -120,19 +116,20 @@ fn keys(
     Some(keys)
 }
 
-fn source(name: &str, spec: &spec::Source, has_keys: bool, registry: &Registry, findings: &mut Findings) -> Source {
-    let format = match spec.format {
-        None | Some(spec::Format::CloudEvents) => Format::CloudEvents,
-        Some(spec::Format::Json) => Format::Json,
-        Some(spec::Format::String) => Format::String,
-        Some(spec::Format::Bytes) => Format::Bytes,
-    };
+fn source(
+    name: &str,
+    spec: &spec::Source,
+    formats: Formats,
+    has_keys: bool,
+    registry: &Registry,
+    findings: &mut Findings,
+) -> Source {
     let asks = [("trust", spec.trust.is_some_and(|trust| trust != Trust::None)), ("types", spec.types.is_some())];
-    for (key, _) in asks.into_iter().filter(|(_, is_asked)| *is_asked && format != Format::CloudEvents) {
+    for (key, _) in asks.into_iter().filter(|(_, is_asked)| *is_asked && !formats.has_events()) {
         findings.error(&["sources", name, key], "only the format cloudevents has signatures and types; leave this out");
     }
     let mode = match spec.trust {
-        _ if format != Format::CloudEvents => Mode::None,
+        _ if !formats.has_events() => Mode::None,
         Some(Trust::Prefer) => Mode::Prefer,
         Some(Trust::Require) => Mode::Require,
         None if has_keys => Mode::Require,
@@ -161,14 +158,51 @@ fn source(name: &str, spec: &spec::Source, has_keys: bool, registry: &Registry, 
         }
         _ => {}
     }
+    let shape = Shape {
+        is_table: spec.table,
+        is_plain: !formats.has_events(),
+        key: fields(&formats.key),
+        value: formats.value.as_ref().map(fields).unwrap_or_default(),
+    };
+    let setup = Setup { name: name.to_owned(), is_source: true, input: shape.clone(), ..Setup::default() };
+    let line = findings.root.problem(&["sources", name, "time"], "").line();
+    let time = spec.time.as_ref().map(|template| time(template, mode, &setup)).transpose();
+    let time = time.map_err(|why| findings.blame(["sources", name], Problem::at(line, why), &setup));
     Source {
-        stream: Stream { name: name.to_owned(), targets: Vec::new() },
+        stream: Stream { name: name.to_owned(), shape, targets: Vec::new() },
         topic: spec.topic.as_str().into(),
-        format,
+        formats,
+        time: time.unwrap_or_default(),
         policy: Policy { mode, unsigned_before, rules: registry.signing_rules.clone() },
         types: spec.types.clone(),
         start: if spec.start == Some(spec::Start::Latest) { Start::Latest } else { Start::Earliest },
     }
+}
+
+fn fields(format: &Format) -> Fields {
+    match format {
+        Format::Schema(format) => format.fields(),
+        Format::CloudEvents | Format::Json => Fields::default(),
+        Format::String | Format::Bytes | Format::Int | Format::Long => Fields::none(),
+    }
+}
+
+fn time(template: &Template, trust: Mode, setup: &Setup) -> Result<Box<TimeOf>, String> {
+    let expression = Expression::new(template, "time", setup)?;
+    if trust != Mode::None && expression.reads_unsigned() {
+        return Err("time: signatures do not cover what this reads, so anyone could move a verified event".into());
+    }
+    Ok(Box::new(move |incoming: &Incoming| {
+        let value = expression.evaluate(incoming)?;
+        let nanos =
+            value.nanos().or_else(|| Some(value.double().filter(|it| it.abs() < 1e15)?.floor() as i128 * 1_000_000));
+        match nanos.and_then(Value::of_nanos) {
+            Some(Value::Timestamp(nanos)) => {
+                Ok((Time::from_millis(nanos.div_euclid(1_000_000) as i64), expression.is_covered(incoming)))
+            }
+            _ => Err(expression.unfit(&value, "a time: a timestamp, RFC 3339 text with a zone, or milliseconds")),
+        }
+    }))
 }
 
 fn stamped_now(spec: &Spec, findings: &mut Findings) -> BTreeSet<Arc<str>> {
@@ -199,51 +233,4 @@ fn settings(
         }
     }
     TopicSettings { replication: replication.map(i32::from), config: config.clone() }
-}
-
-/// A step's logic, and its `frames` if it has that key.
-fn logic(
-    spec: &Spec,
-    name: &str,
-    kind: &str,
-    registry: &Registry,
-    findings: &mut Findings,
-) -> Option<(Logic, Option<bool>)> {
-    let Some(Type { build, .. }) = registry.types.get(kind) else {
-        let why = format!("unknown type {}; {}", quote(kind), advice(kind, &registry.names()));
-        findings.error(&["processors", name, "type"], why);
-        return None;
-    };
-    let (line, node) = findings.root.child("processors")?.1.child(name)?;
-    let options = |without: &[&str]| {
-        let options = node.entries().iter().filter(|entry| !without.contains(&entry.key.as_str()));
-        yaml::Node { line, value: Value::Map(options.cloned().collect()) }
-    };
-    let setup = Setup {
-        name: name.to_owned(),
-        has_siblings: spec.processors.0.iter().any(|(other, it)| other != name && it.kind == kind),
-        roles: spec.keys.as_ref().map(|keys| keys.roles.clone()),
-    };
-    // A type with an option of its own called `frames` keeps it, whatever it holds.
-    let frames =
-        node.child("frames").map(|(_, frames)| frames.read::<bool>().map_err(|problem| problem.under("frames")));
-    let built = match (build(&options(&["type", "inputs"]), &setup), frames) {
-        (Ok(logic), frames) => Ok((logic, frames.and_then(Result::ok))),
-        (Err(problem), Some(frames)) if problem.is_unknown_key("frames") => {
-            frames.and_then(|frames| Ok((build(&options(&["type", "inputs", "frames"]), &setup)?, Some(frames))))
-        }
-        (Err(problem), _) => Err(problem),
-    };
-    built.map_err(|problem| findings.errors.push(problem.under(name).under("processors"))).ok()
-}
-
-fn ports(processor: &str, logic: &Logic, findings: &mut Findings) -> Vec<Stream> {
-    let ports = logic.ports();
-    for (index, port) in ports.iter().enumerate() {
-        let repeated = || ports[..index].contains(port).then(|| format!("{port} is there twice; rename one"));
-        if let Some(why) = names::name_fault(port).or_else(repeated) {
-            findings.error(&["processors", processor], format!("of its ports, {why}"));
-        }
-    }
-    ports.iter().map(|port| Stream { name: format!("{processor}.{port}"), targets: Vec::new() }).collect()
 }

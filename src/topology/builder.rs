@@ -2,14 +2,16 @@
 
 use std::panic::AssertUnwindSafe;
 use std::path::Path;
-use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::registry::Logic;
 use super::yaml::{self, Entry, Node};
-use super::{Environment, Registry, Topology};
-use crate::api::{Error, Processor, Result, Transform};
+use super::{Environment, Registry, Stages, Topology};
+use crate::api::{Error, Processor, Result, Setup, Transform};
+use crate::text::quote;
+
+/// Makes a step that was given in code.
+type Build = Box<dyn Fn(&Setup) -> Result<Stages, String> + Send + Sync>;
 
 /// A topology that is being made. Inputs are written as in a file: a source, `STEP.PORT`, or a step with the port `out`.
 #[must_use]
@@ -17,8 +19,8 @@ pub struct TopologyBuilder {
     top: Value,
     /// Each source, step and sink, with its section and its name.
     parts: Vec<(&'static str, String, Value)>,
-    /// The steps that were given as values, by the types that stand for them.
-    given: Vec<(String, Logic)>,
+    /// The steps that were given as values, each with the type that stands for it and the one that it is shown as.
+    given: Vec<(String, Option<String>, Build)>,
 }
 
 impl TopologyBuilder {
@@ -30,13 +32,13 @@ impl TopologyBuilder {
     /// into a map, as in `keys.file`; for a name that has a dot of its own, give the whole map.
     pub fn with(mut self, key: &str, value: impl Into<Value>) -> Self {
         let part = self.parts.last_mut().map_or(&mut self.top, |(.., part)| part);
-        let place = key.split('.').fold(part, |map, name| {
-            if !map.is_object() {
-                *map = json!({});
-            }
-            &mut map[name]
-        });
-        *place = value.into();
+        set(part, key, value.into());
+        self
+    }
+
+    /// Sets a key of the topology itself.
+    pub(crate) fn with_top(mut self, key: &str, value: Value) -> Self {
+        set(&mut self.top, key, value);
         self
     }
 
@@ -52,12 +54,14 @@ impl TopologyBuilder {
 
     /// Adds a processor. Its name is the name of its state.
     pub fn processor(self, name: &str, inputs: &[&str], processor: impl Processor) -> Self {
-        self.give(name, inputs, Logic::Processor(Arc::new(processor)))
+        let stages = Stages::processor(processor);
+        self.give(name, inputs, None, move |_| Ok(stages.clone()))
     }
 
     /// Adds a transform.
     pub fn transform(self, name: &str, inputs: &[&str], transform: impl Transform) -> Self {
-        self.give(name, inputs, Logic::transform(transform))
+        let stages = Stages::transform(transform);
+        self.give(name, inputs, None, move |_| Ok(stages.clone()))
     }
 
     /// Adds a sink.
@@ -74,14 +78,17 @@ impl TopologyBuilder {
         }
         for (section, name, part) in self.parts {
             if !std::mem::replace(&mut root[section][&name], part).is_null() {
-                return Err(Error::new(format!("{section}: {} is there twice; rename one", yaml::quote(&name))));
+                return Err(Error::new(format!("{section}: {} is there twice; rename one", quote(&name))));
             }
         }
-        let registry = self.given.into_iter().fold(registry.clone(), |registry, (ty, logic)| {
-            let logic = AssertUnwindSafe(logic);
-            registry.with(&ty, move |options, _| options.read::<NoOptions>().map(|_| Logic::clone(&logic)))
+        let registry = self.given.into_iter().fold(registry.clone(), |registry, (ty, label, build)| {
+            let build = AssertUnwindSafe(build);
+            registry.with(&ty, label, move |options, setup| {
+                options.read::<NoOptions>()?;
+                (*build)(setup).map_err(|why| yaml::Problem::at(0, why))
+            })
         });
-        super::check(&tree(root), Path::new(""), &registry, Environment::REAL).map_err(Error::new)
+        super::check(&tree(root), "", Path::new(""), &registry, Environment::REAL).map_err(Error::new)
     }
 
     fn add(mut self, section: &'static str, name: &str, part: Value) -> Self {
@@ -89,15 +96,31 @@ impl TopologyBuilder {
         self
     }
 
-    fn give(mut self, name: &str, inputs: &[&str], logic: Logic) -> Self {
+    pub(crate) fn give(
+        mut self,
+        name: &str,
+        inputs: &[&str],
+        label: Option<&str>,
+        build: impl Fn(&Setup) -> Result<Stages, String> + Send + Sync + 'static,
+    ) -> Self {
         let ty = format!("{name} (in code)");
-        self.given.push((ty.clone(), logic));
+        self.given.push((ty.clone(), label.map(str::to_owned), Box::new(build)));
         self.step(name, inputs, &ty)
     }
 }
 
 #[derive(serde::Deserialize)]
 struct NoOptions {}
+
+fn set(part: &mut Value, key: &str, value: Value) {
+    let place = key.split('.').fold(part, |map, name| {
+        if !map.is_object() {
+            *map = json!({});
+        }
+        &mut map[name]
+    });
+    *place = value;
+}
 
 fn tree(json: Value) -> Node {
     let value = match json {
@@ -109,5 +132,5 @@ fn tree(json: Value) -> Node {
             entries.into_iter().map(|(key, value)| Entry { key, line: 0, node: tree(value) }).collect(),
         ),
     };
-    Node { line: 0, value }
+    Node { line: 0, column: 0, value }
 }

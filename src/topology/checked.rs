@@ -69,7 +69,7 @@ impl Topology {
 
     /// The index of a processor with state.
     pub(crate) fn processor(&self, name: &str) -> Result<usize> {
-        let unknown = || Error::new(format!("no processor with state is named {}", super::yaml::quote(name)));
+        let unknown = || Error::new(format!("no processor with state is named {}", crate::text::quote(name)));
         self.plan.processor(name).ok_or_else(unknown)
     }
 }

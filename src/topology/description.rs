@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::engine::{Plan, Stream, Target, TopicSettings};
+use crate::record::{Format, Formats};
 use crate::trust::Mode;
 
 /// What `describe` prints.
@@ -38,6 +39,12 @@ pub(crate) struct Vertex {
     pub topic: Option<String>,
     /// A source's trust.
     pub trust: Option<&'static str>,
+    /// The format of a source's or a sink's values, if the topology names one other than the default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub format: Option<&'static str>,
+    /// What it gives is a table.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub table: bool,
     /// Its column in a picture: 0 for sources, and more than that of whatever feeds it. Sinks share the last.
     pub rank: usize,
 }
@@ -153,12 +160,13 @@ fn topics(plan: &Plan, creation: impl Fn(&str) -> (i32, TopicSettings)) -> Vec<T
 impl Vertex {
     fn new(kind: Kind, name: &str, topic: Option<String>) -> Self {
         let id = format!("{kind:?}:").to_lowercase() + name;
-        Self { id, name: name.to_owned(), kind, ty: None, topic, trust: None, rank: 0 }
+        Self { id, name: name.to_owned(), kind, ty: None, topic, trust: None, format: None, table: false, rank: 0 }
     }
 }
 
 impl Graph {
     pub fn of(plan: &Plan) -> Self {
+        let format = |formats: &Formats| formats.value.as_ref().filter(|_| !formats.has_events()).map(Format::name);
         let mut nodes = Vec::new();
         let mut streams: Vec<(usize, &Stream)> = Vec::new();
         for source in &plan.sources {
@@ -169,7 +177,12 @@ impl Graph {
             };
             streams.push((nodes.len(), &source.stream));
             let vertex = Vertex::new(Kind::Source, &source.stream.name, Some(source.topic.to_string()));
-            nodes.push(Vertex { trust: Some(trust), ..vertex });
+            nodes.push(Vertex {
+                trust: Some(trust),
+                format: format(&source.formats),
+                table: source.stream.shape.is_table,
+                ..vertex
+            });
         }
         let stateful = plan.processors.iter().enumerate().map(|(i, n)| (&n.name, &n.kind, &n.ports, Some(i)));
         for (name, ty, ports, index) in
@@ -177,13 +190,14 @@ impl Graph {
         {
             streams.extend(ports.iter().map(|port| (nodes.len(), port)));
             let vertex = Vertex::new(Kind::Processor, name, index.map(|index| plan.input_topic(index)));
-            nodes.push(Vertex { ty: Some(ty.clone()), ..vertex });
+            nodes.push(Vertex { ty: Some(ty.clone()), table: ports.iter().any(|port| port.shape.is_table), ..vertex });
         }
         // Sinks that share a topic are one node, as the plan does not tell their inputs apart.
         let mut sinks = BTreeMap::new();
         for (name, topic) in &plan.sinks {
             sinks.entry(topic).or_insert_with(|| {
-                nodes.push(Vertex::new(Kind::Sink, name, Some(topic.to_string())));
+                let format = plan.sink_formats.get(topic).and_then(format);
+                nodes.push(Vertex { format, ..Vertex::new(Kind::Sink, name, Some(topic.to_string())) });
                 nodes.len() - 1
             });
         }

@@ -4,10 +4,13 @@ mod build;
 mod builder;
 mod checked;
 pub(crate) mod description;
+mod formats;
 mod names;
 mod registry;
 mod schema;
 mod spec;
+mod stages;
+mod steps;
 #[cfg(test)]
 mod tests;
 mod wiring;
@@ -21,8 +24,11 @@ pub use checked::Topology;
 pub(crate) use registry::Extension;
 pub use registry::Registry;
 pub(crate) use schema::schema;
+pub use stages::Stages;
 
+use crate::api::Setup;
 use crate::engine::Plan;
+use crate::text::{advice, quote};
 use crate::trust::Keys;
 use yaml::{Node, Problem};
 
@@ -47,7 +53,7 @@ impl Environment<'_> {
 
 /// Reads a topology file. The error has a line for each thing that is wrong.
 pub(crate) fn read(file: &Path, registry: &Registry, environment: Environment) -> Result<Topology, String> {
-    parse(&yaml::read_file(file)?, file, registry, environment)
+    registry.own_topology(file).map_or_else(|| parse(&yaml::read_file(file)?, file, registry, environment), Ok)
 }
 
 /// Reads a topology from text. Its key file is relative to the working directory.
@@ -67,13 +73,19 @@ pub(crate) fn parse(
     let in_file = |problem: Problem| problem.in_file(file);
     let mut root = yaml::parse(text).map_err(in_file)?;
     root.expand(environment.variables).map_err(in_file)?;
-    check(&root, file, registry, environment)
+    check(&root, text, file, registry, environment)
 }
 
 /// Checks a topology's tree, and makes its plan.
-fn check(root: &Node, file: &Path, registry: &Registry, environment: Environment) -> Result<Topology, String> {
+fn check(
+    root: &Node,
+    text: &str,
+    file: &Path,
+    registry: &Registry,
+    environment: Environment,
+) -> Result<Topology, String> {
     let spec = root.read().map_err(|problem| problem.in_file(file))?;
-    let mut findings = Findings { root, errors: Vec::new(), warnings: Vec::new() };
+    let mut findings = Findings { root, text, errors: Vec::new(), warnings: Vec::new() };
     let plan = build::plan(&spec, file, registry, environment, &mut findings);
     match plan.filter(|_| findings.errors.is_empty()) {
         Some(plan) => Ok(Topology { plan: plan.into(), warnings: listed(findings.warnings, file) }),
@@ -84,6 +96,7 @@ fn check(root: &Node, file: &Path, registry: &Registry, environment: Environment
 /// What the checks have found so far.
 struct Findings<'a> {
     root: &'a Node,
+    text: &'a str,
     errors: Vec<Problem>,
     warnings: Vec<Problem>,
 }
@@ -98,6 +111,19 @@ impl Findings<'_> {
         if !self.is_full() {
             self.errors.push(self.root.problem(path, message));
         }
+    }
+
+    /// An error in a step's or a source's options. One in an expression is put on its line and column.
+    fn blame(&mut self, [section, name]: [&str; 2], mut problem: Problem, setup: &Setup) {
+        let options =
+            self.root.child(section).and_then(|(_, all)| all.child(name)).map_or(&[][..], |(_, it)| it.entries());
+        let options = options.iter().filter(|entry| !["type", "inputs", "topic"].contains(&entry.key.as_str()));
+        if let Some((text, offset)) = setup.blamed.get()
+            && let Some(scalar) = options.into_iter().find_map(|entry| entry.node.find(text))
+        {
+            problem = problem.within(scalar, *offset, self.text);
+        }
+        self.errors.push(problem.under(name).under(section));
     }
 
     fn warn(&mut self, path: &[&str], message: impl Into<String>) {
@@ -117,5 +143,5 @@ fn listed(mut problems: Vec<Problem>, file: &Path) -> Vec<String> {
 /// The complaint about a record for a topic that no source reads.
 pub(crate) fn no_source(plan: &Plan, topic: &str) -> String {
     let topics: Vec<&str> = plan.sources.iter().map(|source| &*source.topic).collect();
-    format!("the topology does not read the topic {}; {}", yaml::quote(topic), yaml::advice(topic, &topics))
+    format!("the topology does not read the topic {}; {}", quote(topic), advice(topic, &topics))
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::Findings;
 use super::spec::Spec;
-use super::yaml::{advice, quote};
 use crate::engine::Plan;
+use crate::text::{advice, quote};
 
 /// Kafka's own limit.
 const MAX_TOPIC: usize = 249;

@@ -3,46 +3,27 @@
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::panic::AssertUnwindSafe;
+use std::path::Path;
 use std::sync::Arc;
 
+use serde::de::DeserializeOwned;
+
 use super::yaml::{Node, Problem};
+use super::{Stages, Topology};
 use crate::api::{FlagWords, Processor, Profile, Router, Setup, Transform};
-use crate::engine::{AnyProcessor, Stateless};
 use crate::record::Event;
 use crate::trust::SigningRules;
 
-/// A step's logic, built from its options.
-#[derive(Clone)]
-pub(crate) enum Logic {
-    Processor(Arc<dyn AnyProcessor>),
-    /// With the names of its ports.
-    Stateless(Arc<Stateless>, Vec<String>),
-}
-
-impl Logic {
-    pub fn transform(transform: impl Transform) -> Self {
-        let ports = transform.ports();
-        Self::Stateless(Stateless::transform(transform).into(), ports)
-    }
-
-    pub fn is_router(&self) -> bool {
-        matches!(self, Self::Stateless(logic, _) if matches!(**logic, Stateless::Router(_)))
-    }
-
-    pub fn ports(&self) -> Vec<String> {
-        match self {
-            Self::Processor(logic) => logic.ports().iter().map(|port| (*port).to_owned()).collect(),
-            Self::Stateless(_, ports) => ports.clone(),
-        }
-    }
-}
-
-type Build = dyn Fn(&Node, &Setup) -> Result<Logic, Problem> + Send + Sync + std::panic::RefUnwindSafe;
+type Build = dyn Fn(&Node, &Setup) -> Result<Stages, Problem> + Send + Sync + std::panic::RefUnwindSafe;
 
 #[derive(Clone)]
 pub(super) struct Type {
     pub build: Arc<Build>,
     pub profile: Profile,
+    /// What its steps are shown as, if that is not its name.
+    pub label: Option<String>,
+    is_replaceable: bool,
 }
 
 /// The types of step that a topology may name, and what else a program adds to tidemark.
@@ -54,6 +35,7 @@ pub struct Registry {
     pub(super) types: BTreeMap<String, Type>,
     pub(crate) signing_rules: SigningRules,
     pub(super) flag_words: FlagWords,
+    own: Option<Arc<AssertUnwindSafe<Topology>>>,
     /// What the layers above this one have registered, each under a type of their own.
     extensions: Vec<Arc<dyn Extension>>,
 }
@@ -62,9 +44,12 @@ pub struct Registry {
 pub(crate) trait Extension: Any + Send + Sync + std::panic::RefUnwindSafe {}
 
 impl Registry {
+    /// Stands in for the file's name where the topology is the program's own.
+    pub(crate) const OWN_TOPOLOGY: &str = "this program";
+
     pub(crate) fn empty() -> Self {
-        let (types, signing_rules, flag_words, extensions) = Default::default();
-        Self { types, signing_rules, flag_words, extensions }
+        let (types, signing_rules, flag_words, own, extensions) = Default::default();
+        Self { types, signing_rules, flag_words, own, extensions }
     }
 
     /// Adds a processor as `type: NAME`.
@@ -73,10 +58,7 @@ impl Registry {
     /// If the name is taken.
     #[must_use]
     pub fn processor<P: Processor>(self, name: &str) -> Self {
-        self.with(name, |options, setup| {
-            let logic = P::new(options.read()?, setup).map_err(|why| refusal(options, why))?;
-            Ok(Logic::Processor(Arc::new(logic)))
-        })
+        self.step(name, |options, setup| P::new(options, setup).map(Stages::processor))
     }
 
     /// Adds a router as `type: NAME`.
@@ -85,11 +67,7 @@ impl Registry {
     /// If the name is taken.
     #[must_use]
     pub fn router<R: Router>(self, name: &str) -> Self {
-        self.with(name, |options, setup| {
-            let logic = R::new(options.read()?, setup).map_err(|why| refusal(options, why))?;
-            let ports = logic.ports();
-            Ok(Logic::Stateless(Stateless::router(logic).into(), ports))
-        })
+        self.step(name, |options, setup| R::new(options, setup).map(Stages::router))
     }
 
     /// Adds a transform as `type: NAME`.
@@ -98,9 +76,39 @@ impl Registry {
     /// If the name is taken.
     #[must_use]
     pub fn transform<T: Transform>(self, name: &str) -> Self {
-        self.with(name, |options, setup| {
-            T::new(options.read()?, setup).map(Logic::transform).map_err(|why| refusal(options, why))
-        })
+        self.step(name, |options, setup| T::new(options, setup).map(Stages::transform))
+    }
+
+    /// Adds `type: NAME`, with a function that makes its logic of its options or says what is wrong with them.
+    ///
+    /// Here and above, a type takes the place of a general step of its name.
+    ///
+    /// # Panics
+    /// If any other type has the name.
+    #[must_use]
+    pub fn step<O: DeserializeOwned + 'static>(
+        self,
+        name: &str,
+        build: fn(O, &Setup) -> Result<Stages, String>,
+    ) -> Self {
+        self.with(name, None, move |options, setup| build(options.read()?, setup).map_err(|why| refusal(options, why)))
+    }
+
+    /// Has every command work on this topology unless it is given a file.
+    #[must_use]
+    pub fn topology(self, topology: Topology) -> Self {
+        Self { own: Some(AssertUnwindSafe(topology).into()), ..self }
+    }
+
+    /// The program's own topology, if it has one and `file` is what stands for it.
+    pub(crate) fn own_topology(&self, file: &Path) -> Option<Topology> {
+        self.own.as_ref().filter(|_| file == Self::OWN_TOPOLOGY).map(|own| own.0.clone())
+    }
+
+    /// Lets a program register types of its own in place of all that there are so far.
+    pub(crate) fn replaceable(mut self) -> Self {
+        self.types.values_mut().for_each(|ty| ty.is_replaceable = true);
+        self
     }
 
     /// Says how a type is presented.
@@ -145,11 +153,13 @@ impl Registry {
     pub(crate) fn with(
         mut self,
         name: &str,
-        build: impl Fn(&Node, &Setup) -> Result<Logic, Problem> + Send + Sync + std::panic::RefUnwindSafe + 'static,
+        label: Option<String>,
+        build: impl Fn(&Node, &Setup) -> Result<Stages, Problem> + Send + Sync + std::panic::RefUnwindSafe + 'static,
     ) -> Self {
-        // Commands trust a type's name to mean its state and events, so none may be replaced.
-        let earlier = self.types.insert(name.to_owned(), Type { build: Arc::new(build), profile: Profile::default() });
-        assert!(earlier.is_none(), "the type {name} is registered twice");
+        let ty = Type { build: Arc::new(build), profile: Profile::default(), label, is_replaceable: false };
+        // An application's commands trust a type's name to mean its state and events.
+        let earlier = self.types.insert(name.to_owned(), ty);
+        assert!(earlier.is_none_or(|ty| ty.is_replaceable), "the type {name} is registered twice");
         self
     }
 

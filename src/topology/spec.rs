@@ -8,6 +8,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 
+use crate::expr::Template;
+
 pub(super) const DEFAULT_PARTITIONS: u32 = 12;
 pub(super) const MAX_PARTITIONS: u32 = 10_000;
 
@@ -25,6 +27,8 @@ pub(super) struct Spec {
     pub dead_letter: String,
     /// The public keys that verify events.
     pub keys: Option<Keys>,
+    /// The Schema Registry. With it, records that have a schema are in its framing.
+    pub registry: Option<SchemaRegistry>,
     /// The topics to read, by name.
     #[schemars(with = "BTreeMap<String, Source>")]
     pub sources: Named<Source>,
@@ -53,11 +57,49 @@ pub(super) struct Keys {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+pub(super) struct SchemaRegistry {
+    /// Its address, with http or https.
+    pub url: String,
+    /// The user, for basic authentication.
+    pub username: Option<String>,
+    /// That user's password. Write it as a variable.
+    pub password: Option<String>,
+    /// A file that holds the password. It is read for each request.
+    pub password_file: Option<String>,
+    /// A bearer token. Write it as a variable.
+    pub token: Option<String>,
+    /// A file that holds the token. It is read for each request.
+    pub token_file: Option<String>,
+    /// The PEM certificates that vouch for the registry, in place of the system's.
+    pub ca_file: Option<String>,
+    /// A PEM client certificate.
+    pub cert_file: Option<String>,
+    /// The PEM key of that certificate, in PKCS #8.
+    pub key_file: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub(super) struct Source {
     /// The Kafka topic.
     pub topic: String,
     /// What the records hold. Default cloudevents, which alone can have signatures and types.
     pub format: Option<Format>,
+    /// The format of the keys. Default string.
+    pub key_format: Option<Format>,
+    /// The schema file of the values: .avsc, .proto or a JSON Schema. The path is relative to this file.
+    pub schema: Option<String>,
+    /// Which message of a .proto file the values are. Default the only one.
+    pub message: Option<String>,
+    /// The schema file of the keys.
+    pub key_schema: Option<String>,
+    /// Which message the keys are.
+    pub key_message: Option<String>,
+    /// Whether it is a table: the latest value of each key, where a null value deletes.
+    #[serde(default)]
+    pub table: bool,
+    /// An expression for a record's time. Default an event's time, else the record's timestamp.
+    pub time: Option<Template>,
     /// What is demanded of signatures. Default require with keys, else none.
     pub trust: Option<Trust>,
     /// For each partition, the offset at which signing began.
@@ -76,6 +118,10 @@ pub(super) enum Format {
     Json,
     String,
     Bytes,
+    Int,
+    Long,
+    Avro,
+    Protobuf,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
@@ -113,6 +159,18 @@ pub(super) struct Sink {
     pub topic: String,
     /// Sources, and ports as PROCESSOR.PORT. A name alone also means the port out.
     pub inputs: Vec<String>,
+    /// What the values are written as. By default an event stays one, and any other record is written as it comes.
+    pub format: Option<Format>,
+    /// The format of the keys. Default string.
+    pub key_format: Option<Format>,
+    /// The schema file of the values: .avsc, .proto or a JSON Schema. The path is relative to this file.
+    pub schema: Option<String>,
+    /// Which message of a .proto file the values are. Default the only one.
+    pub message: Option<String>,
+    /// The schema file of the keys.
+    pub key_schema: Option<String>,
+    /// Which message the keys are.
+    pub key_message: Option<String>,
     /// The timestamp of a record that is passed on: its own, or the time of writing. Default record.
     pub timestamp: Option<Timestamp>,
 }

@@ -99,7 +99,7 @@ fn a_sources_options_reach_the_plan() {
 #[test]
 fn an_unknown_key_is_refused_wherever_it_is() {
     refused(&with("sinks", "snks"), 7, "unknown key \"snks\"; did you mean sinks?");
-    refused(&with("{topic: events}", "{topic: events, colour: red}"), 4, "use one of: topic, format, trust");
+    refused(&with("{topic: events}", "{topic: events, colour: red}"), 4, "use one of: topic, format, key_format");
     refused(&with("[in]}", "[in], retension: 1d}"), 6, "processors.groups: unknown key \"retension\"");
     refused(&with_processors("  c:\n    type: careless\n    inputs: [in]\n    size: 1\n    sise: 2"), 11, "sise");
 }

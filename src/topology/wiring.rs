@@ -3,31 +3,46 @@
 use std::collections::BTreeSet;
 
 use super::Findings;
-use super::spec::Spec;
-use super::yaml::{advice, quote};
+use super::spec::{Format, Spec};
+use super::steps::Fronts;
 use crate::engine::{Plan, Source, Stream, Target};
-use crate::record::Format;
+use crate::text::{advice, quote};
 
 /// The most ways through a graph. It bounds how often one event is copied, and every walk over the plan.
 const MAX_PATHS: u64 = 100_000;
 
 /// Fills in the targets of the plan's streams.
-pub(super) fn connect(spec: &Spec, plan: &mut Plan, findings: &mut Findings) {
+pub(super) fn connect(spec: &Spec, fronts: &Fronts, plan: &mut Plan, findings: &mut Findings) {
     for (name, processor) in &spec.processors.0 {
-        let router = || plan.stateless.iter().position(|node| node.name == *name).map(Target::Stateless);
-        if let Some(target) = plan.processor(name).map(Target::Processor).or_else(router) {
-            attach(plan, ["processors", name], &processor.inputs, &target, findings);
+        let Some(mut target) = plan.step(name) else { continue };
+        if let Some(front) = fronts.get(name).and_then(|front| plan.processor(front)) {
+            plan.processors[front].ports.iter_mut().for_each(|port| port.targets.push(target.clone()));
+            target = Target::Processor(front);
         }
+        attach(plan, ["processors", name], &processor.inputs, &target, findings);
     }
     for (name, sink) in &spec.sinks.0 {
-        attach(plan, ["sinks", name], &sink.inputs, &Target::Sink(sink.topic.as_str().into()), findings);
+        let target = Target::Sink(sink.topic.as_str().into());
+        attach(plan, ["sinks", name], &sink.inputs, &target, findings);
+        let plain = streams(plan).find(|stream| stream.shape.is_plain && stream.targets.contains(&target));
+        match (plain.map(|stream| &stream.name), sink.format) {
+            (Some(input), Some(Format::CloudEvents)) => {
+                findings.error(&["sinks", name], format!("{input} gives no CloudEvents; map them with an event_type"));
+            }
+            (Some(input), None) => {
+                let why = format!("{input} gives no CloudEvents, so they are written as they come; name a format");
+                findings.warn(&["sinks", name], why);
+            }
+            _ => {}
+        }
     }
     check_flow(spec, findings);
+    check_merged_tables(spec, fronts, plan, findings);
 
     for source in plan.sources.iter().filter(|source| source.stream.targets.is_empty()) {
         findings.warn(&["sources", &source.stream.name], "no inputs list this source, so its events are dropped");
     }
-    for Source { stream, .. } in plan.sources.iter().filter(|source| source.format != Format::CloudEvents) {
+    for Source { stream, .. } in plan.sources.iter().filter(|source| !source.formats.has_events()) {
         for step in stream.targets.iter().filter_map(|target| plan.router(target)) {
             let why = format!("it routes CloudEvents, and source {} has another format", stream.name);
             findings.error(&["processors", &step.name, "inputs"], why);
@@ -94,16 +109,56 @@ fn dangling(input: &str, known: &[&str]) -> String {
     }
 }
 
-/// Refuses a cycle, and more paths than the limit.
-fn check_flow(spec: &Spec, findings: &mut Findings) {
+/// For each input of each step, the index of the step that it names.
+pub(super) fn feeders(spec: &Spec) -> Vec<Vec<Option<usize>>> {
     let nodes = &spec.processors.0;
     let feeder = |input: &String| {
         let is_source = spec.sources.0.iter().any(|(name, _)| name == input);
         let owner = input.split('.').next().filter(|_| !is_source)?;
         nodes.iter().position(|(name, _)| name == owner)
     };
-    let feeders: Vec<Vec<Option<usize>>> =
-        nodes.iter().map(|(_, node)| node.inputs.iter().map(feeder).collect()).collect();
+    nodes.iter().map(|(_, node)| node.inputs.iter().map(feeder).collect()).collect()
+}
+
+/// Refuses to merge two branches of one table, since each deletes the rows that only the other has.
+fn check_merged_tables(spec: &Spec, fronts: &Fronts, plan: &mut Plan, findings: &mut Findings) {
+    let is_table = |stream: &&mut Stream| stream.shape.is_table;
+    let tables: BTreeSet<String> = streams(plan).filter(is_table).map(|stream| stream.name.clone()).collect();
+    let is_source = |input: &str| spec.sources.0.iter().any(|(name, _)| name == input);
+    let whole =
+        |input: &str| if is_source(input) || input.contains('.') { input.into() } else { format!("{input}.out") };
+    // The step or the source that gives a table, and each that its keys have come through.
+    let lineage = |input: &String| {
+        let (mut left, mut found) = (vec![whole(input)], BTreeSet::new());
+        while let Some(stream) = left.pop() {
+            let step = stream.split_once('.').map(|(step, _)| step);
+            if tables.contains(&stream) && found.insert(step.map_or(stream.clone(), |step| format!("{step}."))) {
+                let own =
+                    spec.processors.0.iter().find(|(name, _)| Some(&**name) == step && !fronts.contains_key(name));
+                left.extend(own.iter().flat_map(|(_, step)| &step.inputs).map(|input| whole(input)));
+            }
+        }
+        found
+    };
+    let steps = spec.processors.0.iter().map(|(name, step)| ("processors", name, &step.inputs));
+    for (section, name, inputs) in steps.chain(spec.sinks.0.iter().map(|(name, sink)| ("sinks", name, &sink.inputs))) {
+        // The ports of one step have one lineage.
+        let lineages: BTreeSet<_> = inputs.iter().filter(|_| inputs.len() > 1).map(lineage).collect();
+        let mut seen = BTreeSet::new();
+        if let Some(shared) = lineages.iter().flatten().find(|one| !seen.insert(*one)) {
+            let why = format!(
+                "two of these come from the table {}, and each would delete the other's rows; \
+                 list the ports of one route, or put a step of type stream after each",
+                shared.trim_end_matches('.')
+            );
+            findings.error(&[section, name, "inputs"], why);
+        }
+    }
+}
+
+/// Refuses a cycle, and more paths than the limit.
+fn check_flow(spec: &Spec, findings: &mut Findings) {
+    let (nodes, feeders) = (&spec.processors.0, feeders(spec));
 
     // How many paths lead to each processor, known once it is known of all its feeders.
     let mut paths: Vec<Option<u64>> = vec![None; nodes.len()];

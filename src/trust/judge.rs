@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::keys::{KeySet, Keys};
 use super::token::{Messages, Token};
 use super::verify::{Check, PublicKey, verify};
-use super::{Mode, Policy, Verdict};
+use super::{Mode, Policy, SigningRules, Verdict};
 use crate::record::{Event, Origin};
 use crate::record::{Reason, Unfit};
 use crate::text::clip;
@@ -51,7 +51,7 @@ pub(crate) fn judge(keys: Option<&Keys>, policy: &Policy, events: &[(&Event, Ori
     for (&(index, (kid, _), ..), holds) in signed.iter().zip(verify(&checks)) {
         verdicts[index] = match holds {
             false => Err(Unfit::new(Reason::BadSignature, format!("the signature does not hold for key {kid:?}"))),
-            true => check_roles(keys, policy, events[index].0, kid).map(|()| Verdict::signed(kid.clone())),
+            true => check_roles(keys, &policy.rules, events[index].0, kid).map(|()| Verdict::signed(kid.clone())),
         };
     }
     verdicts
@@ -61,19 +61,19 @@ pub(crate) fn judge(keys: Option<&Keys>, policy: &Policy, events: &[(&Event, Ori
 /// unsigned frame than a frame.
 pub(crate) fn judge_derived(
     keys: Option<&Keys>,
-    policy: &Policy,
+    rules: &SigningRules,
     event: &Event,
     verdict: &Verdict,
     is_of_unsigned_frame: bool,
 ) -> Result<(), Unfit> {
-    if is_of_unsigned_frame && !policy.rules.frames.iter().any(|is_frame| is_frame(event)) {
+    if is_of_unsigned_frame && !rules.frames.iter().any(|is_frame| is_frame(event)) {
         return Err(Unfit::new(Reason::Unsigned, "it is made of an unsigned frame, and is no frame itself"));
     }
-    verdict.kid().map_or(Ok(()), |kid| check_roles(keys, policy, event, kid))
+    verdict.kid().map_or(Ok(()), |kid| check_roles(keys, rules, event, kid))
 }
 
-fn check_roles(keys: Option<&Keys>, policy: &Policy, event: &Event, kid: &str) -> Result<(), Unfit> {
-    let mut roles = policy.rules.roles.iter().filter(|(_, covers)| covers(event)).map(|(role, _)| role);
+fn check_roles(keys: Option<&Keys>, rules: &SigningRules, event: &Event, kid: &str) -> Result<(), Unfit> {
+    let mut roles = rules.roles.iter().filter(|(_, covers)| covers(event)).map(|(role, _)| role);
     match roles.find(|role| keys.is_some_and(|keys| !keys.permits(role, kid))) {
         Some(role) => Err(Unfit::new(Reason::WrongRole, format!("key {kid:?} is not in the role {role}"))),
         None => Ok(()),

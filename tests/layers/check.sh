@@ -5,9 +5,9 @@ cd "${1:-$(dirname "$0")/../../src}"
 
 LAYERS=(
   text record trust state api engine
-  topology steps
+  expr topology steps streams
   runtime
-  kafka redis telemetry http service testing cli
+  kafka redis schema_registry telemetry http service testing cli
   agents internals
 )
 # These name the crate as `tidemark`, and outside.rs shows that they use only what it exports.

@@ -2,6 +2,7 @@
 
 #[path = "../../src/agents/mod.rs"]
 mod agents;
+#[allow(dead_code, unused_imports, reason = "the typed builder and the look-ups use the rest")]
 #[path = "../../src/steps/mod.rs"]
 mod steps;
 

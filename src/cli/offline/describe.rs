@@ -74,11 +74,13 @@ fn tables(description: &Description) -> String {
 
 fn detail(node: &Vertex) -> String {
     let topic = node.topic.as_deref().unwrap_or_default();
-    match (&node.ty, node.trust) {
-        (Some(ty), _) => format!("type {}", text::plain(ty)),
-        (None, Some(trust)) => format!("topic {topic}, trust {trust}"),
-        (None, None) => format!("topic {topic}"),
-    }
+    let detail = match (&node.ty, node.format, node.trust) {
+        (Some(ty), ..) => format!("type {}", text::plain(ty)),
+        (None, Some(format), _) => format!("topic {topic}, {format}"),
+        (None, None, Some(trust)) => format!("topic {topic}, trust {trust}"),
+        (None, None, None) => format!("topic {topic}"),
+    };
+    if node.table { detail + ", a table" } else { detail }
 }
 
 fn node(node: &Vertex, graph: &Graph) -> [String; 4] {

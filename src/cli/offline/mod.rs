@@ -52,7 +52,7 @@ impl Command {
 }
 
 /// Writes a command's whole result.
-pub(super) fn print(result: impl AsRef<[u8]>) -> anyhow::Result<ExitCode> {
+pub(in crate::cli) fn print(result: impl AsRef<[u8]>) -> anyhow::Result<ExitCode> {
     io::stdout().write_all(result.as_ref())?;
     Ok(ExitCode::SUCCESS)
 }

@@ -11,10 +11,14 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use super::FLUSH_TIMEOUT;
-use crate::cli::common::TopologyArg;
+use crate::cli::common::{TopologyArg, Usage};
+use crate::cli::servers::block_on;
 use crate::engine::{Engine, Plan, Resets, Source};
+use crate::record::schema::Writers;
 use crate::record::{Event, Origin, Record, Time};
 use crate::record::{Reason, Unfit};
+use crate::runtime::Schemas;
+use crate::schema_registry::SchemaRegistry;
 use crate::text::{Page, Tone, count};
 use crate::text::{clip, plain};
 use crate::topology::{Extension, Registry};
@@ -24,10 +28,17 @@ use crate::trust;
 const MAX_LISTED: u64 = 1_000;
 
 /// The reasons that one sink or processor gives for a record that its source let through.
-const OF_ONE_TARGET: [Reason; 6] =
-    [Reason::Malformed, Reason::Unwritable, Reason::TooLarge, Reason::Limit, Reason::Held, Reason::Panic];
+const OF_ONE_TARGET: [Reason; 7] = [
+    Reason::Malformed,
+    Reason::Unwritable,
+    Reason::TooLarge,
+    Reason::Limit,
+    Reason::Held,
+    Reason::Panic,
+    Reason::Expression,
+];
 
-const REASONS: [&str; 10] = [
+const REASONS: [&str; 11] = [
     "unknown_key",
     "wrong_role",
     "bad_signature",
@@ -38,6 +49,7 @@ const REASONS: [&str; 10] = [
     "malformed",
     "panic",
     "unwritable",
+    "expression",
 ];
 
 /// An attribute by which an application's events belong together.
@@ -125,6 +137,10 @@ struct Letter<'a> {
     reason: &'a str,
     origin: Origin<'a>,
     cut: bool,
+    /// Its source could not read it, so no step has had it.
+    is_of_source: bool,
+    /// The step that refused it, if its detail begins with one.
+    step: Option<&'a str>,
     /// The record as it came.
     record: Record<'a>,
 }
@@ -135,6 +151,7 @@ impl Args {
             registry.extensions().map(|label: &Label| (*label, matches.get_one(label.name).cloned())).collect();
         let plan = self.topology.load(registry)?.plan;
         let engine = Engine::new(plan.clone(), Resets::default(), None);
+        let schemas = SchemaRegistry::of(&plan).map_err(Usage)?;
         let kafka = self.shared.servers.cluster()?;
         let mut sender = self.apply.then(|| kafka.sender()).transpose()?;
         let (mut report, mut seen, mut sent) =
@@ -142,7 +159,7 @@ impl Args {
         kafka.read_all(&plan.dead_letter, &mut |_, dead| {
             report.read += 1;
             if let Some(letter) = Letter::open(dead).filter(|letter| self.chooses(letter, dead)) {
-                let mut obstacle = self.obstacle(&engine, &letter);
+                let mut obstacle = self.obstacle(&engine, schemas.as_ref(), &letter);
                 if obstacle.is_none() && !seen.insert(letter.fingerprint()) {
                     obstacle = Some("the same record as another letter".into());
                 }
@@ -172,7 +189,7 @@ impl Args {
     }
 
     /// Why a chosen letter must stay where it is.
-    fn obstacle(&self, engine: &Engine, letter: &Letter) -> Option<String> {
+    fn obstacle(&self, engine: &Engine, schemas: Option<&SchemaRegistry>, letter: &Letter) -> Option<String> {
         let plan = &engine.plan;
         // A letter names its own destination, so without this one could have us write to an internal topic.
         let Some(source) = plan.source_of(letter.origin.topic) else {
@@ -184,12 +201,25 @@ impl Args {
         if self.unchecked {
             return None;
         }
+        if plan.sources[source].stream.shape.is_table {
+            return Some("its source is a table, where it could undo a later change".into());
+        }
         if let Err(unfit) = admit(plan, &plan.sources[source], letter) {
             return Some(format!("still {unfit}"));
         }
-        let is_one_targets = OF_ONE_TARGET.iter().any(|reason| reason.as_str() == letter.reason);
-        (is_one_targets && engine.reach(source, letter.origin, &letter.record, Time::now()) > 1)
-            .then(|| "other targets or keys have it, and would get it twice".into())
+        let mut writers = Writers::new();
+        for (registry, id) in schemas.into_iter().cycle().zip(plan.sources[source].formats.schema_ids(&letter.record)) {
+            let fetched = block_on(registry.fetch(id)).map_err(|why| why.to_string());
+            writers.insert(id, fetched.and_then(|fetched| fetched.map_err(|why| why.to_string())));
+        }
+        let is_one_targets =
+            !letter.is_of_source && OF_ONE_TARGET.iter().any(|reason| reason.as_str() == letter.reason);
+        let refuser = letter.step.and_then(|name| plan.step(name));
+        match engine.reaches_others(source, (letter.origin, &letter.record), &writers, refuser) {
+            Err(unfit) => Some(format!("still {unfit}")),
+            Ok(true) if is_one_targets => Some("other targets or keys have it, and would get it twice".into()),
+            Ok(_) => None,
+        }
     }
 
     fn describe(&self, report: &Report, plan: &Plan, page: &mut Page) {
@@ -226,7 +256,7 @@ impl Args {
 
 /// What the source would say of the record now, at the end of its partition.
 fn admit(plan: &Plan, source: &Source, letter: &Letter) -> Result<(), Unfit> {
-    let Some(event) = source.format.decode(&letter.record)? else { return Ok(()) };
+    let Some(event) = source.event(&letter.record)? else { return Ok(()) };
     if source.types.as_ref().is_some_and(|types| !types.iter().any(|ty| ty == event.ty())) {
         return Err(Unfit::new(Reason::UnexpectedType, "the source does not list its type"));
     }
@@ -274,7 +304,9 @@ impl<'a> Letter<'a> {
         if !Event::decode(&record).is_ok_and(|event| event.time().is_some()) {
             record.timestamp = header("timestamp").and_then(|millis| millis.parse().ok());
         }
-        Some(Self { reason: header("reason")?, origin, cut: header("cut").is_some(), record })
+        let is_of_source = header("detail").is_some_and(|detail| detail.starts_with("source "));
+        let step = header("detail").and_then(|detail| Some(detail.strip_prefix("step ")?.split_once(':')?.0));
+        Some(Self { reason: header("reason")?, origin, cut: header("cut").is_some(), is_of_source, step, record })
     }
 
     fn attribute(&self, name: &str) -> Option<String> {
@@ -283,7 +315,8 @@ impl<'a> Letter<'a> {
 
     /// The same for the letters of a record that was redriven and refused again.
     fn fingerprint(&self) -> [u8; 32] {
-        let content = (self.origin.topic, &self.record.key, &self.record.value, &self.record.headers);
+        let content =
+            (self.origin.topic, &self.record.key, &self.record.value, &self.record.headers, self.record.timestamp);
         Sha256::digest(postcard::to_stdvec(&content).expect("bytes and lists can be encoded")).into()
     }
 }

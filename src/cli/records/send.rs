@@ -12,11 +12,14 @@ use serde::Serialize;
 use super::FLUSH_TIMEOUT;
 use crate::cli::common::progress;
 use crate::cli::common::{TopologyArg, Usage};
+use crate::cli::servers::block_on;
 use crate::cli::signing::SigningArgs;
 use crate::engine::{Plan, TopicSettings};
 use crate::kafka::Cluster;
 use crate::record::lines::{Line, LineReader};
+use crate::record::schema::Kind;
 use crate::record::{Event, MAX_RECORD, Record};
+use crate::schema_registry::SchemaRegistry;
 use crate::text::{Tone, count};
 use crate::text::{clip, plain};
 use crate::topology::Registry;
@@ -63,6 +66,7 @@ struct Report {
 struct Addresser {
     kafka: Cluster,
     plan: Option<Arc<Plan>>,
+    registry: Option<SchemaRegistry>,
     signer: Option<Signer>,
     partition: Option<i32>,
     /// How many partitions each topic met so far has.
@@ -78,7 +82,9 @@ impl Args {
             LineReader::open(&self.files, Some(self.topic.as_deref().unwrap_or(UNNAMED))).map_err(Usage)?;
         let kafka = self.shared.servers.cluster()?;
         let mut sender = kafka.sender()?;
-        let mut addresser = Addresser { kafka, plan, signer, partition: self.partition, known: BTreeMap::new() };
+        let registry = plan.as_ref().map(SchemaRegistry::of).transpose().map_err(Usage)?.flatten();
+        let mut addresser =
+            Addresser { kafka, plan, registry, signer, partition: self.partition, known: BTreeMap::new() };
         let (mut report, bar) = (Report::default(), progress(reader.total_bytes()));
         let (mut delivered, mut waiting_bytes) = (0, 0);
         let unsure = |delivered| format!("{} arrived, and some later ones may have", count(delivered, "record"));
@@ -133,6 +139,17 @@ impl Addresser {
     fn address(&mut self, line: &mut Line, report: &mut Report) -> anyhow::Result<Result<Option<i32>, String>> {
         if let Err(cause) = self.prepare(line) {
             return Ok(Err(cause));
+        }
+        if let Some((plan, source)) = self.plan.as_ref().and_then(|plan| Some((plan, plan.source_of(&line.topic)?))) {
+            let formats = &plan.sources[source].formats;
+            let lacks_id =
+                formats.schemas().any(|(_, it)| it.has_file() && it.kind != Kind::Json && it.id.get().is_none());
+            if let Some(registry) = self.registry.as_ref().filter(|_| lacks_id && line.is_natural.contains(&true)) {
+                block_on(registry.register(&line.topic, formats))??;
+            }
+            if let Err(cause) = line.encode(formats) {
+                return Ok(Err(cause));
+            }
         }
         let partitions = self.partitions(&line.topic, report)?;
         // Records without a key would be scattered, and so lose the order of their lines.

@@ -4,6 +4,7 @@
 /* exported linkTo, startLookup */
 
 /** @typedef {Record<string, unknown>} Fields */
+/** @typedef {{rows: Fields[], next: string | null}} Rows */
 
 /** Common words that deserve a colour in any view, by the field that holds them. */
 const TONES = new Map([
@@ -117,7 +118,23 @@ function drawView(view, lists) {
 /** @returns {void} */
 function suggestKey() {
   const chosen = lookup.processors[byId("processor", HTMLSelectElement).selectedIndex];
-  byId("key", HTMLInputElement).placeholder = chosen?.key_label ?? "Key";
+  const input = byId("key", HTMLInputElement);
+  input.placeholder = chosen?.key_label ?? (chosen?.table ? "Key, or nothing for all rows" : "Key");
+  input.required = !chosen?.table;
+}
+
+/**
+ * A page of a table, with each field of an object as a column.
+ * @param {Rows} page
+ * @returns {HTMLElement[]}
+ */
+function drawRows({ rows, next }) {
+  const flat = rows.map(({ key, value, time }) => {
+    const fields = isFields(value) ? Object.entries(value).map(([name, each]) => [`value.${name}`, each]) : [["value", value]];
+    return { key, ...Object.fromEntries(fields), time };
+  });
+  const list = rows.length ? drawList("Rows", flat) : element("p", "quiet", "No rows.");
+  return next === null ? [list] : [list, drawPager("next", next)];
 }
 
 /** @returns {Promise<void>} */
@@ -126,17 +143,18 @@ async function lookUp() {
   const wanted = new URLSearchParams(location.hash.slice(1));
   const processor = lookup.processors.find(({ name }) => name === wanted.get("processor"));
   const [key, turn] = [wanted.get("key"), ++lookup.turn];
-  if (!processor || !key) return found.replaceChildren();
+  if (!processor || (!key && !processor.table)) return found.replaceChildren();
   byId("processor", HTMLSelectElement).value = processor.name;
-  byId("key", HTMLInputElement).value = key;
+  byId("key", HTMLInputElement).value = key ?? "";
   suggestKey();
   wanted.delete("processor");
   found.replaceChildren(element("p", "quiet", "Looking…"));
   /** @type {HTMLElement[]} */
   let drawn;
   try {
-    const view = await ask(`v1/processors/${encodeURIComponent(processor.name)}?${wanted}`, 30);
-    drawn = drawView(view, processor.lists);
+    if (!key) wanted.delete("key");
+    const view = await ask(`v1/${processor.table ? "tables" : "processors"}/${encodeURIComponent(processor.name)}?${wanted}`, 30);
+    drawn = key ? drawView(view, processor.lists) : drawRows(/** @type {Rows} */ (view));
   } catch (error) {
     const absent = error instanceof Refusal && error.status === 404;
     drawn = [element("p", absent ? "quiet" : "bad", data(error instanceof Error ? error.message : String(error)))];

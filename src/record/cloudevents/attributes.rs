@@ -120,6 +120,16 @@ impl<'a> Attributes<'a> {
         SIGNED.into_iter().zip(self.signed).filter_map(|(name, index)| Some((name, self.at(index.into())?)))
     }
 
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        let others: Vec<&str> = match &self.all {
+            All::Headers(all) => {
+                all.iter().filter_map(|(name, _)| str::from_utf8(name.strip_prefix(PREFIX)?).ok()).collect()
+            }
+            All::Pairs(pairs) => pairs.iter().map(|(name, _)| &**name).collect(),
+        };
+        self.signed().map(|(name, _)| name).chain(others)
+    }
+
     #[inline]
     fn find(&self, name: &str) -> Option<usize> {
         match &self.all {

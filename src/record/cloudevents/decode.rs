@@ -10,7 +10,7 @@ use super::modes::{self, Content};
 use crate::record::Unfit;
 use crate::record::format::check_limits;
 use crate::record::json::{self, Oddities, Scanner, SyntaxError};
-use crate::record::{Record, Time};
+use crate::record::{Record, Time, Value};
 use crate::text::clip;
 
 /// A CloudEvent 1.0, read from either Kafka content mode.
@@ -113,6 +113,25 @@ impl<'a> Event<'a> {
         // What is not JSON is signed byte for byte, so it has no other copies.
         let rewritten = json::readable(text, self.is_signed(), Oddities::Unreadable).unwrap_or_default();
         Ok(rewritten.map_or(text.into(), Cow::from))
+    }
+
+    /// The data as expressions see it: JSON, or if `datacontenttype` names something else, text or bytes.
+    pub(crate) fn value(&self) -> Result<Value, Unfit> {
+        match self.attribute("datacontenttype").filter(|ty| !modes::is_json(ty) && !self.data.is_empty()) {
+            None => self.json(),
+            // A signature takes such a type for JSON too, and then covers only what the data means.
+            Some(ty) if self.is_signed() && ty.starts_with("application/json") => match self.json_text() {
+                Ok(text) if text.trim() == "null" => Ok(Value::Null),
+                Ok(text) => Ok(text.as_ref().into()),
+                Err(_) => Ok(Value::Bytes(self.data().into())),
+            },
+            Some(_) => Ok(Value::of_text_or_bytes(self.data())),
+        }
+    }
+
+    /// The name of each attribute, perhaps more than once.
+    pub(crate) fn attribute_names(&self) -> impl Iterator<Item = &str> {
+        self.attributes.names()
     }
 
     /// Whether the data is JSON with `true` at this path. It fails only for data that nests too deep to tell.

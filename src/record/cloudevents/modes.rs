@@ -153,7 +153,7 @@ pub(crate) fn members<'a>(record: &'a Record<'a>) -> Result<Vec<Named<'a, Value<
 }
 
 /// True for the media types whose data a structured event holds as JSON rather than in a string.
-fn is_json(content_type: &str) -> bool {
+pub(super) fn is_json(content_type: &str) -> bool {
     let media = content_type.split(';').next().unwrap_or_default().trim();
     media.rsplit(['/', '+']).next().is_some_and(|last| last.eq_ignore_ascii_case("json"))
 }

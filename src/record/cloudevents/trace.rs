@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Event;
 use super::headers::Headers;
-use crate::record::Record;
+use crate::record::{Contents, Record};
 
 /// W3C Trace Context asks that at least this much `tracestate` be passed on.
 const MAX_STATE: usize = 512;
@@ -32,8 +32,11 @@ impl Trace {
         Some(Self { parent, state: state.map(truncated).filter(|state| !state.is_empty()) })
     }
 
-    /// Writes the context as Kafka instrumentation does, unless the record has one.
-    pub fn write_if_missing(&self, record: &mut Record) {
+    /// Writes the context as Kafka instrumentation does. One that the record has stays, unless it was only copied.
+    pub fn write_on(&self, record: &mut Record, contents: &Contents) {
+        if contents.lineage.is_some() {
+            record.headers.retain(|(name, _)| **name != *b"traceparent" && **name != *b"tracestate");
+        }
         if record.header("traceparent").is_none() {
             record.push_header("traceparent", &*self.parent);
             self.state.iter().for_each(|state| record.push_header("tracestate", &**state));

@@ -9,4 +9,4 @@ mod write;
 pub use parse::Line;
 pub(crate) use parse::Parser;
 pub use read::{BadLine, LineReader};
-pub(crate) use write::write;
+pub(crate) use write::{write, write_decoded};

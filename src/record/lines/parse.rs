@@ -8,7 +8,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use crate::record::json::{Scanner, SyntaxError, Value};
-use crate::record::{Header, Origin, Record};
+use crate::record::{Formats, Header, Origin, Record};
 
 /// Far above the headers that an event may have, so that too many make a dead letter, as they do on a broker.
 const MAX_LINE_HEADERS: usize = 100_000;
@@ -22,12 +22,22 @@ pub struct Line {
     pub(crate) names_partition: bool,
     pub(crate) offset: i64,
     pub(crate) record: Record<'static>,
+    /// For the key and the value: it is written as the JSON that it means, and not as a string of its bytes.
+    pub(crate) is_natural: [bool; 2],
 }
 
 impl Line {
     /// The record.
     pub fn record(&self) -> &Record<'static> {
         &self.record
+    }
+
+    /// Encodes what is written as JSON, if the line's source has a binary format.
+    pub(crate) fn encode(&mut self, formats: &Formats) -> Result<(), String> {
+        if let Cow::Owned(record) = formats.encode_natural(&self.record, std::mem::take(&mut self.is_natural))? {
+            self.record = record.to_static();
+        }
+        Ok(())
     }
 
     /// Where it lies.
@@ -137,7 +147,9 @@ impl Parser {
             headers.push((name, encoded.map(|encoded| base64(&encoded, "a value in headers_base64")).transpose()?));
         }
         let record = Record { key: key.or_else(|| bytes(fields.key)), value, headers, timestamp };
-        Ok(self.place(&topic, partition, offset, record))
+        let is_natural = [(fields.key, fields.key_base64), (fields.payload, fields.payload_base64)]
+            .map(|(json, exact)| present(exact).is_none() && json.is_some_and(|json| json.raw()[0] != b'"'));
+        Ok(Line { is_natural, ..self.place(&topic, partition, offset, record) })
     }
 
     fn place(&mut self, topic: &str, partition: Option<i32>, offset: Option<i64>, record: Record<'static>) -> Line {
@@ -149,7 +161,7 @@ impl Parser {
         let next = offsets.entry(partition).or_default();
         let offset = offset.unwrap_or(*next);
         *next = offset.saturating_add(1).max(*next);
-        Line { topic: topic.clone(), partition, names_partition, offset, record }
+        Line { topic: topic.clone(), partition, names_partition, offset, record, is_natural: [false; 2] }
     }
 }
 

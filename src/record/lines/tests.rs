@@ -25,7 +25,7 @@ fn every_form_of_headers_and_payload_gives_the_same_record() {
         r#"{"topic":"t","key":"k","headers":["a","1","b",null],"payload":{"x":1},"broker":1,"ts":-1}"#,
         r#"{"payload":"{\"x\":1}","headers":[["a",1],["b",null]],"key":"k","topic":"t","offset":null}"#,
     ] {
-        assert_eq!(parse(line), parse(PLAIN), "{line}");
+        assert_eq!(parse(line).map(|line| Line { is_natural: [false; 2], ..line }), parse(PLAIN), "{line}");
     }
     assert_eq!(parse(PLAIN).unwrap().record.value.unwrap(), &b"{\"x\":1}"[..]);
 }

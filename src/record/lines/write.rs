@@ -13,6 +13,19 @@ use crate::record::Record;
 /// The line is always valid JSON, so bytes that are not UTF-8 show as U+FFFD. Such a key, value or header
 /// value is also given exactly, in `key_base64`, `payload_base64` or `headers_base64`.
 pub(crate) fn write(out: &mut impl Write, topic: &str, record: &Record, own: bool) -> io::Result<()> {
+    write_fields(out, topic, record, own)?;
+    out.write_all(b"}\n")
+}
+
+/// Writes a record in a binary format, and beside it what its key and its value mean.
+pub(crate) fn write_decoded(out: &mut impl Write, topic: &str, record: &Record, decoded: &Record) -> io::Result<()> {
+    write_fields(out, topic, record, false)?;
+    let text = |bytes: Option<&[u8]>| serde_json::Value::from(bytes.map(String::from_utf8_lossy));
+    let value = decoded.json().unwrap_or_else(|_| text(decoded.value()));
+    writeln!(out, ",\"decoded\":{}}}", serde_json::json!({"key": text(decoded.key()), "value": value}))
+}
+
+fn write_fields(out: &mut impl Write, topic: &str, record: &Record, own: bool) -> io::Result<()> {
     out.write_all(b"{\"topic\":")?;
     string(out, Some(topic.as_bytes()))?;
     if let Some(timestamp) = record.timestamp {
@@ -49,7 +62,7 @@ pub(crate) fn write(out: &mut impl Write, topic: &str, record: &Record, own: boo
         }
         value => string(out, value)?,
     }
-    out.write_all(b"}\n")
+    Ok(())
 }
 
 fn string(out: &mut impl Write, bytes: Option<&[u8]>) -> io::Result<()> {

@@ -91,6 +91,7 @@ impl Run {
         link.model().tell(format_args!("{name} starts"));
         let (began, board) = (link.model().began, Arc::new(StatusBoard::default()));
         let world = Services {
+            schemas: None,
             log: Arc::new(Wire { link: link.clone() }),
             store: Arc::new(link.clone()),
             board: board.clone(),

@@ -6,7 +6,8 @@ use std::slice;
 use serde::de::value::{MapAccessDeserializer, StrDeserializer};
 use serde::de::{self, DeserializeSeed, Deserializer, Visitor};
 
-use super::{Entry, Node, Problem, Value, advice, quote};
+use super::{Entry, Node, Problem, Value};
+use crate::text::{advice, quote};
 
 impl de::Error for Problem {
     fn custom<T: Display>(message: T) -> Self {
@@ -205,7 +206,7 @@ impl<'de> de::MapAccess<'de> for Entries<'_> {
 
     fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, Problem> {
         let Some(entry) = self.0.first() else { return Ok(None) };
-        let key = Node { line: entry.line, value: Value::Scalar { text: entry.key.clone(), bare: false } };
+        let key = Node { line: entry.line, column: 0, value: Value::Scalar { text: entry.key.clone(), bare: false } };
         seed.deserialize(&key).map(Some).map_err(|problem| problem.or_line(entry.line))
     }
 

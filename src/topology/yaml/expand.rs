@@ -1,6 +1,7 @@
 //! `${VAR}` and `${VAR:-default}`. They are expanded after parsing, so a variable can never add a key.
 
-use super::{Node, Problem, Value, quote};
+use super::{Node, Problem, Value};
+use crate::text::quote;
 
 /// Gives a variable's value.
 pub(crate) type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;

@@ -12,12 +12,14 @@ use serde::de::DeserializeOwned;
 pub(crate) use expand::Variables;
 pub(crate) use parse::parse;
 
-use crate::text;
+use crate::text::{self, quote};
 
-/// A value, and the line on which it starts.
+/// A value, and where it starts.
 #[derive(Clone, Debug)]
 pub(crate) struct Node {
     pub line: usize,
+    /// In characters, from 0.
+    pub column: usize,
     pub value: Value,
 }
 
@@ -69,7 +71,34 @@ impl Node {
             let Some(child) = node.child(step) else { break };
             (line, node) = child;
         }
-        Problem { line, path: path.iter().map(|step| (*step).to_owned()).collect(), message: message.into() }
+        Problem { path: path.iter().map(|step| (*step).to_owned()).collect(), ..Problem::at(line, message) }
+    }
+
+    /// The first scalar within it that has this text.
+    pub fn find(&self, wanted: &str) -> Option<&Node> {
+        match &self.value {
+            Value::Null => None,
+            Value::Scalar { text, .. } => (text == wanted).then_some(self),
+            Value::List(items) => items.iter().find_map(|item| item.find(wanted)),
+            Value::Map(entries) => entries.iter().find_map(|entry| entry.node.find(wanted)),
+        }
+    }
+
+    /// The line and the column in `file` of the character of a scalar at this offset, both from 1.
+    ///
+    /// Quotes, escapes and folding only add characters and change white space, so the rest are found in turn.
+    fn place(&self, offset: usize, file: &str) -> (usize, usize) {
+        let start = (self.line, self.column + 1);
+        let Value::Scalar { text, .. } = &self.value else { return start };
+        let lines = file.trim_start_matches('\u{feff}').lines().zip(1..).skip(self.line.saturating_sub(1));
+        let all = lines
+            .take(text.len() + 2)
+            .flat_map(|(text, line)| text.chars().zip(1..).map(move |(c, at)| (c, (line, at))));
+        let mut all = all.skip(self.column);
+        let mut wanted = text.chars().take(offset + 1).filter(|c| !c.is_whitespace());
+        let last = wanted.try_fold(start, |_, wanted| all.find(|(c, _)| *c == wanted).map(|(_, place)| place));
+        last.filter(|_| !file.lines().nth(self.line.saturating_sub(1)).is_some_and(|line| line.contains("${")))
+            .unwrap_or(start)
     }
 }
 
@@ -78,13 +107,21 @@ impl Node {
 pub(crate) struct Problem {
     /// 0 until it is known.
     line: usize,
+    /// Only a mistake within an expression has one.
+    column: Option<usize>,
     path: Vec<String>,
     message: String,
 }
 
 impl Problem {
     pub fn at(line: usize, message: impl Into<String>) -> Self {
-        Self { line, path: Vec::new(), message: message.into() }
+        Self { line, column: None, path: Vec::new(), message: message.into() }
+    }
+
+    /// The same problem, at an offset within a scalar of this file's text.
+    pub fn within(self, scalar: &Node, offset: usize, file: &str) -> Self {
+        let (line, column) = scalar.place(offset, file);
+        Self { line, column: Some(column), ..self }
     }
 
     pub fn line(&self) -> usize {
@@ -102,10 +139,11 @@ impl Problem {
         self
     }
 
-    /// One line: `FILE:LINE: path: message`. With no file it begins at the path.
+    /// One line: `FILE:LINE[:COLUMN]: path: message`. With no file it begins at the path.
     pub fn in_file(&self, file: &Path) -> String {
-        let place =
-            if file.as_os_str().is_empty() { String::new() } else { format!("{}:{}: ", file.display(), self.line) };
+        let column = self.column.map(|column| format!(":{column}")).unwrap_or_default();
+        let place = format!("{}:{}{column}: ", file.display(), self.line);
+        let place = if file.as_os_str().is_empty() { "" } else { &place };
         text::plain(&format!("{place}{self}")).into_owned()
     }
 
@@ -124,28 +162,6 @@ impl fmt::Display for Problem {
 }
 
 impl std::error::Error for Problem {}
-
-/// A user's word, quoted and cut to a length that fits in a message.
-pub(crate) fn quote(word: &str) -> String {
-    format!("{:?}", text::clip(word, 80))
-}
-
-/// The choice that `word` is probably a slip for.
-pub(crate) fn nearest<'a>(word: &str, choices: &[&'a str]) -> Option<&'a str> {
-    let word = word.to_lowercase();
-    let near = choices.iter().filter(|choice| choice.len() <= 256 && choice.len().abs_diff(word.len()) <= 2);
-    let (slips, choice) = near.map(|choice| (strsim::osa_distance(&word, &choice.to_lowercase()), *choice)).min()?;
-    (slips <= 2 && slips * 3 <= choice.len()).then_some(choice)
-}
-
-/// What to write in place of `word`.
-pub(crate) fn advice(word: &str, choices: &[&str]) -> String {
-    match nearest(word, choices) {
-        Some(choice) => format!("did you mean {choice}?"),
-        None if choices.is_empty() => "there is nothing to choose from here".into(),
-        None => format!("use one of: {}", choices.join(", ")),
-    }
-}
 
 /// Reads a file saved as UTF-8 or UTF-16. The error starts with the file's name.
 pub(crate) fn read_file(file: &Path) -> Result<String, String> {

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, ScanError, StrInput, Tag};
 
-use super::{Entry, Node, Problem, Value, expand, quote};
+use super::{Entry, Node, Problem, Value, expand};
+use crate::text::quote;
 
 const MAX_DEPTH: usize = 64;
 /// The most memory that a tree may take, with its aliases written out.
@@ -15,8 +16,14 @@ const NODE_WEIGHT: usize = 64;
 /// Parses one document. Anchors, aliases and `<<` are resolved.
 pub(crate) fn parse(text: &str) -> Result<Node, Problem> {
     let text = expand::mask(text.trim_start_matches('\u{feff}'));
-    let mut builder =
-        Builder { text: &text, parser: Parser::new_from_str(&text), anchors: HashMap::new(), weight: 0, deepest: 0 };
+    let mut builder = Builder {
+        text: &text,
+        parser: Parser::new_from_str(&text),
+        anchors: HashMap::new(),
+        weight: 0,
+        deepest: 0,
+        column: 0,
+    };
     let mut root = None;
     while let Some((event, line)) = builder.next()? {
         let node = builder.node(event, line, 0)?;
@@ -40,6 +47,8 @@ struct Builder<'a> {
     weight: usize,
     /// The greatest depth within the node that is being built.
     deepest: usize,
+    /// That of the last event.
+    column: usize,
 }
 
 impl<'a> Builder<'a> {
@@ -56,6 +65,7 @@ impl<'a> Builder<'a> {
                 | Event::Alias { .. }
                 | Event::SequenceStart { .. }
                 | Event::MappingStart { .. } => {
+                    self.column = span.start.col();
                     return Ok(Some((event, span.start.line())));
                 }
                 _ => {}
@@ -91,12 +101,13 @@ impl<'a> Builder<'a> {
         }
         let (weight_before, deepest_before) = (self.weight, std::mem::take(&mut self.deepest));
         self.charge(NODE_WEIGHT + event.scalar().map_or(0, |(text, _)| text.len()), depth, line)?;
+        let column = self.column;
         let value = match event.scalar() {
             Some((text, style)) => scalar(text, style, event.tag()),
             None if matches!(event, Event::SequenceStart { .. }) => self.list(depth + 1)?,
             None => self.map(depth + 1)?,
         };
-        let node = Node { line, value };
+        let node = Node { line, column, value };
         if let Some(id) = event.anchor_id() {
             let (weight, height) = (self.weight - weight_before, self.deepest - depth);
             self.charge(weight, depth, line)?;

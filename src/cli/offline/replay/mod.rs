@@ -19,8 +19,8 @@ pub use self::summary::{Firsts, Summary};
 use crate::cli::common::progress;
 use crate::cli::common::{Format, TopologyArg, Usage};
 use crate::engine::{Input, MemoryDriver, Plan, Stream, Target, Written};
-use crate::record::Time;
 use crate::record::lines::{self, BadLine, LineReader};
+use crate::record::{Formats, Time};
 use crate::text;
 use crate::topology::{Registry, no_source};
 
@@ -86,7 +86,9 @@ pub(in crate::cli) struct Replay {
 struct Output {
     /// The topics that may get a record as it came, so that nothing on them is taken for tidemark's own word.
     foreign: BTreeSet<Arc<str>>,
-    dead_letter: Arc<str>,
+    /// The topics that get only tables' changes.
+    tables: BTreeSet<Arc<str>>,
+    plan: Arc<Plan>,
     form: Form,
 }
 
@@ -104,13 +106,21 @@ impl Replay {
             Format::Text => Form::Text(Box::new(Collected::new(registry, show))),
             Format::Json => Form::Json(BufWriter::with_capacity(256 << 10, io::stdout()), Ok(())),
         };
-        let output = Output { foreign, dead_letter: plan.dead_letter.clone(), form };
+        let output = Output { foreign, tables: table_topics(&plan), plan: plan.clone(), form };
         Self { driver: MemoryDriver::new(plan), output, bad_lines: 0 }
     }
 
     /// Runs the lines that are records of a source, and gives back the rest.
-    pub fn feed(&mut self, items: Vec<Item>) -> anyhow::Result<Vec<BadLine>> {
+    pub fn feed(&mut self, mut items: Vec<Item>) -> anyhow::Result<Vec<BadLine>> {
         let plan = self.driver.plan().clone();
+        for item in items.iter_mut().filter(|_| plan.sources.iter().any(|source| source.formats.is_binary())) {
+            if let Ok((line, place)) = item
+                && let Some(Err(cause)) =
+                    plan.source_of(&line.topic).map(|source| line.encode(&plan.sources[source].formats))
+            {
+                *item = Err(BadLine { cause, ..place.clone() });
+            }
+        }
         let (mut inputs, mut bad) = (Vec::with_capacity(items.len()), Vec::new());
         for item in &items {
             match item {
@@ -148,12 +158,20 @@ impl Replay {
 impl Output {
     fn take(&mut self, written: Written, chunk: &[Item]) {
         let own = !self.foreign.contains(&written.topic);
-        let is_dead = written.topic == self.dead_letter;
+        let is_dead = written.topic == self.plan.dead_letter;
+        let decoded = self.plan.decoded(&written.topic, &written.record);
         match &mut self.form {
             Form::Text(summary) if is_dead => summary.add_dead_letter(&written.record, chunk),
-            Form::Text(summary) => summary.add(written, own),
+            Form::Text(summary) if self.tables.contains(&written.topic) => {
+                summary.add_change(&written.topic, decoded.as_ref().unwrap_or(&written.record));
+            }
+            Form::Text(summary) => summary.add(Written { record: decoded.unwrap_or(written.record), ..written }, own),
+            Form::Json(out, result @ Ok(())) if let Some(decoded) = decoded => {
+                *result = lines::write_decoded(out, &written.topic, &written.record, &decoded);
+            }
             Form::Json(out, result @ Ok(())) => {
-                let own = (own || (!is_dead && looks_own(&written))) && is_json(&written);
+                let is_json_sink = self.plan.sink_formats.get(&written.topic).is_some_and(Formats::has_json);
+                let own = (own || is_json_sink || (!is_dead && looks_own(&written))) && is_json(&written);
                 *result = lines::write(out, &written.topic, &written.record, own);
             }
             Form::Json(..) => {}
@@ -176,6 +194,15 @@ fn looks_own(written: &Written) -> bool {
 fn is_json(written: &Written) -> bool {
     let is_json = |text: &str| !text.contains('\r') && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
     written.record.text().is_ok_and(|text| text.is_some_and(is_json))
+}
+
+fn table_topics(plan: &Plan) -> BTreeSet<Arc<str>> {
+    let only_tables = |topic: &Arc<str>| {
+        plan.streams()
+            .filter(|stream| stream.targets.contains(&Target::Sink(topic.clone())))
+            .all(|it| it.shape.is_table)
+    };
+    plan.sinks.iter().map(|(_, topic)| topic.clone()).filter(only_tables).collect()
 }
 
 fn reached_unchanged(plan: &Plan, stream: &Stream, topics: &mut BTreeSet<Arc<str>>) {

@@ -2,7 +2,7 @@
 
 use indicatif::HumanCount;
 
-use super::summary::Collected;
+use super::summary::{Collected, Firsts, excerpt};
 use crate::engine::MemoryDriver;
 use crate::record::Time;
 use crate::text::{Page, Tone, count};
@@ -38,11 +38,20 @@ fn dead_letters(page: &mut Page, summary: &Collected) {
 }
 
 fn others(page: &mut Page, summary: &Collected) {
-    for (topic, records) in &summary.others {
-        page.heading(&format!("Topic {topic}: {}", count(records.total, "record")));
+    let mut list = |heading: String, records: &Firsts<[String; 2]>| {
+        page.heading(&heading);
         let rows = records.items.iter().map(|[key, value]| (Tone::Plain, [cell(key), plain(value).into_owned()]));
         page.table(["KEY", "VALUE"], rows.collect());
         records.write_rest(page);
+    };
+    for (topic, records) in &summary.others {
+        list(format!("Topic {topic}: {}", count(records.total, "record")), records);
+    }
+    for (topic, (changes, rows)) in &summary.tables {
+        let items = rows.iter().take(summary.limit).map(|(key, value)| [excerpt(Some(key)), value.clone()]).collect();
+        let heading =
+            format!("Topic {topic}: a table of {}, after {}", count(rows.len(), "row"), count(*changes, "change"));
+        list(heading, &Firsts { items, total: rows.len() as u64 });
     }
 }
 

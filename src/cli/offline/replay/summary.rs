@@ -88,18 +88,23 @@ pub(super) struct DeadLetter {
 #[derive(Default)]
 pub(super) struct Collected {
     /// The most items in a section.
-    limit: usize,
+    pub limit: usize,
     pub summaries: Vec<Box<dyn Summary>>,
     pub dead_letters: Firsts<DeadLetter>,
     /// For each topic, the keys and values of the records that no summary took.
     pub others: BTreeMap<Arc<str>, Firsts<[String; 2]>>,
+    /// For each topic of a table, how many changes it got, and the value that each key is left with.
+    pub tables: BTreeMap<Arc<str>, (u64, Rows)>,
 }
+
+/// An excerpt of each key's value.
+type Rows = BTreeMap<Vec<u8>, String>;
 
 fn header<'a>(record: &'a Record, name: &str) -> Cow<'a, str> {
     String::from_utf8_lossy(record.header(name).unwrap_or_default())
 }
 
-fn excerpt(bytes: Option<&[u8]>) -> String {
+pub(super) fn excerpt(bytes: Option<&[u8]>) -> String {
     text::clip(&String::from_utf8_lossy(bytes.unwrap_or_default()), MAX_VALUE).into_owned()
 }
 
@@ -114,6 +119,15 @@ impl Collected {
             let row = || [excerpt(record.key.as_deref()), excerpt(record.value.as_deref())];
             self.others.entry(topic).or_default().add(self.limit, row);
         }
+    }
+
+    pub fn add_change(&mut self, topic: &Arc<str>, record: &Record) {
+        let ((changes, rows), key) = (self.tables.entry(topic.clone()).or_default(), record.key().unwrap_or_default());
+        *changes += 1;
+        match record.value() {
+            Some(value) => rows.insert(key.into(), excerpt(Some(value))),
+            None => rows.remove(key),
+        };
     }
 
     /// `chunk` has the lines that are being run, one of which is the letter's.

@@ -1,0 +1,77 @@
+//! `tidemark table`: looks up or lists the rows that a step keeps.
+
+use std::process::ExitCode;
+
+use anyhow::Context;
+use serde_json::{Value, json};
+
+use super::common::{Format, TopologyArg, Usage};
+use super::servers::{Servers, block_on};
+use crate::redis::Lookup;
+use crate::state::Range;
+use crate::text::{Page, Tone, clip, plain};
+use crate::topology::Registry;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// A step of type aggregate or table
+    step: String,
+    /// The key of one row [default: list the rows]
+    #[arg(conflicts_with_all = ["prefix", "after", "limit"])]
+    key: Option<String>,
+    #[command(flatten)]
+    topology: TopologyArg,
+    /// List only the rows whose keys begin with this
+    #[arg(long, default_value = "", hide_default_value = true)]
+    prefix: String,
+    /// List only the rows after this key
+    #[arg(long, value_name = "KEY")]
+    after: Option<String>,
+    /// The most rows to list
+    #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u16).range(1..=1_000))]
+    limit: u16,
+    /// Who the output is for
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+    #[command(flatten)]
+    servers: Servers,
+}
+
+pub(super) fn run(args: &Args, registry: &Registry) -> anyhow::Result<ExitCode> {
+    let plan = args.topology.load(registry)?.plan;
+    let (table, lookup) = (plan.table(&args.step).map_err(Usage)?, Lookup(args.servers.redis(&plan)?));
+    let (rows, next) = match &args.key {
+        Some(key) => {
+            let row = block_on(lookup.row(&plan, table, key))??;
+            (vec![row.with_context(|| format!("table {} has no row {key:?}", args.step))?], None)
+        }
+        None => {
+            let range = Range::prefix(&args.prefix);
+            let range = args.after.as_ref().map_or(range.clone(), |after| range.after(after));
+            block_on(lookup.rows(&plan, table, range, args.limit.into()))??
+        }
+    };
+    super::offline::print(match args.format {
+        Format::Json if args.key.is_some() => format!("{}\n", rows[0]),
+        Format::Json => format!("{}\n", json!({"rows": rows, "next": next})),
+        Format::Text => text(&rows, next.as_deref(), if args.key.is_some() { usize::MAX } else { 200 }),
+    })
+}
+
+fn text(rows: &[Value], next: Option<&str>, width: usize) -> String {
+    let mut page = Page::default();
+    let cell = |value: &Value| {
+        plain(&clip(&value.as_str().map_or_else(|| value.to_string(), str::to_owned), width)).into_owned()
+    };
+    match rows {
+        [] => page.line(Tone::Plain, "No rows."),
+        _ => {
+            let cells = rows.iter().map(|row| (Tone::Plain, ["key", "time", "value"].map(|name| cell(&row[name]))));
+            page.table(["KEY", "TIME", "VALUE"], cells.collect());
+        }
+    }
+    if let Some(next) = next {
+        page.line(Tone::Faint, &format!("  There may be more: give --after the key \"{}\".", plain(next)));
+    }
+    page.text
+}

@@ -1,0 +1,97 @@
+//! What is known of a record's key and value beyond their bytes.
+//!
+//! On its way through the steps a record's bytes are text, JSON or raw. A source turns any other format into JSON,
+//! and keeps the decoded value beside it, with the types that JSON lacks.
+
+use std::borrow::Cow;
+use std::sync::OnceLock;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Event, Record, Time, Unfit, Value};
+
+/// How a key's or a value's bytes are read.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Part {
+    Text,
+    Bytes,
+    /// With the value, once it has been read.
+    Json(#[serde(skip)] OnceLock<Value>),
+    /// The bytes were made of this.
+    Made(Value),
+}
+
+/// Where a record that steps have changed began.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Lineage {
+    /// Sorts by topic, partition and offset.
+    pub place: String,
+    /// The same for the copies of one record.
+    pub identity: [u8; 16],
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Contents {
+    pub key: Part,
+    pub value: Part,
+    /// In place of the event's time and the timestamp, with whether a signature would cover it.
+    pub time: Option<(Time, bool)>,
+    pub lineage: Option<Lineage>,
+}
+
+impl Default for Contents {
+    fn default() -> Self {
+        Self { key: Part::Text, value: Part::Json(OnceLock::new()), time: None, lineage: None }
+    }
+}
+
+impl Part {
+    pub(super) fn read(&self, bytes: Option<&[u8]>) -> Result<Value, Unfit> {
+        let Some(bytes) = bytes else { return Ok(Value::Null) };
+        match self {
+            Self::Made(value) => Ok(value.clone()),
+            Self::Bytes => Ok(Value::Bytes(bytes.into())),
+            Self::Text => Ok(utf8(bytes)?.into()),
+            Self::Json(cache) => cached(cache, || read_json(bytes)),
+        }
+    }
+}
+
+pub(super) fn utf8(bytes: &[u8]) -> Result<&str, Unfit> {
+    str::from_utf8(bytes).map_err(|_| Unfit::malformed("it is not UTF-8"))
+}
+
+pub(super) fn read_json(bytes: &[u8]) -> Result<Value, Unfit> {
+    Value::of_json(utf8(bytes)?.trim_start_matches('\u{feff}'))
+}
+
+fn cached(cache: &OnceLock<Value>, read: impl FnOnce() -> Result<Value, Unfit>) -> Result<Value, Unfit> {
+    cache.get().cloned().map_or_else(|| read().map(|value| cache.get_or_init(|| value).clone()), Ok)
+}
+
+impl Contents {
+    pub fn key(&self, record: &Record) -> Result<Value, Unfit> {
+        self.key.read(record.key()).map_err(|why| why.of("the key"))
+    }
+
+    pub fn value(&self, record: &Record, event: Option<&Event>) -> Result<Value, Unfit> {
+        match (&self.value, event) {
+            (Part::Json(cache), Some(event)) => cached(cache, || event.value()),
+            (part, _) => part.read(record.value()).map_err(|why| why.of("the value")),
+        }
+    }
+
+    pub fn set_key(&mut self, record: &mut Record, key: Value) {
+        record.key = match &key {
+            Value::Null => None,
+            Value::Bytes(bytes) => Some(bytes.to_vec().into()),
+            key => Some(key.text().into_owned().into_bytes().into()),
+        };
+        self.key = if matches!(key, Value::String(_)) { Part::Text } else { Part::Made(key) };
+    }
+
+    pub fn set_value(&mut self, record: &mut Record, value: Value) {
+        record.value = (!value.is_null()).then(|| Cow::from(value.json().into_bytes()));
+        self.value = Part::Made(value);
+    }
+}

@@ -1,0 +1,125 @@
+//! The steps `table` and `stream`.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tidemark::{Context, Incoming, Keyed, Period, Processor, Query, Result, Row, Setup, Stages, Time, Unfit, Value};
+
+use super::OUT;
+use super::reader::state_key;
+use super::retention::Age;
+
+const ROW: &str = "r";
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(rename = "Table")]
+pub(super) struct Options {
+    /// Forgets a row that has not changed for this long, by the clock. Default never.
+    retention: Option<Period>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(rename = "Stream")]
+pub(super) struct StreamOptions {}
+
+pub(super) fn build(options: Options, setup: &Setup) -> Result<Stages, String> {
+    stages(options.retention, setup)
+}
+
+pub(crate) fn stages(retention: Option<Period>, setup: &Setup) -> Result<Stages, String> {
+    let table = Table { retention, goes_by_time: !setup.reads_table()?, place: format!("{}: the key", setup.place()) };
+    let mut shape = setup.input().clone();
+    shape.is_table = true;
+    Ok(Stages::processor(table).gives(shape))
+}
+
+pub(super) fn build_stream(StreamOptions {}: StreamOptions, setup: &Setup) -> Result<Stages, String> {
+    Ok(stream(setup))
+}
+
+pub(crate) fn stream(setup: &Setup) -> Stages {
+    let mut shape = setup.input().clone();
+    shape.is_table = false;
+    let stages = Stages::stateless(vec![OUT.into()], |_, out| {
+        out.pass(OUT);
+        Ok(())
+    });
+    stages.gives(shape)
+}
+
+/// What a look-up gives of a row.
+pub(super) fn view(key: &Value, value: &Value, time: Time) -> serde_json::Value {
+    json!({"key": key, "value": value, "time": time.to_string()})
+}
+
+struct Table {
+    retention: Option<Period>,
+    /// The changes of a table are in order as they come.
+    goes_by_time: bool,
+    place: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Change {
+    row: Row,
+    key: Value,
+    value: Value,
+    order: String,
+}
+
+/// A deleted row of a stream stays, with a null value, so that no older record brings it back.
+#[derive(Serialize, Deserialize)]
+struct Latest {
+    key: Value,
+    value: Value,
+    time: Time,
+    order: String,
+    age: Age,
+}
+
+impl Processor for Table {
+    type Options = ();
+    type Fact = Change;
+    const PORTS: &'static [&'static str] = &[OUT];
+    const ORDERED: bool = false;
+
+    fn new((): (), _: &Setup) -> Result<Self, String> {
+        super::made_by_its_step()
+    }
+
+    fn select_record(&self, incoming: &Incoming) -> Result<Vec<Keyed<Change>>, Unfit> {
+        let (key, value) = (incoming.key()?, incoming.value()?);
+        Ok(vec![Keyed::new(
+            state_key(&key, &self.place)?,
+            Change { row: incoming.row(), key, value, order: incoming.order() },
+        )])
+    }
+
+    fn process(&self, Change { row, key, value, order }: Change, ctx: &mut Context) -> Result<()> {
+        let last: Option<Latest> = ctx.get(ROW)?;
+        if self.goes_by_time && last.as_ref().is_some_and(|last| last.order > order) {
+            ctx.note("outdated", "");
+            return Ok(());
+        }
+        let mut age = last.map(|last| last.age).unwrap_or_default();
+        if value.is_null() && !self.goes_by_time {
+            age.note_deletion(ctx);
+            ctx.delete(ROW);
+        } else {
+            age.note_change(self.retention, ctx);
+            ctx.put(ROW, &Latest { key, value: value.clone(), time: ctx.time(), order, age })?;
+        }
+        ctx.emit_row(OUT, if value.is_null() { row.with_value(value) } else { row }, false);
+        Ok(())
+    }
+
+    fn on_timer(&self, _: &str, ctx: &mut Context) -> Result<()> {
+        let Some(mut latest) = ctx.get::<Latest>(ROW)? else { return Ok(()) };
+        if latest.age.is_over(self.retention, ctx) { ctx.clear() } else { ctx.put(ROW, &latest) }
+    }
+
+    fn view(&self, _: &Query, ctx: &mut Context) -> Result<Option<serde_json::Value>> {
+        let latest = ctx.get::<Latest>(ROW)?.filter(|latest| !latest.value.is_null());
+        Ok(latest.map(|latest| view(&latest.key, &latest.value, latest.time)))
+    }
+}

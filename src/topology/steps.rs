@@ -1,0 +1,111 @@
+//! Builds each step from its options, once it is known what its inputs give.
+
+use std::collections::BTreeMap;
+
+use super::spec::Spec;
+use super::stages::{Logic, Stages};
+use super::yaml::{self, Value};
+use super::{Findings, Registry, names, wiring};
+use crate::api::{Profile, Setup, Shape};
+use crate::engine::{Plan, Step, Stream};
+use crate::text::{advice, quote};
+
+/// For each step that has a processor in front, the name of that.
+pub(super) type Fronts = BTreeMap<String, String>;
+
+/// A step's logic, and its `frames` if it has that key.
+type Built = (Stages, Option<bool>);
+
+/// Adds the steps in the order of the file. `None` if any could not be built.
+pub(super) fn add(spec: &Spec, registry: &Registry, plan: &mut Plan, findings: &mut Findings) -> Option<Fronts> {
+    let (steps, feeders) = (&spec.processors.0, wiring::feeders(spec));
+    let mut built: Vec<Option<Option<Built>>> = vec![None; steps.len()];
+    let is_left = |built: &[Option<_>], index: &usize| built[*index].is_none();
+    // What is left at the end lies on a cycle or behind one, which the wiring reports.
+    while let Some(index) = {
+        let mut left = (0..steps.len()).filter(|index| is_left(&built, index));
+        let is_ready = |index: &usize| !feeders[*index].iter().flatten().any(|feeder| is_left(&built, feeder));
+        left.clone().find(is_ready).or(left.next())
+    } {
+        let (name, step) = &steps[index];
+        let shape = |(input, feeder): (&String, &Option<usize>)| match feeder {
+            Some(feeder) => Some(built[*feeder].as_ref()?.as_ref()?.0.shape.clone()),
+            None => plan.sources.iter().find(|source| source.stream.name == *input).map(|it| it.stream.shape.clone()),
+        };
+        let shapes: Vec<Option<Shape>> = step.inputs.iter().zip(&feeders[index]).map(shape).collect();
+        let tables = shapes.iter().flatten().filter(|shape| shape.is_table).count();
+        let setup = Setup {
+            application: spec.application.clone(),
+            name: name.clone(),
+            has_siblings: steps.iter().any(|(other, it)| other != name && it.kind == step.kind),
+            roles: spec.keys.as_ref().map(|keys| keys.roles.clone()),
+            is_mixed: (1..shapes.iter().flatten().count()).contains(&tables),
+            input: shapes.into_iter().map(Option::unwrap_or_default).reduce(Shape::merge).unwrap_or_default(),
+            ..Setup::default()
+        };
+        built[index] = Some(stages(&step.kind, &setup, registry, findings));
+    }
+
+    let mut fronts = Fronts::new();
+    for ((name, step), built) in steps.iter().zip(built) {
+        let (Stages { logic, before, shape }, frames) = built??;
+        let ty = &registry.types[&step.kind];
+        let (kind, profile) = (ty.label.clone().unwrap_or(step.kind.clone()), ty.profile.clone());
+        let frames = frames.unwrap_or(profile.takes_frames || logic.is_router());
+        if let Some((suffix, logic)) = before {
+            let front = format!("{name}-{suffix}");
+            if steps.iter().any(|(other, _)| *other == front) {
+                findings.error(&["processors", &front], format!("step {name} needs this name for itself; rename one"));
+            }
+            let ports = ports(&front, &Logic::Processor(logic.clone()), &Shape::default(), findings);
+            let (kind, profile) = (format!("{kind} {suffix}"), Profile::default());
+            plan.processors.push(Step { name: front.clone(), kind, logic, ports, frames, profile });
+            fronts.insert(name.clone(), front);
+        }
+        let (ports, name) = (ports(name, &logic, &shape, findings), name.clone());
+        match logic {
+            Logic::Processor(logic) => plan.processors.push(Step { name, kind, logic, ports, frames, profile }),
+            Logic::Stateless(logic, _) => plan.stateless.push(Step { name, kind, logic, ports, frames, profile }),
+        }
+    }
+    Some(fronts)
+}
+
+fn stages(kind: &str, setup: &Setup, registry: &Registry, findings: &mut Findings) -> Option<Built> {
+    let name = setup.name();
+    let Some(ty) = registry.types.get(kind) else {
+        let why = format!("unknown type {}; {}", quote(kind), advice(kind, &registry.names()));
+        findings.error(&["processors", name, "type"], why);
+        return None;
+    };
+    let (line, node) = findings.root.child("processors")?.1.child(name)?;
+    let build = |without: &[&str]| {
+        let options = node.entries().iter().filter(|entry| !without.contains(&entry.key.as_str()));
+        (ty.build)(&yaml::Node { line, column: 0, value: Value::Map(options.cloned().collect()) }, setup)
+    };
+    // A type with an option of its own called `frames` keeps it, whatever it holds.
+    let frames =
+        node.child("frames").map(|(_, frames)| frames.read::<bool>().map_err(|problem| problem.under("frames")));
+    let built = match (build(&["type", "inputs"]), frames) {
+        (Ok(stages), frames) => Ok((stages, frames.and_then(Result::ok))),
+        (Err(problem), Some(frames)) if problem.is_unknown_key("frames") => {
+            frames.and_then(|frames| Ok((build(&["type", "inputs", "frames"])?, Some(frames))))
+        }
+        (Err(problem), _) => Err(problem),
+    };
+    built.map_err(|problem| findings.blame(["processors", name], problem, setup)).ok()
+}
+
+fn ports(step: &str, logic: &Logic, shape: &Shape, findings: &mut Findings) -> Vec<Stream> {
+    let ports = logic.ports();
+    for (index, port) in ports.iter().enumerate() {
+        let repeated = || ports[..index].contains(port).then(|| format!("{port} is there twice; rename one"));
+        if let Some(why) = names::name_fault(port).or_else(repeated) {
+            findings.error(&["processors", step], format!("of its ports, {why}"));
+        }
+    }
+    ports
+        .iter()
+        .map(|port| Stream { name: format!("{step}.{port}"), shape: shape.clone(), targets: Vec::new() })
+        .collect()
+}
