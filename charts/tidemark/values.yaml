@@ -32,6 +32,9 @@ topology: |
     watermarks: {topic: watermarks, inputs: [lanes.watermarks]}
     alarms: {topic: alarms, inputs: [lanes.alarms]}
 
+# Schema files, which appear beside the topology: --set-file 'schemas.order\.avsc=FILE'. A change rolls the pods.
+schemas: {}
+
 keys:
   # Its entries appear beside the topology, so `keys: {file: keys.json}` names the entry keys.json.
   # Running pods pick up a change.

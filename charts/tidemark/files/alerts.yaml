@@ -111,7 +111,9 @@ groups:
       - alert: TidemarkDeadLetters
         expr: |
           sum by (namespace, application, stage, reason) (
-            increase(tidemark_dead_letters_total{reason=~"malformed|too_large|unexpected_type|limit|panic|unwritable"}[15m])
+            increase(tidemark_dead_letters_total{
+              reason=~"malformed|too_large|unexpected_type|limit|panic|unwritable|expression"
+            }[15m])
           ) > 0
         labels: {severity: warning}
         annotations:

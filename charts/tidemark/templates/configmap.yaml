@@ -3,4 +3,4 @@ kind: ConfigMap
 metadata:
   {{- include "tidemark.metadata" . | nindent 2 }}
 data:
-  {{- dict "topology.yaml" .Values.topology | toYaml | nindent 2 }}
+  {{- merge (dict "topology.yaml" .Values.topology) .Values.schemas | toYaml | nindent 2 }}

@@ -24,6 +24,9 @@ spec:
         {{- merge (include "tidemark.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
       annotations:
         checksum/topology: {{ .Values.topology | sha256sum | quote }}
+        {{- with .Values.schemas }}
+        checksum/schemas: {{ toJson . | sha256sum | quote }}
+        {{- end }}
         {{- with .Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}

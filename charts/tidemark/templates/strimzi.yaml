@@ -50,10 +50,15 @@ spec:
 {{- range $outputs }}
   {{- $_ := set $rights . $written }}
 {{- end }}
+{{- /* A program's own type may have any name but route, so every other step is taken to have state. */}}
 {{- range $name, $processor := $topology.processors }}
-  {{- if ne $processor.type "route" }}
-    {{- $_ := set $rights (printf "%s-%s-input" $application $name) (append $written "Delete") }}
-    {{- $_ := set $rights (printf "%s-%s-changelog" $application $name) $written }}
+  {{- $stages := ternary (list) (list $name) (eq $processor.type "route") }}
+  {{- if eq $processor.type "aggregate" }}
+    {{- $stages = append $stages (printf "%s-rows" $name) }}
+  {{- end }}
+  {{- range $stages }}
+    {{- $_ := set $rights (printf "%s-%s-input" $application .) (append $written "Delete") }}
+    {{- $_ := set $rights (printf "%s-%s-changelog" $application .) $written }}
   {{- end }}
 {{- end }}
 ---

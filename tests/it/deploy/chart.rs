@@ -60,6 +60,15 @@ fn a_changed_topology_rolls_the_pods_and_scaling_does_not() {
 }
 
 #[test]
+fn schema_files_lie_beside_the_topology_and_a_changed_one_rolls_the_pods() {
+    let topology = "{application: a, dead_letter: d, sources: {s: {topic: s, format: avro, schema: order.avsc}}}";
+    let with = |schema: &str| Rendered::with(&json!({"topology": topology, "schemas": {"order.avsc": schema}}));
+    let rendered = with(&read(data("schemas/order.avsc")));
+    output(Pod::new(&rendered, &Secrets::new()).exec(&["validate"]), "").ok();
+    assert_ne!(rendered.pod(), with("\"long\"").pod());
+}
+
+#[test]
 fn keda_owns_the_replicas_and_watches_the_applications_group() {
     let topology = "{application: ${TEAM}-${STAGE:-test}}";
     let env = json!([{"name": "TEAM", "value": "blue"}]);
@@ -93,6 +102,8 @@ fn the_strimzi_resources_say_what_describe_says() {
         let own = json!({"replication": 2, "config": {"retention.ms": 2_592_000_000_u64}});
         topology["topics"] =
             json!({"replication": 3, "config": {"min.insync.replicas": 2}, "overrides": {ledger: own}});
+        topology["sources"]["rows"] = json!({"topic": "rows", "format": "json", "table": true});
+        topology["processors"]["sums"] = json!({"type": "aggregate", "inputs": ["rows"], "fields": {"n": "count"}});
     });
     let mut values = everything();
     values["topology"] = read(app.topology_file()).into();
