@@ -7,4 +7,5 @@ mod observe;
 mod offline;
 mod release;
 mod runtime;
+mod streams;
 mod support;

@@ -84,6 +84,7 @@ part_lint() {
   fi
   have shellcheck || debian shellcheck
   have luacheck || debian lua-check
+  have ruff || conda ruff ruff ruff
 }
 
 part_java() {
@@ -120,6 +121,23 @@ part_helm() { have helm || conda helm kubernetes-helm helm; }
 part_jaeger() { have jaeger-all-in-one || conda jaeger jaeger-all-in-one jaeger-all-in-one; }
 part_chromium() { { have chromium && have chromedriver; } || debian chromium chromium-driver; }
 part_python() { have python3 || debian python3; }
+
+part_go() { at_least "$(go env GOVERSION 2>/dev/null | sed 's/^go//')" 1.26 || conda go 'go-nocgo>=1.26' go gofmt; }
+
+part_registry() {
+  part_go
+  CGO_ENABLED=0 go -C "$services/registry" build -buildvcs=false -o "$tools/bin/schema-registry"
+}
+
+part_confluent() {
+  cmp -s "$services/confluent.txt" "$tools/confluent/confluent.txt" && return
+  python3 -c 'import ensurepip' 2>/dev/null || debian python3-venv
+  say "Installing Confluent's Python client"
+  python3 -m venv --clear "$tools/confluent"
+  "$tools/confluent/bin/pip" -q --disable-pip-version-check install -r "$services/confluent.txt"
+  # Written last: it marks the install as whole.
+  cp "$services/confluent.txt" "$tools/confluent/"
+}
 
 part_node() {
   have npm && at_least "$(node --version | tr -d v)" 20.19 && return

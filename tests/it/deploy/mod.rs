@@ -9,7 +9,7 @@ mod kafka_settings;
 mod kubelet;
 mod managed_kafka;
 mod msk_iam;
-mod pki;
+pub mod pki;
 mod redis_forms;
 mod secured_broker;
 mod secured_kafka;

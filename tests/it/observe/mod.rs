@@ -2,7 +2,7 @@
 
 mod api;
 pub mod browser;
-mod collector;
+pub mod collector;
 mod jaeger;
 mod metrics;
 mod page;

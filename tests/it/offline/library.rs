@@ -4,39 +4,16 @@
 mod count;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
-use std::process::Command;
-use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 use tidemark::testing::{Driver, Input};
 use tidemark::{Registry, Time};
 
-use super::{assert_says, json_lines};
+use super::assert_says;
 use crate::observe::browser::Browser;
-use crate::support::{App, Event, Instance, Kafka, output, repository};
+use crate::support::{App, Event, Kafka, example, output, repository};
 
 const TOPOLOGY: &str = include_str!("../../../examples/windowed_count/topology.yaml");
-
-/// The example's own binary. `cargo test` has built it, unless it was told to build only this test program.
-fn example() -> Command {
-    static PATH: LazyLock<PathBuf> = LazyLock::new(|| {
-        let mut cargo = Command::new(env!("CARGO"));
-        cargo.current_dir(repository()).args(["build", "--example", "windowed_count", "--message-format", "json"]);
-        cargo.args(cfg!(feature = "internals").then_some("--features=internals"));
-        cargo.args((!cfg!(debug_assertions)).then_some("--release"));
-        // Some build scripts watch the variables that cargo sets for a test, and would run again.
-        let for_tests = |name: &String| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
-        for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()).filter(for_tests) {
-            cargo.env_remove(name);
-        }
-        let built = cargo.output().unwrap();
-        assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
-        let messages = json_lines(&String::from_utf8_lossy(&built.stdout));
-        messages.iter().rev().find_map(|message| message["executable"].as_str()).unwrap().into()
-    });
-    Command::new(&*PATH)
-}
 
 #[test]
 fn a_window_is_written_when_it_ends_corrected_when_late_and_then_forgotten() {
@@ -59,7 +36,7 @@ fn a_window_is_written_when_it_ends_corrected_when_late_and_then_forgotten() {
 #[test]
 fn the_example_is_a_whole_command_line_that_knows_its_type() {
     let run = |args: &[&str]| {
-        let mut command = example();
+        let mut command = example("windowed_count");
         command.current_dir(repository().join("examples/windowed_count")).args(args);
         output(command, "").ok()
     };
@@ -70,25 +47,11 @@ fn the_example_is_a_whole_command_line_that_knows_its_type() {
     assert!(help.contains("replay") && !help.to_lowercase().contains("lane"), "it leaves the agents out: {help}");
 }
 
-fn start(app: &App) -> Instance {
-    let (usual, mut command) = (app.run_command(&[]), example());
-    command.args(usual.get_args());
-    for (name, value) in usual.get_envs() {
-        match value {
-            Some(value) => command.env(name, value),
-            None => command.env_remove(name),
-        };
-    }
-    let instance = Instance::spawn("windowed_count run", command);
-    instance.wait_ready();
-    instance
-}
-
 #[test]
 fn without_the_agents_the_example_has_a_status_page_in_general_words() {
     let app = App::from_yaml(Kafka::shared(), TOPOLOGY);
     app.create_sources(1);
-    let (instance, browser) = (start(&app), Browser::start());
+    let (instance, browser) = (app.run_example("windowed_count"), Browser::start());
     browser.open(&format!("http://{}/", instance.address()));
     browser.wait_for_text("#tiles", "all running");
     browser.wait_for_text("#held", "No key holds any item");
@@ -109,7 +72,7 @@ fn a_custom_processor_counts_exactly_once_through_a_kill() {
     };
     let third = || (0..PAGES * WINDOWS * EACH / 3).map(|n| view(n % PAGES, n / PAGES % WINDOWS));
 
-    let first = start(&app);
+    let first = app.run_example("windowed_count");
     app.send("views", third());
     app.wait_for("view-counts", "a first count", |_| true);
     // It dies at the last record of this burst, with work in flight.
@@ -120,7 +83,7 @@ fn a_custom_processor_counts_exactly_once_through_a_kill() {
             None
         })),
     );
-    let _second = start(&app);
+    let _second = app.run_example("windowed_count");
     app.send("views", third());
 
     // A page's last window is written after all its others, and only once everything before it has been counted.

@@ -16,7 +16,7 @@ use crate::support::{Output, output, repository, tidemark};
 
 /// Runs the binary in a directory.
 #[track_caller]
-fn run_in(directory: &Path, args: &[&str], stdin: &str) -> Output {
+pub fn run_in(directory: &Path, args: &[&str], stdin: &str) -> Output {
     let mut command = tidemark(args);
     command.current_dir(directory).env_remove("PUBLIC_KEYS");
     output(command, stdin)
@@ -32,13 +32,13 @@ fn write(directory: &Path, name: &str, content: &str) {
     fs::write(directory.join(name), content).unwrap();
 }
 
-fn json_lines(text: &str) -> Vec<Value> {
+pub fn json_lines(text: &str) -> Vec<Value> {
     text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
 /// The text has each of these, where any run of white space counts as one space.
 #[track_caller]
-fn assert_says(text: &str, phrases: &[&str]) {
+pub fn assert_says(text: &str, phrases: &[&str]) {
     let flat = text.split_whitespace().collect::<Vec<_>>().join(" ");
     for phrase in phrases {
         assert!(flat.contains(phrase), "no {phrase:?} in:\n{text}");

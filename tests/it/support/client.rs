@@ -257,7 +257,17 @@ impl Producer {
         let headers = event.headers().fold(OwnedHeaders::new_with_capacity(16), |headers, (name, value)| {
             headers.insert(Header { key: &name, value: Some(value) })
         });
-        let mut record = BaseRecord::to(topic).key(&event.key).payload(&event.data).headers(headers);
+        self.queue(BaseRecord::to(topic).key(&*event.key).payload(&*event.data).headers(headers));
+    }
+
+    /// Queues a record of JSON, or for null a tombstone.
+    pub fn send_json(&self, topic: &str, key: &str, value: &Value) {
+        let text = (!value.is_null()).then(|| value.to_string());
+        self.queue(BaseRecord { payload: text.as_deref(), ..BaseRecord::to(topic).key(key) });
+    }
+
+    fn queue(&self, mut record: BaseRecord<str, str>) {
+        let topic = record.topic;
         while let Err((error, refused)) = self.0.send(record) {
             assert_eq!(error.rdkafka_error_code(), Some(RDKafkaErrorCode::QueueFull), "cannot send to {topic}");
             self.0.poll(Duration::from_millis(10));
