@@ -3,13 +3,16 @@
 use crate::job::{Findings, Outputs};
 use crate::lanes::Lanes;
 use crate::load::Load;
+use crate::options::Options;
 use crate::rig::{APP, Rig, lock};
 use crate::state::{Logs, Shard, shards};
+use crate::totals::Totals;
 
 #[derive(Clone)]
 pub struct Evidence {
     groups: Outputs,
     lanes: Lanes,
+    totals: Totals,
     pub logs: Logs,
     shards: Vec<Shard>,
 }
@@ -18,14 +21,15 @@ type Count = fn(&Findings) -> u64;
 type Doctoring = (&'static str, fn(&mut Evidence), Count);
 
 impl Evidence {
-    pub fn gather(rig: &Rig) -> Self {
+    pub fn gather(rig: &Rig, options: &Options) -> Self {
         Self {
             groups: Outputs::read(&rig.brokers.client, APP),
             lanes: Lanes::read(&rig.brokers.client),
-            logs: Logs::read(&rig.brokers.client),
+            totals: Totals::read(&rig.brokers.client),
+            logs: Logs::read(&rig.brokers.client, options.processors()),
             shards: {
                 let stores = lock(&rig.stores);
-                shards(|key| stores.master(key))
+                shards(options.processors(), |key| stores.master(key))
             },
         }
     }
@@ -35,6 +39,7 @@ impl Evidence {
         let held = (0..sent.wakes).filter(|&wake| Load::is_held(wake)).map(Load::wake_id);
         self.groups.check(&sent.workload, held, &mut findings);
         self.lanes.check(sent, acks, &mut findings);
+        self.totals.check(sent.changes, &mut findings);
         self.logs.check(&mut findings);
         self.shards.iter().for_each(|shard| self.logs.compare(shard, true, "at the end", &mut findings));
         findings
@@ -61,7 +66,13 @@ impl Evidence {
             ("a value changed in Redis", |it| it.fullest().content.values_mut().next().unwrap().push(0), stale),
             ("a shard emptied in Redis", |it| it.fullest().content.clear(), lost),
         ];
-        for (what, doctor, count) in doctorings {
+        let of_totals: [Doctoring; _] = [
+            ("a total removed", |it| _ = it.total().remove(0), lost),
+            ("a total repeated", |it| repeat_last(it.total()), duplicated),
+            ("a sum changed", |it| it.total().last_mut().unwrap()["sum"] = 0.into(), lost),
+        ];
+        let doctorings = [&doctorings[..], if sent.changes > 0 { &of_totals } else { &[] }].concat();
+        for (what, doctor, count) in &doctorings {
             let mut doctored = self.clone();
             doctor(&mut doctored);
             assert!(count(&doctored.check(sent, acks)) > 0, "the checker missed this: {what}");
@@ -72,6 +83,10 @@ impl Evidence {
     fn backdate_a_batch(&mut self) {
         let batch = self.logs.checkpoints.iter_mut().rfind(|checkpoint| !checkpoint.says.claim).unwrap();
         *batch.says.epoch.as_mut().unwrap() -= 1;
+    }
+
+    fn total(&mut self) -> &mut Vec<serde_json::Value> {
+        self.totals.0.get_mut(&0).unwrap()
     }
 
     fn fullest(&mut self) -> &mut Shard {

@@ -10,16 +10,19 @@ use serde_json::json;
 
 use crate::job::{GROUP_SIZE, Workload, consumer};
 use crate::lanes::Digest;
+use crate::options::Options;
 use crate::rig::APP;
-use crate::support::{Client, Event};
+use crate::support::{Client, Event, Producer};
+use crate::totals;
 
-/// One record in so many is a wake.
+/// One record in so many is a wake, and one more is a change of the table.
 const WAKE_EVERY: usize = 20;
 
 #[derive(Clone, Copy)]
 pub struct Load {
     pub workload: Workload,
     pub wakes: usize,
+    pub changes: usize,
 }
 
 /// What the load's threads and the main one tell each other.
@@ -36,14 +39,15 @@ pub struct Dials {
 }
 
 impl Load {
-    pub fn of_at_least(records: usize) -> Self {
-        let wakes = records / WAKE_EVERY;
-        let groups = (records - wakes).div_ceil(3 * GROUP_SIZE);
-        Self { workload: Workload { groups, frames: 2, signed: true, deadlines: true }, wakes }
+    pub fn of(options: &Options) -> Self {
+        let wakes = options.records / WAKE_EVERY;
+        let changes = if options.has_totals() { wakes } else { 0 };
+        let groups = (options.records - wakes - changes).div_ceil(3 * GROUP_SIZE);
+        Self { workload: Workload { groups, frames: 2, signed: true, deadlines: true }, wakes, changes }
     }
 
     pub fn records(&self) -> usize {
-        self.workload.records() + self.wakes
+        self.workload.records() + self.wakes + self.changes
     }
 
     /// These wakes have no locator.
@@ -63,6 +67,16 @@ impl Load {
         Event::new("dev.tidemark.wake.v1", &lane, data).with("id", id)
     }
 
+    /// Sends a wake, and the change of the same number if there is one. Gives how many records that was.
+    fn send_others(&self, producer: &Producer, number: usize) -> usize {
+        producer.send("wakes", &Self::wake(number));
+        if number < self.changes {
+            let (row, new) = totals::change(number);
+            producer.send_json("rows", &row, &json!(new.map(|(group, n)| json!({"group": group, "n": n}))));
+        }
+        1 + usize::from(number < self.changes)
+    }
+
     /// Sends everything, at the rate on the dial.
     pub fn send(&self, kafka: &Client, dials: &Dials) {
         let (producer, mut wakes) = (kafka.producer(), 0..self.wakes);
@@ -78,12 +92,12 @@ impl Load {
                 credit += passed * share * dials.rate.load(Relaxed) as f64;
             }
             producer.send("responses", &event);
-            let wake = if count.is_multiple_of(WAKE_EVERY - 1) { wakes.next() } else { None };
-            wake.inspect(|&wake| producer.send("wakes", &Self::wake(wake)));
-            credit -= 1.0 + f64::from(wake.is_some());
-            dials.sent.fetch_add(1 + usize::from(wake.is_some()), Relaxed);
+            let wake = if count.is_multiple_of(self.workload.records() / self.wakes) { wakes.next() } else { None };
+            let sent = 1 + wake.map_or(0, |wake| self.send_others(&producer, wake));
+            credit -= sent as f64;
+            dials.sent.fetch_add(sent, Relaxed);
         }
-        wakes.for_each(|wake| producer.send("wakes", &Self::wake(wake)));
+        wakes.for_each(|wake| _ = self.send_others(&producer, wake));
         producer.flush();
     }
 }

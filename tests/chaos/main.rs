@@ -13,6 +13,7 @@ mod rig;
 mod state;
 #[path = "../it/support/mod.rs"]
 mod support;
+mod totals;
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -23,11 +24,12 @@ use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
 use crate::evidence::Evidence;
-use crate::job::Outputs;
+use crate::job::{Findings, Outputs};
 use crate::load::{Dials, Load};
 use crate::options::Options;
 use crate::rig::{APP, OnPanic, RECOVERY, Rig, lock};
 use crate::support::{Redis, repository};
+use crate::totals::Totals;
 
 /// The share of the load that is kept for after the last fault, so that every shard is used once more.
 const KEPT_BACK: f64 = 0.05;
@@ -51,7 +53,7 @@ fn passes(options: &Options) -> bool {
     };
     tell(&format!("chaos {options}"));
 
-    let (rig, load, dials) = (Rig::start(options, &logs), Load::of_at_least(options.records), Dials::default());
+    let (rig, load, dials) = (Rig::start(options, &logs), Load::of(options), Dials::default());
     let _evidence = OnPanic(|| rig.save_brokers());
     let (faults, acks) = thread::scope(|scope| {
         let _stop = OnPanic(|| dials.stop.store(true, Relaxed));
@@ -66,11 +68,11 @@ fn passes(options: &Options) -> bool {
     });
     rig.stop_instances();
 
-    let evidence = Evidence::gather(&rig);
+    let evidence = Evidence::gather(&rig, options);
     let (mut findings, mut spare, mut compared) = (evidence.check(&load, &acks), Redis::start(&[]), 0);
     let proof = findings.is_clean().then(|| evidence.prove_the_checker(&load, &acks));
     for (number, snapshot) in lock(&rig.stores).snapshots.iter().enumerate() {
-        for shard in state::saved_shards(&mut spare, snapshot) {
+        for shard in state::saved_shards(&mut spare, snapshot, options.processors()) {
             compared += usize::from(shard.fence.is_some());
             evidence.logs.compare(&shard, false, &format!("in snapshot {number}"), &mut findings);
         }
@@ -138,16 +140,21 @@ fn inflict(rig: &Rig, options: &Options, load: &Load, dials: &Dials, tell: &(imp
 /// Returns when nothing is owed, or when nothing more has come for long. The checker then says what is missing.
 fn wait_for_outputs(rig: &Rig, load: &Load, dials: &Dials) {
     let revisions: u64 = (0..load.workload.groups).map(|group| load.workload.revisions(group)).sum();
-    let (mut best, mut moved) = ((0, 0), Instant::now());
+    let (mut best, mut moved) = ((0, 0, 0), Instant::now());
     while moved.elapsed() < RECOVERY {
         let consumed = dials.consumed.load(Relaxed);
         let delivered = consumed >= load.wakes + load.workload.groups;
         let ledger = if delivered { Outputs::read(&rig.brokers.client, APP).ledger.len() as u64 } else { 0 };
+        let mut totals = Findings::default();
         if ledger >= revisions {
-            return;
+            Totals::read(&rig.brokers.client).check(load.changes, &mut totals);
+            if totals.lost == 0 {
+                return;
+            }
         }
-        if (consumed, ledger) > best {
-            (best, moved) = ((consumed, ledger), Instant::now());
+        let progress = (consumed, ledger, u64::MAX - totals.lost);
+        if progress > best {
+            (best, moved) = (progress, Instant::now());
         }
         sleep(Duration::from_millis(250));
     }

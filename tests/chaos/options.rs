@@ -44,6 +44,15 @@ pub struct Options {
 }
 
 impl Options {
+    /// The release that is upgraded from has no aggregate.
+    pub fn has_totals(&self) -> bool {
+        self.upgrade_from.is_none()
+    }
+
+    pub fn processors(&self) -> &'static [&'static str] {
+        &["groups", "lanes", "totals-rows", "totals"][..if self.has_totals() { 4 } else { 2 }]
+    }
+
     /// The runs that are asked for; none if libtest's arguments leave this test out.
     pub fn read() -> Vec<Self> {
         let full = env::args().any(|arg| arg == "--full");

@@ -12,8 +12,6 @@ use crate::job::{Findings, scan};
 use crate::rig::{APP, PARTITIONS};
 use crate::support::{Client, Redis};
 
-pub const PROCESSORS: [&str; 2] = ["groups", "lanes"];
-
 /// A claim, or the record that ends one of an owner's batches.
 #[derive(Clone)]
 pub struct Checkpoint {
@@ -53,10 +51,10 @@ pub struct Shard {
 }
 
 impl Logs {
-    pub fn read(kafka: &Client) -> Self {
+    pub fn read(kafka: &Client, processors: &[&str]) -> Self {
         let mut logs = Self::default();
-        let changelogs = PROCESSORS.map(|processor| (processor, format!("{APP}-{processor}-changelog")));
-        for (processor, topic) in changelogs.into_iter().chain([("", format!("{APP}-claims"))]) {
+        let changelogs = processors.iter().map(|processor| (*processor, format!("{APP}-{processor}-changelog")));
+        for (processor, topic) in changelogs.chain([("", format!("{APP}-claims"))]) {
             scan(kafka, &topic, |message| {
                 let (at, key, value) = (message.offset(), message.key().unwrap(), message.payload());
                 if let Some(task) = key.strip_prefix(b"1c") {
@@ -126,8 +124,8 @@ impl Logs {
 }
 
 /// Every shard. `master` gives the server that has a key.
-pub fn shards<'a>(master: impl Fn(&str) -> &'a Redis) -> Vec<Shard> {
-    let all = PROCESSORS.into_iter().flat_map(|processor| (0..PARTITIONS).map(move |partition| (processor, partition)));
+pub fn shards<'a>(processors: &[&str], master: impl Fn(&str) -> &'a Redis) -> Vec<Shard> {
+    let all = processors.iter().flat_map(|&processor| (0..PARTITIONS).map(move |partition| (processor, partition)));
     let read = |(processor, partition)| {
         let mut redis = master(&format!("{{{processor}:{partition}}}")).connection().unwrap();
         shard(&mut redis, processor, partition).unwrap()
@@ -136,10 +134,10 @@ pub fn shards<'a>(master: impl Fn(&str) -> &'a Redis) -> Vec<Shard> {
 }
 
 /// The shards in a snapshot file, which is loaded into `spare`.
-pub fn saved_shards(spare: &mut Redis, snapshot: &Path) -> Vec<Shard> {
+pub fn saved_shards(spare: &mut Redis, snapshot: &Path, processors: &[&str]) -> Vec<Shard> {
     fs::copy(snapshot, spare.dir.path().join("dump.rdb")).unwrap();
     spare.restart();
-    shards(|_| spare)
+    shards(processors, |_| spare)
 }
 
 fn shard(redis: &mut redis::Connection, processor: &str, partition: i32) -> redis::RedisResult<Shard> {

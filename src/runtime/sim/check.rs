@@ -104,7 +104,10 @@ pub fn check_redis(model: &Model) -> Result<(), String> {
         let held = model
             .redis
             .shards
-            .get(&Shard { processor: id.topic.split('-').nth(1).unwrap().into(), partition: id.partition })
+            .get(&Shard {
+                processor: id.topic.trim_start_matches("sim-").trim_end_matches("-changelog").into(),
+                partition: id.partition,
+            })
             .cloned()
             .unwrap_or_default();
         if held.contents != wanted || held.meta.is_none_or(|meta| meta.dirty) {

@@ -1,10 +1,18 @@
-//! The simulated job: a chain of two processors, in whose output any lost, repeated or misread state shows.
+//! A simulated job: a chain of two processors, in whose output any lost, repeated or misread state shows.
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Context, Event, Keyed, Period, Processor, Range, Result, Setup, Time, Unfit, Verdict};
+use super::check::{check_dead_letters, check_followed, check_outputs, written};
+use super::link::Model;
+use super::world::Job;
+use crate::{Context, Event, Keyed, Period, Processor, Range, Record, Result, Setup, Time, Unfit, Verdict};
 
-pub const TOPOLOGY: &str = "
+/// Each input so far, with when it was sent.
+#[derive(Default)]
+pub struct Chain(Vec<(Time, Input)>);
+
+impl Job for Chain {
+    const TOPOLOGY: &str = "
 application: sim
 partitions: 2
 dead_letter: dead
@@ -16,6 +24,29 @@ sinks:
   out: {topic: out, inputs: [count.out]}
   followed: {topic: followed, inputs: [follow.out]}
 ";
+
+    fn next(&mut self, now: Time, random: &mut fastrand::Rng) -> (i32, Record<'static>) {
+        let (number, timer) = (self.0.len() as u64, (random.u8(..6) == 0).then(|| random.u32(..4)));
+        let input = Input { key: format!("k{}", random.u8(..4)), number, timer, poison: random.u8(..40) == 0 };
+        let mut record = Record::default().with_value(serde_json::to_vec(&input).unwrap());
+        for (name, value) in [("ce_specversion", "1.0"), ("ce_id", "1"), ("ce_source", "sim"), ("ce_type", "in")] {
+            record.push_header(name, value);
+        }
+        self.0.push((now, input));
+        (random.i32(0..2), record)
+    }
+
+    fn outputs(&self) -> usize {
+        self.0.iter().map(|(_, input)| if input.timer.is_some() && !input.poison { 3 } else { 1 }).sum()
+    }
+
+    fn check(&self, model: &Model) -> Result<(), String> {
+        let outputs = written(model, "out");
+        check_outputs(&self.0, &outputs)?;
+        check_followed(&outputs, &written(model, "followed"))?;
+        check_dead_letters(&self.0, &written(model, "dead"))
+    }
+}
 
 /// A key keeps a field for each of its last two events, so older ones leave tombstones.
 const KEPT: u64 = 2;

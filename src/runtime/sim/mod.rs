@@ -8,34 +8,39 @@ mod counter;
 mod group;
 mod link;
 mod redis;
+mod totals;
 mod wire;
 mod world;
 
 use std::collections::BTreeMap;
-use std::panic::catch_unwind;
-use std::sync::Mutex;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 
-use self::world::{Story, simulate};
+use self::counter::Chain;
+use self::totals::Totals;
+use self::world::{Job, Story, plan, simulate};
 use super::lock;
+use crate::engine::Plan;
 
 fn setting(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|text| text.parse().expect("a number"))
 }
 
-fn run(seed: u64) -> Story {
+fn run<J: Job>(plan: &Arc<Plan>, seed: u64) -> Story {
     let paused = || tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
-    actix::System::with_tokio_rt(paused).block_on(simulate(seed))
+    actix::System::with_tokio_rt(paused).block_on(simulate::<J>(plan.clone(), seed))
 }
 
-#[test]
-fn no_seed_loses_repeats_or_lets_a_stale_owner_write() {
-    let only = setting("TIDEMARK_SIM_SEED");
-    let seeds = only.map_or(0..setting("TIDEMARK_SIM_SEEDS").unwrap_or(2_000), |seed| seed..seed + 1);
+/// Each seed must pass. A simulation whose faults never bit would pass whatever the code did, so each of `mishaps`
+/// must come about too.
+fn run_seeds<J: Job>(count: u64, mishaps: &[&str]) {
+    let (plan, only) = (plan::<J>(), setting("TIDEMARK_SIM_SEED"));
+    let seeds = only.map_or(0..setting("TIDEMARK_SIM_SEEDS").unwrap_or(count), |seed| seed..seed + 1);
     let (next, failure, seen) = (AtomicU64::new(seeds.start), Mutex::new(None), Mutex::new(BTreeMap::new()));
     let work = || {
         while let Some(seed) = Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| *seed < seeds.end) {
-            let story = catch_unwind(|| run(seed))
+            let story = catch_unwind(AssertUnwindSafe(|| run::<J>(&plan, seed)))
                 .unwrap_or_else(|_| Story { broken: vec!["a panic".into()], ..Story::default() });
             story.counts.iter().for_each(|(what, count)| *lock(&seen).entry(*what).or_insert(0) += count);
             if !story.broken.is_empty() {
@@ -50,10 +55,16 @@ fn no_seed_loses_repeats_or_lets_a_stale_owner_write() {
     if let Some((seed, story)) = lock(&failure).take() {
         panic!("{}\nTIDEMARK_SIM_SEED={seed} repeats this: {}", story.log.join("\n"), story.broken.join("; "));
     }
-    // A simulation whose faults never bit would pass whatever the code did.
     let seen = lock(&seen);
     println!("{seen:?}");
-    for what in [
+    for what in mishaps {
+        assert!(only.is_some() || seen.contains_key(what), "no seed led to: {what}");
+    }
+}
+
+#[test]
+fn no_seed_loses_repeats_or_lets_a_stale_owner_write() {
+    let mishaps = [
         "aborted",
         "unknown",
         "timed out",
@@ -70,15 +81,20 @@ fn no_seed_loses_repeats_or_lets_a_stale_owner_write() {
         "fired",
         "reread",
         "moved back",
-    ] {
-        assert!(only.is_some() || seen.contains_key(what), "no seed led to: {what}");
-    }
+    ];
+    run_seeds::<Chain>(2_000, &mishaps);
+}
+
+#[test]
+fn no_seed_upsets_an_aggregate_over_a_table() {
+    run_seeds::<Totals>(400, &["aborted", "unknown", "torn", "lease", "state", "fenced write refused", "wiped"]);
 }
 
 #[test]
 fn a_seed_tells_the_same_story_every_time() {
+    let plan = plan::<Chain>();
     for seed in 0..10 {
-        let (first, second) = (run(seed), run(seed));
+        let [first, second] = [(); 2].map(|()| run::<Chain>(&plan, seed));
         assert!(first.log.len() > 10);
         assert_eq!(first.log, second.log);
     }

@@ -8,10 +8,8 @@ use actix::{Addr, Arbiter};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::check::{
-    check_dead_letters, check_epochs, check_followed, check_outputs, check_purged, check_redis, has_moved_back, written,
-};
-use super::counter::{Counter, Follower, Input, Output, TOPOLOGY};
+use super::check::{check_epochs, check_purged, check_redis, has_moved_back};
+use super::counter::{Counter, Follower};
 use super::group::poll_loop;
 use super::link::{Link, Model, clock};
 use super::wire::{IN_DOUBT, Wire};
@@ -26,6 +24,19 @@ use crate::topology::{self, Registry};
 const ROUNDS: u64 = 40;
 const TOMBSTONES_LAST: Duration = Duration::from_secs(14);
 const CALM_PATIENCE: u32 = 90;
+
+/// A topology of two processors that reads two partitions of `in`, with its load and its checker.
+pub trait Job: Default {
+    const TOPOLOGY: &str;
+
+    /// Makes the next input, and gives its partition.
+    fn next(&mut self, now: Time, random: &mut fastrand::Rng) -> (i32, Record<'static>);
+
+    /// How many records the inputs so far give, dead letters included.
+    fn outputs(&self) -> usize;
+
+    fn check(&self, model: &Model) -> Result<(), String>;
+}
 
 /// What a run did and found.
 #[derive(Default)]
@@ -73,17 +84,17 @@ struct Process {
     leave: oneshot::Sender<()>,
 }
 
-struct Run {
+struct Run<J> {
     model: Arc<Mutex<Model>>,
     plan: Arc<Plan>,
     random: fastrand::Rng,
     instances: Vec<Process>,
-    sent: Vec<(Time, Input)>,
+    job: J,
     /// The group's offsets as they were in each round.
     offsets: Vec<BTreeMap<TaskId, (i64, String)>>,
 }
 
-impl Run {
+impl<J: Job> Run<J> {
     /// Names come again, as a restarted pod's does, even while their last bearer lives.
     fn start(&mut self, max_tasks: u64) {
         let name = format!("i{}", self.random.u32(..6));
@@ -135,17 +146,10 @@ impl Run {
     }
 
     fn send(&mut self) {
-        let (number, mut model) = (self.sent.len() as u64, lock(&self.model));
-        let timer = (self.random.u8(..6) == 0).then(|| self.random.u32(..4));
-        let input =
-            Input { key: format!("k{}", self.random.u8(..4)), number, timer, poison: self.random.u8(..40) == 0 };
-        let value = Some(serde_json::to_vec(&input).unwrap().into());
-        let mut record = Record { value, timestamp: Some(model.now().millis()), ..Record::default() };
-        for (name, value) in [("ce_specversion", "1.0"), ("ce_id", "1"), ("ce_source", "sim"), ("ce_type", "in")] {
-            record.push_header(name, value);
-        }
-        model.broker.append(&TaskId { topic: "in".into(), partition: self.random.i32(0..2) }, Some(record), None);
-        self.sent.push((model.now(), input));
+        let mut model = lock(&self.model);
+        let (partition, mut record) = self.job.next(model.now(), &mut self.random);
+        record.timestamp = Some(model.now().millis());
+        model.broker.append(&TaskId { topic: "in".into(), partition }, Some(record), None);
     }
 
     fn fault(&mut self) {
@@ -233,23 +237,19 @@ impl Run {
 
     fn verdict(&self) -> Result<(), String> {
         let model = lock(&self.model);
-        let outputs = written(&model, "out");
-        check_outputs(&self.sent, &outputs)?;
-        check_followed(&outputs, &written(&model, "followed"))?;
-        check_dead_letters(&self.sent, &written(&model, "dead"))?;
+        self.job.check(&model)?;
         check_redis(&model)?;
         check_purged(&model)
     }
 }
 
-pub async fn simulate(seed: u64) -> Story {
-    thread_local! {
-        static PLAN: Arc<Plan> = {
-            let registry = Registry::default().processor::<Counter>("counter").processor::<Follower>("follower");
-            Arc::new(topology::from_text(TOPOLOGY, &registry).unwrap())
-        };
-    }
-    let (plan, mut random) = (PLAN.with(Arc::clone), fastrand::Rng::with_seed(seed));
+pub fn plan<J: Job>() -> Arc<Plan> {
+    let registry = Registry::default().processor::<Counter>("counter").processor::<Follower>("follower");
+    Arc::new(topology::from_text(J::TOPOLOGY, &registry).unwrap())
+}
+
+pub async fn simulate<J: Job>(plan: Arc<Plan>, seed: u64) -> Story {
+    let mut random = fastrand::Rng::with_seed(seed);
     let mut model = Model {
         random: random.fork(),
         broker: <_>::default(),
@@ -267,7 +267,7 @@ pub async fn simulate(seed: u64) -> Story {
         plan,
         random,
         instances: Vec::new(),
-        sent: Vec::new(),
+        job: J::default(),
         offsets: Vec::new(),
     };
 
@@ -289,7 +289,7 @@ pub async fn simulate(seed: u64) -> Story {
     }
 
     lock(&run.model).calm = true;
-    run.instances.extract_if(.., |instance| instance.max_tasks < u64::MAX).for_each(Run::stop);
+    run.instances.extract_if(.., |instance| instance.max_tasks < u64::MAX).for_each(Run::<J>::stop);
     if run.instances.is_empty() {
         run.start(u64::MAX);
     }
@@ -303,9 +303,7 @@ pub async fn simulate(seed: u64) -> Story {
                 |topic: &str| history.get(&TaskId { topic: topic.into(), partition: 0 }).map_or(0, BTreeMap::len);
             count("out") + count("followed") + count("dead")
         };
-        let wanted: usize =
-            run.sent.iter().map(|(_, input)| if input.timer.is_some() && !input.poison { 3 } else { 1 }).sum();
-        done_for = if count >= wanted { done_for + 1 } else { 0 };
+        done_for = if count >= run.job.outputs() { done_for + 1 } else { 0 };
         if done_for > 6 && run.verdict().is_ok() {
             break;
         }
@@ -314,7 +312,7 @@ pub async fn simulate(seed: u64) -> Story {
     let mut model = lock(&run.model);
     let broken = check_epochs(&model).and(verdict).err();
     model.story.broken.extend(broken);
-    if written::<Output>(&model, "out").iter().any(|output| output.due.is_some()) {
+    if model.broker.history.keys().any(|id| &*id.topic == "followed") {
         model.count("fired");
     }
     if has_moved_back(&model) {

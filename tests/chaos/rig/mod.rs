@@ -28,10 +28,8 @@ use crate::support::{Instance, Message, Output, Proxy, data, get, output, scratc
 
 pub const APP: &str = "chaos";
 pub const PARTITIONS: i32 = 6;
-const SOURCES: [&str; 3] = ["responses", "wakes", "acks"];
-const SINKS: [&str; 6] = ["ledger", "wakes", "digests", "watermarks", "alarms", "dead-letters"];
-/// Each source and each of the two processors has a task for each partition.
-const TASKS: usize = (SOURCES.len() + 2) * PARTITIONS as usize;
+const SOURCES: [&str; 4] = ["responses", "wakes", "acks", "rows"];
+const SINKS: [&str; 7] = ["ledger", "wakes", "digests", "watermarks", "alarms", "totals", "dead-letters"];
 
 /// How long the instances may take to recover, or go without progress.
 pub const RECOVERY: Duration = Duration::from_secs(60);
@@ -91,7 +89,7 @@ impl Rig {
         let stores = Stores::start(options.redis, &redis_links);
         brokers.client.create_topics(&SOURCES, PARTITIONS);
         brokers.client.create_topics(&SINKS.map(|sink| format!("{APP}-{sink}")), PARTITIONS);
-        fs::write(dir.path().join("topology.yaml"), format!("{:#}", topology())).unwrap();
+        fs::write(dir.path().join("topology.yaml"), format!("{:#}", topology(options))).unwrap();
 
         let rig = Self {
             nodes: Default::default(),
@@ -147,6 +145,8 @@ impl Rig {
     pub fn wait_until_healthy(&self) {
         let _report = OnPanic(|| self.save_tasks());
         let (start, mut first) = (Instant::now(), BTreeMap::new());
+        let sources = topology(&self.options)["sources"].as_object().unwrap().len();
+        let all = (sources + self.options.processors().len()) * PARTITIONS as usize;
         wait_for("every task to work", || {
             assert!(start.elapsed() < RECOVERY, "not every task works again after {RECOVERY:?}");
             let works = |task: &&Value| {
@@ -155,7 +155,7 @@ impl Rig {
                 task["state"] == "running" && (task["lag"] == 0 || task["offset"].as_i64() > first)
             };
             let tasks = self.tasks();
-            tasks.iter().filter(works).count() == TASKS && tasks.len() == TASKS
+            tasks.iter().filter(works).count() == all && tasks.len() == all
         });
     }
 
@@ -228,7 +228,9 @@ impl Rig {
                 pause(rng, 0, longest);
                 links.iter().for_each(Proxy::mend);
             }
-            Target::Redis => lock(&self.stores).harm(fault.kind, &self.redis_links, rng, tell),
+            Target::Redis => {
+                lock(&self.stores).harm(fault.kind, self.options.processors(), &self.redis_links, rng, tell)
+            }
         }
     }
 
@@ -281,9 +283,9 @@ impl<F: FnMut()> Drop for OnPanic<F> {
     }
 }
 
-fn topology() -> Value {
+fn topology(options: &Options) -> Value {
     let sink = |topic: &str, port: &str| json!({"topic": format!("{APP}-{topic}"), "inputs": [port]});
-    json!({
+    let mut topology = json!({
         "application": APP,
         "partitions": PARTITIONS,
         "dead_letter": format!("{APP}-dead-letters"),
@@ -309,5 +311,13 @@ fn topology() -> Value {
             "watermarks": sink("watermarks", "lanes.watermarks"),
             "alarms": sink("alarms", "lanes.alarms"),
         },
-    })
+    });
+    if options.has_totals() {
+        let fields = json!({"rows": "count", "sum": {"sum": "value.n"}, "most": {"max": "value.n"}});
+        topology["sources"]["rows"] = json!({"topic": "rows", "format": "json", "table": true});
+        topology["processors"]["totals"] =
+            json!({"type": "aggregate", "inputs": ["rows"], "by": "value.group", "fields": fields});
+        topology["sinks"]["totals"] = json!({"topic": format!("{APP}-totals"), "inputs": ["totals"], "format": "json"});
+    }
+    topology
 }

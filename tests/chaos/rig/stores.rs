@@ -9,7 +9,6 @@ use tempfile::TempDir;
 use super::{APP, PARTITIONS, pause};
 use crate::options::RedisForm;
 use crate::plan::Kind;
-use crate::state::PROCESSORS;
 use crate::support::{Proxy, Redis, RedisCluster, Sentinels, scratch, wait_for};
 
 #[expect(clippy::large_enum_variant, reason = "a run has one")]
@@ -66,10 +65,10 @@ impl Stores {
     }
 
     /// Does the fault to the master of one shard, and returns when every node is back.
-    pub fn harm(&mut self, kind: Kind, links: &[Proxy], rng: &mut Rng, tell: impl Fn(&str)) {
+    pub fn harm(&mut self, kind: Kind, processors: &[&str], links: &[Proxy], rng: &mut Rng, tell: impl Fn(&str)) {
         // A generator of its own, so that the choice of shard leaves a seed's other choices as they are.
         let mut choice = rng.clone();
-        let key = format!("{APP}:{{{}:{}}}:meta", choice.choice(PROCESSORS).unwrap(), choice.i32(0..PARTITIONS));
+        let key = format!("{APP}:{{{}:{}}}:meta", choice.choice(processors).unwrap(), choice.i32(0..PARTITIONS));
         // What is about to be destroyed is evidence: a stale write in it would otherwise go unseen.
         let snapshot = self.dir.path().join(self.snapshots.len().to_string());
         let master = self.master(&key);
