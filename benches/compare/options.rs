@@ -22,6 +22,8 @@ pub enum Part {
     Lanes,
     /// Paging and clearing one group of 1,000,000 members
     Large,
+    /// An aggregate over 100,000 keys, and over 1,000,000
+    Aggregate,
     /// The signed workload through `tidemark replay`
     Replay,
     /// One thread against two

@@ -1,4 +1,4 @@
-//! What must hold of any input to the record-line, event and signature parsers. Each function panics if it does not.
+//! What must hold of any input to the parsers and the expressions. Each function panics if it does not.
 
 use std::sync::LazyLock;
 
@@ -7,7 +7,9 @@ use serde_json::Value;
 use crate::record::json::{Canonical, Scanner};
 use crate::record::lines::{self, Parser};
 use crate::record::{Event, Origin, Record, Trace};
+use crate::testing::Driver;
 use crate::text::file;
+use crate::topology::{Registry, Topology};
 use crate::trust::{self, Keys, Mode, Policy, Signer};
 
 static SIGNER: LazyLock<Signer> = LazyLock::new(|| Signer::new([1; 32], "fuzz"));
@@ -64,6 +66,43 @@ pub fn signature(input: &[u8]) {
         (value, event.json_text().map(String::from), event.is_true(&["stats", "is_error"]))
     };
     assert_eq!(meaning(input), meaning(&canonical));
+}
+
+/// An expression is refused, or makes one result or one dead letter of a record.
+pub fn expression(input: &[u8]) {
+    let builder = Topology::builder("a", "dead").source("in", "in").with("format", "json");
+    let builder = builder.step("map", &["in"], "map").with("value", String::from_utf8_lossy(input));
+    let Ok(topology) = builder.sink("out", &["map"], "out").with("format", "json").build(&Registry::general()) else {
+        return;
+    };
+    let record =
+        Record::default().with_key("k").with_value(r#"{"a": [1, 2.5, -9223372036854775808], "s": "a é", "o": {}}"#);
+    assert_one_outcome(&mut Driver::of(&topology), "in", record);
+}
+
+/// In each format, any bytes are a dead letter or a value.
+pub fn format(input: &[u8]) {
+    let topology = concat!(
+        "application: a\ndead_letter: dead\nsources:\n",
+        "  avro: {topic: avro, format: avro, schema: tests/data/schemas/order.avsc}\n",
+        "  protobuf: {topic: protobuf, format: protobuf, schema: tests/data/schemas/order.proto, message: Orders.Order}\n",
+        "  json: {topic: json, format: json}\n",
+        "sinks: {out: {topic: out, inputs: [avro, protobuf, json], format: json}}"
+    );
+    thread_local!(static DRIVER: std::cell::OnceCell<std::cell::RefCell<Driver>> = const { std::cell::OnceCell::new() });
+    DRIVER.with(|driver| {
+        let driver = driver.get_or_init(|| Driver::new(topology, &Registry::general()).unwrap().into());
+        for topic in ["avro", "protobuf", "json"] {
+            assert_one_outcome(&mut driver.borrow_mut(), topic, Record::default().with_value(input));
+        }
+    });
+}
+
+fn assert_one_outcome(driver: &mut Driver, topic: &str, record: Record<'static>) {
+    driver.send_record(topic, record).unwrap();
+    let [results, letters] = ["out", "dead"].map(|topic| driver.take(topic).unwrap());
+    assert_eq!(results.len() + letters.len(), 1);
+    assert!(letters.iter().all(|letter| letter.header("tidemark.reason") != Some("panic")), "{letters:?}");
 }
 
 fn carrying(data: &[u8]) -> Record<'_> {

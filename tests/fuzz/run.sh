@@ -12,7 +12,7 @@ RUSTFLAGS="-C opt-level=1 -C passes=sancov-module -C llvm-args=-sanitizer-covera
   -C llvm-args=-sanitizer-coverage-trace-compares" \
   cargo build --locked --target "$host" --target-dir "$work" --features fuzz --example fuzz
 
-for target in line event signature; do
+for target in line event signature expression format; do
   corpus=$work/corpus/$target
   mkdir -p "$corpus"
   cat tests/fuzz/seeds.txt tests/data/vectors/signatures.jsonl | split -l 1 - "$corpus/seed-"

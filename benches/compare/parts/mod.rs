@@ -1,5 +1,6 @@
 //! The measurements, one module for each kind.
 
+mod aggregate;
 mod failover;
 mod lanes;
 mod large;
@@ -24,6 +25,7 @@ pub fn run(part: Part, bench: &Bench) {
         Part::Handoff => state::handoff(bench),
         Part::Lanes => lanes::run(bench),
         Part::Large => large::run(bench),
+        Part::Aggregate => aggregate::run(bench),
         Part::Replay => replay::run(bench),
         Part::Threads => throughput::threads(bench),
         Part::Tracing => throughput::tracing(bench),
