@@ -41,6 +41,14 @@ impl Expression {
         Ok(Self { node, fields, place: format!("{}: {option}", setup.place()), reads_unsigned, reads_time })
     }
 
+    /// As [`new`](Self::new), for an option that means nothing when it is left empty.
+    pub fn required(template: &Template, option: &str, setup: &Setup) -> Result<Self, String> {
+        match template.0 {
+            Value::Null => Err(format!("{option}: it is empty; write an expression")),
+            _ => Self::new(template, option, setup),
+        }
+    }
+
     /// Its value for a record. An error names the step and the option.
     pub fn evaluate(&self, incoming: &Incoming) -> Result<Value, Unfit> {
         Evaluation::new(incoming).result(&self.node).map_err(|why| why.of(&self.place))

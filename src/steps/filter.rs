@@ -15,7 +15,7 @@ pub(super) struct Options {
 }
 
 pub(super) fn build(options: Options, setup: &Setup) -> Result<Stages, String> {
-    stages(reader(Expression::new(&options.r#where, "where", setup)?, Expression::holds), setup)
+    stages(reader(Expression::required(&options.r#where, "where", setup)?, Expression::holds), setup)
 }
 
 pub(crate) fn stages(fits: Reader<bool>, setup: &Setup) -> Result<Stages, String> {

@@ -17,7 +17,7 @@ pub(super) struct Options {
 }
 
 pub(super) fn build(options: Options, setup: &Setup) -> Result<Stages, String> {
-    let each = Expression::new(&options.each, "each", setup)?;
+    let each = Expression::required(&options.each, "each", setup)?;
     let fields = each.fields().items();
     let items = reader(each, |each, incoming| match each.evaluate(incoming)? {
         Value::List(items) => Ok(items),

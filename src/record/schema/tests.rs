@@ -220,3 +220,11 @@ fn protobuf_has_the_imports_that_clients_do_not_register_and_is_counted_before_i
         assert_eq!(schema.read(&[0], &[bytes, vec![7]].concat()).unwrap_err().reason, Reason::TooLarge);
     }
 }
+
+#[test]
+fn a_schema_that_is_not_json_is_refused_at_its_line() {
+    for kind in [Kind::Avro, Kind::Json] {
+        let text = SchemaText { name: "a".into(), text: "{\"type\": \"string\",\n}".into(), imports: vec![] };
+        assert_eq!(Schema::compile(kind, &[text]).unwrap_err(), "it is not JSON: trailing comma at line 2 column 1");
+    }
+}

@@ -97,7 +97,7 @@ impl Functions {
             return Err(format!("fields must have from 1 to {MAX_FIELDS}, as in {{orders: count}}"));
         }
         let field = |(name, word, function, argument): (Arc<str>, &str, Function, Template)| {
-            let argument = Expression::new(&argument, &format!("fields: {name}"), setup)?;
+            let argument = Expression::required(&argument, &format!("fields: {name}"), setup)?;
             Ok(Field { label: format!("{word}:{name}").into(), name, function, argument })
         };
         definitions.into_iter().map(field).collect::<Result<_, String>>().map(Self)

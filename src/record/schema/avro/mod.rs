@@ -42,7 +42,10 @@ impl Avro {
             let names = resolved.get_names().iter().map(|(name, schema)| (name.clone(), (*schema).clone())).collect();
             Ok::<_, apache_avro::Error>(Self { root: root.clone(), names })
         };
-        compile().map_err(|why| format!("it is no Avro schema: {why}"))
+        compile().map_err(|why| match why.details() {
+            Details::ParseSchemaJson(why) => format!("it is not JSON: {why}"),
+            _ => format!("it is no Avro schema: {why}"),
+        })
     }
 
     /// Reads what was written with this schema, as `reader` has it.
