@@ -139,12 +139,8 @@ impl Member {
                     retire(std::mem::replace(&mut consumer, fresh));
                 }
             }
-            // Closing revokes every task and tells the group, so that the others need not wait for a time-out.
-            if consumer.close_queue().is_ok() {
-                while !consumer.closed() {
-                    consumer.poll(Duration::from_millis(10));
-                }
-            }
+            // This closes it, which revokes every task and tells the group, so the others wait for no time-out.
+            drop(consumer);
             let _ = gone.send(());
         };
         super::spawn("kafka-group", poll)?;
