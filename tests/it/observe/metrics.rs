@@ -56,7 +56,9 @@ fn names_in(text: &str) -> BTreeSet<&str> {
 
 #[test]
 fn prometheus_takes_the_metrics_and_the_rules_and_the_first_force_is_an_alert() {
-    let app = app();
+    let mut app = app();
+    // Only a step with no state has metrics by step.
+    app.edit(|it| it["processors"]["all"] = json!({"type": "filter", "inputs": ["wakes"], "where": "true"}));
     let instance = run_guarded(&app, &[]);
     let prometheus = Prometheus::scraping(&instance);
     prometheus.wait_for(r#"up == 1 and on () tidemark_notes_total{kind="forced"} == 0"#);
@@ -73,6 +75,7 @@ fn prometheus_takes_the_metrics_and_the_rules_and_the_first_force_is_an_alert() 
         r#"tidemark_events_total{stage="responses"} == 3"#,
         r#"tidemark_verdicts_total{stage="responses",verdict="verified"} == 2"#,
         r#"tidemark_verdicts_total{stage="responses",verdict="rejected"} == 1"#,
+        r#"tidemark_step_records_total{step="all",result="received"} == 2"#,
         r#"tidemark_notes_total{kind="held"} == 2"#,
         r#"tidemark_notes_total{kind="clamped"} == 1"#,
         r#"tidemark_held_entries{stage="lanes"} == 1"#,

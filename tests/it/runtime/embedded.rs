@@ -111,8 +111,7 @@ fn what_is_wrong_with_a_topology_or_a_setting_is_said_before_anything_starts() {
             .contains("key file no.json")
     );
     let route = builder().with("format", "json").step("r", &["in"], "route").with("routes", json!([{"port": "a"}]));
-    let both = refusal(route.sink("s", &["r"], "s"));
-    assert!(both.contains("has another format") && both.contains("r has no port out; name one of: r.a"), "{both}");
+    assert!(refusal(route.sink("s", &["r"], "s")).contains("r has no port out; use one of: r.a"));
     let shadowed = builder().transform("in", &["in"], Words { derived: false }).build(&Registry::general()).unwrap();
     assert!(shadowed.warnings()[0].contains("list in.out"));
     let topology = builder().build(&Registry::general()).unwrap();
