@@ -218,6 +218,14 @@ impl Misfit {
         Self::new(format!("is {}, which does not fit the schema's {wanted}", value.described()))
     }
 
+    fn out_of_range(wanted: &str) -> Self {
+        Self::new(format!("is out of the range of the schema's {wanted}"))
+    }
+
+    fn no_symbol<'a>(symbols: impl Iterator<Item = &'a str>) -> Self {
+        Self::new(format!("is none of the enum's {}", clip(&Vec::from_iter(symbols).join(", "), 200)))
+    }
+
     fn within(mut self, name: &str) -> Self {
         self.path.push(clip(name, 60).into_owned());
         self

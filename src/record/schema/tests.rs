@@ -73,12 +73,14 @@ fn a_value_that_does_not_fit_its_schema_is_refused_with_its_field() {
         ),
         (Kind::Avro, AVRO, r#""id":1,"#, "", "field id is missing"),
         (Kind::Avro, AVRO, r#""note":7"#, r#""notes":7"#, "field notes is not in the schema"),
-        (Kind::Avro, AVRO, "PAID", "LOST", "field status is a string"),
-        (Kind::Avro, AVRO, "19.99", "1e30", "field price is a double"),
+        (Kind::Avro, AVRO, "PAID", "LOST", "field status is none of the enum's OPEN, PAID"),
+        (Kind::Avro, AVRO, "19.99", "1e30", "field price is out of the range of the schema's decimal, which has 24"),
+        (Kind::Avro, AVRO, r#""id":1"#, r#""id":18446744073709551615"#, "field id is out of the range"),
+        (Kind::Protobuf, PROTOBUF, "PAID", "secret", "field status is none of the enum's OPEN, PAID"),
         (Kind::Protobuf, PROTOBUF, "-5", "\"5\"", "field price.cents is a string"),
         (Kind::Protobuf, PROTOBUF, "\"card\":null", "\"card\":\"4\"", "field token and card are of one oneof"),
         (Kind::Protobuf, PROTOBUF, "\"10\"", "\"ten\"", "field lines has a name that does not fit"),
-        (Kind::Protobuf, PROTOBUF, "[0.1]", "[1e300]", "field weights is a double"),
+        (Kind::Protobuf, PROTOBUF, "[0.1]", "[1e300]", "field weights is out of the range"),
         (Kind::Json, r#"{"id": 1}"#, "1", "\"secret\"", "does not fit its JSON Schema at /id"),
     ] {
         let refusal = write(&format(kind, true), &json.replace(from, to)).unwrap_err();

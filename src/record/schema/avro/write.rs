@@ -21,7 +21,20 @@ pub(super) fn datum(avro: &Avro, value: &Value, schema: &Schema) -> Result<Datum
             let entry = |(name, value): (&_, _)| Ok((str::to_owned(name), datum(avro, value, &map.types)?));
             object.iter().map(|(name, value)| entry((&**name, value))).collect::<Result<_, _>>().map(Datum::Map)
         }
-        (schema, _) => scalar(value, schema).ok_or_else(|| Misfit::not(&type_name(schema), value)),
+        (schema, _) => scalar(value, schema).ok_or_else(|| misfit(value, schema)),
+    }
+}
+
+fn misfit(value: &Value, schema: &Schema) -> Misfit {
+    match (schema, value) {
+        (Schema::Enum(it), Value::String(_)) => Misfit::no_symbol(it.symbols.iter().map(String::as_str)),
+        (Schema::Decimal(it), _) if decimal(value).is_some() => {
+            Misfit::out_of_range(&format!("decimal, which has {} digits, {} after the point", it.precision, it.scale))
+        }
+        (Schema::Int | Schema::Long, Value::Int(_) | Value::Uint(_)) | (Schema::Float, Value::Double(_)) => {
+            Misfit::out_of_range(&type_name(schema))
+        }
+        _ => Misfit::not(&type_name(schema), value),
     }
 }
 

@@ -103,5 +103,12 @@ fn one(value: &Value, kind: &Kind) -> Result<Datum, Misfit> {
         (Kind::Enum(_), _) => whole(value).map(Datum::EnumNumber),
         _ => None,
     };
-    datum.ok_or_else(|| Misfit::not(&format!("{kind:?}"), value))
+    datum.ok_or_else(|| match (kind, value) {
+        (Kind::Enum(it), Value::String(_)) => Misfit::no_symbol(Vec::from_iter(it.values()).iter().map(|it| it.name())),
+        (Kind::Bool | Kind::String | Kind::Bytes, _) => Misfit::not(&format!("{kind:?}"), value),
+        (_, Value::Int(_) | Value::Uint(_)) | (Kind::Float, Value::Double(_)) => {
+            Misfit::out_of_range(&format!("{kind:?}"))
+        }
+        _ => Misfit::not(&format!("{kind:?}"), value),
+    })
 }
