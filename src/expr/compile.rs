@@ -3,6 +3,7 @@
 use cel::IdedExpr;
 use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, SourceInfo, operators};
 
+use super::budget::Budget;
 use super::library::{self, LibraryFunction};
 use super::operators::Operator;
 use super::tree::{Loop, Node, Variable};
@@ -270,7 +271,17 @@ impl<'a> Compiler<'a> {
         }
         match library::FUNCTIONS.iter().find(|(own, ..)| *own == name) {
             Some((name, is_method, arguments)) => {
-                counts(arguments).map(|()| Node::Library(LibraryFunction::new(name, *is_method, args.len()), args))
+                counts(arguments)?;
+                let function = LibraryFunction::new(name, *is_method, args.len());
+                match (*name, &args[..]) {
+                    ("duration" | "timestamp", [Node::Constant(text @ Value::String(_))]) => {
+                        let form =
+                            if *name == "duration" { "'1h30m', with h, m, s or ms" } else { "'2026-01-02T03:04:05Z'" };
+                        let value = function.call(std::slice::from_ref(text), &mut Budget::default());
+                        value.map(Node::Constant).map_err(|_| (id, format!("this is no {name}; write it as in {form}")))
+                    }
+                    _ => Ok(Node::Library(function, args)),
+                }
             }
             None => {
                 let own = functions::ALL.iter().map(|function| function.name).chain(LOOPS.map(|(name, _)| name));

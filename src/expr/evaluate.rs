@@ -126,6 +126,9 @@ impl<'a> Evaluation<'a> {
             (None, Node::Constant(Value::String(name))) if matches!(owner, Value::Map(_)) => {
                 Err(failure(format!("there is no field {}", quote(name))))
             }
+            (None, Node::Constant(Value::Int(at))) if matches!(owner, Value::List(_)) => {
+                Err(failure(format!("the list has no item {at}")))
+            }
             (None, Node::Constant(at)) => Err(failure(format!("{} has no {}", owner.described(), quote(&at.text())))),
             (None, _) => Err(failure(format!("{} has nothing at this index", owner.described()))),
         }

@@ -34,9 +34,9 @@ fn expressions_give_what_cel_does_with_mixed_numbers_and_ordered_maps() {
             r"['٣'.matches(r'\d'), 'a_1'.matches(r'^[\w-]{1,99}$'), 'é'.matches(r'\b'), r'\d'.matches(r'\\d')]",
             "[false,true,false,true]",
         ),
-        ("[duration('-1h30.5m'), duration('1h 30m') > duration('0') || true]", r#"["-5430s",true]"#),
+        ("[duration('-1h30.5m'), duration('1h' + ' 30m') > duration('0') || true]", r#"["-5430s",true]"#),
         (
-            "duration('1h30')",
+            "duration('1h' + '30')",
             "expression: step : test: duration cannot take this value: it is out of range, or not of the right form",
         ),
         ("[key, headers.h, time, trust, kid, event]", r#"["k","v","1970-01-01T00:00:01.5Z","unverified",null,null]"#),
@@ -104,6 +104,7 @@ fn a_failure_names_its_cause_and_quotes_nothing_of_the_record() {
         ("value.lacks", r#"there is no field "lacks""#),
         ("value.none.x", r#"null has no "x""#),
         ("value.map[value.s]", "a map has nothing at this index"),
+        ("[1][5]", "the list has no item 5"),
         ("value.s + 1", "+ cannot take a string and an int"),
         ("value.n / 0", "divides by zero"),
         ("9223372036854775807 + value.n", "+ overflows"),
@@ -136,7 +137,7 @@ fn no_expression_outgrows_its_budget() {
         doubled(&wide("a", " + "), "value.s"),
         doubled(&format!("[{}]", wide("a", ", ")), "value"),
         doubled("a.replace('', a)", "value.s"),
-        "lists.range(100).all(n, !value.s.matches('x' + string(n)))".into(),
+        "lists.range(20000).all(n, !value.s.matches('x' + string(n)))".into(),
     ] {
         assert!(outcome(&text).contains("runs past its budget"), "{text}: {}", outcome(&text));
     }
@@ -222,6 +223,8 @@ fn a_mistake_is_found_before_any_record_with_its_place() {
         ("value.homes.all(home, home.cty == '')", 26, "did you mean city?"),
         ("value.homes[0]['town']", 14, "use one of: city"),
         ("value.name.startWith('a')", 20, "did you mean startsWith?"),
+        ("duration('1d')", 8, "with h, m, s or ms"),
+        ("timestamp('2026-01-02')", 9, "this is no timestamp"),
         ("size()", 4, "number of arguments"),
         ("value.name.matches('(')", 19, "no regular expression"),
         ("1 +\n 'é' + )", 11, "this is not CEL"),
