@@ -117,6 +117,9 @@ struct Report {
     redriven: u64,
     skipped: u64,
     letters: Vec<Row>,
+    /// When the newest letter to send was written.
+    #[serde(skip)]
+    newest: Option<i64>,
 }
 
 #[derive(Serialize)]
@@ -166,6 +169,7 @@ impl Args {
                 if let (None, Some(sender)) = (&obstacle, &mut sender) {
                     sent = sender.send(letter.origin.topic, Some(letter.origin.partition), &letter.record);
                 }
+                report.newest = report.newest.max(dead.timestamp.filter(|_| obstacle.is_none()));
                 report.add(&letter, self.labels.iter().map(|(label, _)| label), obstacle);
             }
             if sent.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
@@ -251,6 +255,10 @@ impl Args {
             false => format!("This was a dry run: --apply would send {redriven} back, and skip {skipped}."),
         };
         page.line(Tone::Plain, &outcome);
+        if let Some(since) = report.newest.map(|newest| Time::from_millis(newest.saturating_add(1))) {
+            let again = "Nothing notes what is sent, and a step would count a second copy.";
+            page.line(Tone::Plain, &format!("{again} Once these are sent, --since {since} leaves them out."));
+        }
     }
 }
 

@@ -108,14 +108,17 @@ fn a_record_on_which_an_expression_failed_is_redriven_once_that_is_mended() {
     app.wait_for("totals", "the sound sale", |row| row["total"] == 2);
     assert_says(&dead_letters(&app).concat(), &["expression", "paid", "where", "a string"]);
     assert!(first.terminate().success());
+    assert!(!first.log().contains("Failed to close"), "{}", first.log());
 
     app.edit(|topology| {
         topology["processors"]["paid"]["where"] = "int(value.amount) > 0".into();
         topology["processors"]["totals"]["fields"]["total"]["sum"] = "int(value.amount)".into();
     });
     let _second = app.run(&[]);
-    app.cli(&["redrive", "--reason", "expression", "--apply"]).ok();
+    let report = app.cli(&["redrive", "--reason", "expression", "--apply"]).ok();
     app.wait_for("totals", "both sales", |row| row["total"] == 7);
+    let since = report.split_whitespace().skip_while(|word| *word != "--since").nth(1).unwrap();
+    assert_says(&app.cli(&["redrive", "--reason", "expression", "--apply", "--since", since]).ok(), &["Sent 0 back"]);
     assert_eq!(rows(&app, "totals")["north"], json!({"sales": 2, "total": 7}));
 }
 
