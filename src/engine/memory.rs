@@ -77,6 +77,8 @@ impl MemoryDriver {
         for input in inputs {
             let one = decoded.get_mut(input.source).and_then(Iterator::next).ok_or("there is no such source")?;
             let mut out = BatchOutput::default();
+            // So a test can expect the results of a record's items in their order.
+            out.keeps_order = true;
             let found = engine.ingest(&one, None, self.clock.unwrap_or_default(), &mut out);
             let own = || one.record.time().filter(|_| out.counts.dead_letters.is_empty());
             let time = found.or_else(|| one.event.as_ref().map_or_else(own, Event::time));

@@ -41,6 +41,8 @@ pub(crate) struct BatchOutput {
     pub bytes: usize,
     /// In a trial, a step that is to get nothing, and how many records it has been denied.
     pub(super) barred: Option<(Target, usize)>,
+    /// Packs no fact ahead of an earlier one for another partition.
+    pub(super) keeps_order: bool,
     /// For each processor and partition, its newest repartition record.
     filling: HashMap<(usize, i32), usize>,
     idempotent: HashSet<Box<[u8]>>,
@@ -73,7 +75,8 @@ impl BatchOutput {
 
     pub(super) fn send(&mut self, processor: usize, partition: i32, envelope: &Envelope) {
         let at = self.filling.entry((processor, partition)).or_insert(usize::MAX);
-        if self.repartitions.get(*at).is_none_or(RepartitionRecord::is_full) {
+        let is_passed = self.keeps_order && at.saturating_add(1) != self.repartitions.len();
+        if is_passed || self.repartitions.get(*at).is_none_or(RepartitionRecord::is_full) {
             *at = self.repartitions.len();
             self.repartitions.push(RepartitionRecord::new(processor, partition));
         }

@@ -43,6 +43,7 @@ impl Source {
         &self,
         decoded: &'a Decoded,
         writers: Option<&Writers>,
+        now: Time,
     ) -> Result<(Cow<'a, Record<'a>>, Contents), Unfit> {
         let of_source = |why: Unfit| why.of(&format!("source {}", self.stream.name));
         let (mut record, mut contents) = self.formats.read(decoded.record, writers).map_err(of_source)?;
@@ -57,10 +58,13 @@ impl Source {
         if self.stream.shape.is_table && decoded.event.is_none() && is_deletion(&record) {
             record.to_mut().value = None;
         }
-        // A tombstone has nothing to take a time from.
-        if let (Some(time_of), Ok(verdict)) = (&self.time, &decoded.verdict)
-            && !is_deletion(&record)
-        {
+        let (Some(time_of), Ok(verdict)) = (&self.time, &decoded.verdict) else { return Ok((record, contents)) };
+        if is_deletion(&record) {
+            // It has nothing to take a time from, and a record line need not have a timestamp.
+            if record.timestamp.is_none() {
+                record.to_mut().timestamp = Some(now.millis());
+            }
+        } else {
             let (event, input, origin) = (decoded.event.as_ref(), &*self.stream.name, Some(decoded.origin));
             let incoming = Incoming { record: &record, event, contents: &contents, verdict, input, origin };
             let time = time_of(&incoming)?;
@@ -118,7 +122,7 @@ impl Engine {
         refuser: Option<Target>,
     ) -> Result<bool, Unfit> {
         let decoded = self.decode(source, [(origin, record)].into_iter());
-        self.plan.sources[source].read(&decoded[0], Some(writers))?;
+        self.plan.sources[source].read(&decoded[0], Some(writers), Time::now())?;
         let trial = |barred: Option<Target>| {
             let mut out = BatchOutput::default();
             out.barred = barred.map(|step| (step, 0));
@@ -150,7 +154,7 @@ impl Engine {
     ) -> Option<Time> {
         let Decoded { source, origin, record, event, verdict, rejected } = decoded;
         let (source @ Source { stream, policy, .. }, event) = (&self.plan.sources[*source], event.as_ref());
-        let read = || panics::catch(&stream.name, || source.read(decoded, writers)).flatten();
+        let read = || panics::catch(&stream.name, || source.read(decoded, writers, now)).flatten();
         let read = (verdict.is_ok() || *rejected).then(read).transpose();
         let verdict = verdict.as_ref().and_then(|verdict| read.as_ref().map(|_| verdict));
         let sound = (event.is_some() || verdict.is_ok()).then_some(*record);

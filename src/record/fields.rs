@@ -43,6 +43,15 @@ impl Fields {
         }
     }
 
+    /// The names that are known.
+    pub(crate) fn names(&self) -> Vec<&str> {
+        if let Some(Known::Named(named)) = self.0.as_deref() {
+            named.keys().map(|it| &**it).collect()
+        } else {
+            Vec::new()
+        }
+    }
+
     /// Those of a value that has either's. Of a field that both have, nothing is known unless they share it.
     pub(crate) fn or(&self, other: &Self) -> Self {
         let shared = |a: &Self, b: &Self| a.0.as_ref().zip(b.0.as_ref()).is_some_and(|(a, b)| Arc::ptr_eq(a, b));

@@ -96,10 +96,11 @@ impl Format {
     }
 
     /// True if bytes that are read in this way are in the format already.
-    fn takes(&self, part: &Part) -> bool {
+    fn takes(&self, part: &Part, bytes: &[u8]) -> bool {
         match (self, part) {
             (Self::Json, Part::Made(value)) => value.is_finite(),
-            (Self::Json, Part::Json(_)) | (Self::String, Part::Text) => true,
+            (Self::Json, Part::Json(_)) => !bytes.starts_with("\u{feff}".as_bytes()),
+            (Self::String, Part::Text) => true,
             (Self::Bytes, Part::Text | Part::Bytes | Part::Json(_)) => true,
             _ => false,
         }
@@ -213,7 +214,7 @@ impl Formats {
         }
         match (&self.value, event) {
             (None, _) | (Some(Format::CloudEvents), Some(_)) => {}
-            (Some(format), None) if format.takes(&contents.value) => {}
+            (Some(format), None) if format.takes(&contents.value, record.value().unwrap_or_default()) => {}
             (Some(Format::Bytes), Some(event)) => written.to_mut().unwrap_event(Some(event.data().to_vec().into())),
             (Some(format), _) => {
                 let value = encoded(format, "the value", contents.value(record, event)?)?;

@@ -61,8 +61,12 @@ impl Expected {
         for (name, wanted) in &self.headers {
             text(&["headers", name], wanted.as_deref(), output.header(name));
         }
+        // Text such as 5 is JSON too.
+        let is_other = |wanted: &&Value| wanted.as_str().is_none_or(|text| Some(text.as_bytes()) != output.0.value());
         for (name, wanted) in [("value", &self.value), ("data", &self.data)] {
-            wanted.iter().for_each(|wanted| compare(&mut vec![name.into()], wanted, Some(&data), &mut found));
+            if let Some(wanted) = wanted.as_ref().filter(is_other) {
+                compare(&mut vec![name.into()], wanted, Some(&data), &mut found);
+            }
         }
         found
     }

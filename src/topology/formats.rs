@@ -70,7 +70,8 @@ impl FormatBuilder<'_> {
         let [key, value] = sides.map(|side| {
             self.one(&side, section == "sources").unwrap_or_else(|(key, why)| {
                 findings.error(&[section, name, &format!("{}{key}", side.prefix)], why);
-                Some(Format::Bytes)
+                // It may have any fields, so no expression is blamed too.
+                Some(Format::Json)
             })
         });
         Formats { key: key.unwrap_or(Format::String), value }

@@ -84,6 +84,9 @@ fn check(
     registry: &Registry,
     environment: Environment,
 ) -> Result<Topology, String> {
+    if let Some(problem) = steps::misspelt_key(root) {
+        return Err(problem.in_file(file));
+    }
     let spec = root.read().map_err(|problem| problem.in_file(file))?;
     let mut findings = Findings { root, text, errors: Vec::new(), warnings: Vec::new() };
     let plan = build::plan(&spec, file, registry, environment, &mut findings);

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use super::spec::Spec;
 use super::stages::{Logic, Stages};
-use super::yaml::{self, Value};
+use super::yaml::{self, Node, Problem, Value};
 use super::{Findings, Registry, names, wiring};
 use crate::api::{Profile, Setup, Shape};
 use crate::engine::{Plan, Step, Stream};
-use crate::text::{advice, quote};
+use crate::text::{advice, nearest, quote};
 
 /// For each step that has a processor in front, the name of that.
 pub(super) type Fronts = BTreeMap<String, String>;
@@ -108,4 +108,14 @@ fn ports(step: &str, logic: &Logic, shape: &Shape, findings: &mut Findings) -> V
         .iter()
         .map(|port| Stream { name: format!("{step}.{port}"), shape: shape.clone(), targets: Vec::new() })
         .collect()
+}
+
+/// A slip for a key that each step needs, which would pass for one of its options.
+pub(super) fn misspelt_key(root: &Node) -> Option<Problem> {
+    let (_, steps) = root.child("processors")?;
+    steps.entries().iter().find_map(|step| {
+        let lacked = Vec::from_iter(["type", "inputs"].into_iter().filter(|key| step.node.child(key).is_none()));
+        let (slip, key) = step.node.entries().iter().find_map(|it| Some((&it.key, nearest(&it.key, &lacked)?)))?;
+        Some(root.problem(&["processors", &step.key, slip], format!("unknown key; did you mean {key}?")))
+    })
 }

@@ -312,3 +312,24 @@ fn the_schema_accepts_the_shipped_topologies_and_refuses_mistakes() {
         assert!(!validator.is_valid(&topology), "{key}");
     }
 }
+
+#[test]
+fn a_field_that_the_sinks_schema_lacks_is_warned_of() {
+    let warnings = |field: &str| {
+        let topology = format!(
+            "application: a\ndead_letter: d\nsources: {{in: {{topic: in, format: json}}}}\n\
+             processors: {{m: {{type: map, inputs: [in], value: {{{field}: value}}}}}}\n\
+             sinks: {{out: {{topic: out, inputs: [m], format: avro, schema: tests/data/schemas/order.avsc}}}}"
+        );
+        check(&topology).unwrap().warnings.join("\n")
+    };
+    assert!(warnings("statsu").contains("gives the field \"statsu\", which the schema lacks; did you mean status?"));
+    assert_eq!(warnings("status"), "");
+}
+
+#[test]
+fn a_router_of_events_is_refused_a_source_of_another_format() {
+    let topology = "{application: a, dead_letter: d, sources: {in: {topic: in, format: json}},
+                     processors: {r: {type: careless, inputs: [in], size: 1}}}";
+    refused(topology, 2, "source in has another format");
+}

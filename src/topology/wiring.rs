@@ -35,6 +35,7 @@ pub(super) fn connect(spec: &Spec, fronts: &Fronts, plan: &mut Plan, findings: &
             }
             _ => {}
         }
+        check_fields(name, &sink.topic, plan, findings);
     }
     check_flow(spec, findings);
     check_merged_tables(spec, fronts, plan, findings);
@@ -62,6 +63,20 @@ pub(super) fn connect(spec: &Spec, fronts: &Fronts, plan: &mut Plan, findings: &
         for (port, consequence) in &profile.needed_ports {
             if is_unread(port) != Some(false) {
                 findings.warn(&["processors", name], format!("no inputs list {name}.{port}, so {consequence}"));
+            }
+        }
+    }
+}
+
+/// Warns of fields that a sink's schema lacks. It is no error, since a schema may know a field by another name too.
+fn check_fields(sink: &str, topic: &str, plan: &mut Plan, findings: &mut Findings) {
+    let schema = plan.sink_formats.get(topic).and_then(|formats| formats.value.as_ref()?.schema());
+    let Some(fields) = schema.map(|schema| schema.fields()).filter(|fields| !fields.names().is_empty()) else { return };
+    for stream in streams(plan).filter(|stream| stream.targets.contains(&Target::Sink(topic.into()))) {
+        for name in stream.shape.value.names().into_iter().filter(|name| *name != "_type") {
+            if let Err(known) = fields.get(name) {
+                let why = format!("{} gives the field {}, which the schema lacks", stream.name, quote(name));
+                findings.warn(&["sinks", sink], format!("{why}; {}", advice(name, &known)));
             }
         }
     }

@@ -132,9 +132,6 @@ impl Parser {
         let timestamp = whole(fields.ts, -1, "ts must be whole milliseconds since 1970")?.filter(|ts| *ts >= 0);
         let value = match (present(fields.payload_base64), present(fields.payload)) {
             (Some(encoded), _) => Some(base64(&encoded.text(), "payload_base64")?),
-            (None, Some(payload)) if !matches!(payload.raw()[0], b'"' | b'{' | b'[') => {
-                return Err("payload must be a string, an object, a list or null".into());
-            }
             (None, payload) => bytes(payload),
         };
         let key = bytes(fields.key_base64).map(|encoded| base64(&encoded, "key_base64")).transpose()?;

@@ -68,7 +68,6 @@ fn a_line_that_is_not_a_record_names_its_cause() {
         (r#"{"topic":"t","payload":null,"key_base64":"?"}"#, "key_base64 is not"),
         (r#"{"payload":null}"#, "no topic"),
         (r#"{"topic":1,"payload":null}"#, "topic must be"),
-        (r#"{"topic":"t","payload":1}"#, "payload must be"),
         (r#"{"topic":"t","payload":null,"partition":-1}"#, "partition must be"),
         (r#"{"topic":"t","payload":null,"offset":1e30}"#, "offset must be"),
         (r#"{"topic":"t","payload":null,"ts":"noon"}"#, "ts must be"),

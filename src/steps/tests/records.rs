@@ -215,3 +215,56 @@ fn an_events_text_stays_as_it_was_written() {
         assert_eq!(job.outputs()[0].value(), text.as_bytes());
     }
 }
+
+#[test]
+fn the_results_of_a_records_items_come_in_their_order() {
+    let mut job = Job::of_stream(&["flat_map, each: value", "aggregate, by: value, fields: {n: count}"]);
+    let words = Vec::from_iter((0..40).map(|number| format!("w{number}")));
+    let rows = job.send(0, "k", json!(words));
+    assert_eq!(rows, words.iter().map(|word| json!([word, {"n": 1}])).collect::<Value>());
+}
+
+#[test]
+fn a_tombstone_with_no_timestamp_deletes_a_row_that_goes_by_its_own_time() {
+    let mut job = Job::new("format: json, time: value.at", &["table"], "format: json").unwrap();
+    job.0.send_line(r#"{"topic": "in", "key": "k", "payload": {"at": "2025-01-01T00:00:00Z"}}"#).unwrap();
+    assert!(job.row("k").is_some());
+    job.0.send_line(r#"{"topic": "in", "key": "k", "payload": null}"#).unwrap();
+    assert_eq!(job.row("k"), None);
+}
+
+#[test]
+fn a_line_may_give_a_number_as_its_payload() {
+    for format in ["format: long", "format: int", "format: json"] {
+        let mut job = Job::new(format, &["map, value: value + 1"], "format: json").unwrap();
+        job.0.send_line(r#"{"topic": "in", "payload": 5}"#).unwrap();
+        assert_eq!(job.outputs()[0].value(), b"6", "{format}");
+    }
+}
+
+#[test]
+fn a_json_sink_writes_no_byte_order_mark() {
+    let mut job = Job::of_stream(&["filter, where: true"]);
+    job.0.send_record("in", Record::default().with_value("\u{feff}[1]")).unwrap();
+    assert_eq!(job.outputs()[0].value(), b"[1]");
+}
+
+#[test]
+fn a_mistake_in_a_step_is_named_once_and_for_what_it_is() {
+    let refusal = |source: &str, keys: &str| {
+        let topology = format!(
+            "application: a\ndead_letter: d\nsources: {{in: {{topic: in, {source}}}}}\nprocessors:\n  f:\n    type: filter\n    \
+             {keys}\nsinks: {{out: {{topic: out, inputs: [f], format: json}}}}"
+        );
+        Driver::new(&topology, &Registry::default()).err().unwrap().to_string()
+    };
+    for (source, keys, wanted) in [
+        ("format: json", "input: [in]", "topology:7: processors.f.input: unknown key; did you mean inputs?"),
+        ("format: json", "where: !has(value.a) && true", "put the value in quotes"),
+        ("format: json", "where: value.a ? true : false", "with ? and : in quotes"),
+        ("format: avro", "inputs: [in]\n    where: value.a", "avro needs a schema"),
+    ] {
+        let refusal = refusal(source, keys);
+        assert!(refusal.contains(wanted) && refusal.lines().count() == 1, "{refusal}");
+    }
+}

@@ -97,7 +97,10 @@ impl<'a> Builder<'a> {
             return Ok(self.anchors[&id].node.clone());
         }
         if let Some(tag) = event.tag().filter(|tag| !tag.is_yaml_core_schema()) {
-            return Err(Problem::at(line, format!("the tag {} means nothing here; remove it", quote(&tag.original()))));
+            return Err(Problem::at(
+                line,
+                format!("YAML reads {} as a tag; put the value in quotes, or remove that", quote(&tag.original())),
+            ));
         }
         let (weight_before, deepest_before) = (self.weight, std::mem::take(&mut self.deepest));
         self.charge(NODE_WEIGHT + event.scalar().map_or(0, |(text, _)| text.len()), depth, line)?;
@@ -149,7 +152,7 @@ impl<'a> Builder<'a> {
     }
 }
 
-/// Names what pasting from a web page leaves behind, which the parser's own message would not.
+/// Names what pasting from a web page leaves behind, or a bare expression, which the parser's own message would not.
 fn not_yaml(text: &str, error: &ScanError) -> Problem {
     let line = error.marker().line();
     let mut near = text.lines().zip(1..).skip(line.saturating_sub(2)).take(2);
@@ -157,6 +160,9 @@ fn not_yaml(text: &str, error: &ScanError) -> Problem {
         _ if text.starts_with("```") => Some(Problem::at(line, "this is a Markdown fence, not YAML; remove it")),
         _ if text.contains(":\u{a0}") || text.trim_start_matches(' ').starts_with('\u{a0}') => {
             Some(Problem::at(line, "this line has a no-break space; put a plain one in its place"))
+        }
+        _ if text.split_once(" ? ").is_some_and(|(_, choices)| choices.contains(" : ")) => {
+            Some(Problem::at(line, "this is not YAML; put an expression with ? and : in quotes"))
         }
         _ => None,
     });

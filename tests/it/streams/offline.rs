@@ -86,3 +86,18 @@ fn describe_shows_each_step_and_each_format() {
     assert_says(&described, &["avro", "paid", "filter", "prices", "map", "protobuf"]);
     assert!(!described.contains("changelog"), "steps with no state have no topic: {described}");
 }
+
+#[test]
+fn a_test_can_expect_text_that_looks_like_json() {
+    let dir = scratch();
+    let topology = "{application: a, dead_letter: d, sources: {in: {topic: in, format: string}},
+                     sinks: {out: {topic: out, inputs: [in], format: string}}}";
+    fs::write(dir.path().join("t.yaml"), topology).unwrap();
+    for (expected, code) in [("'5'", 0), ("'6'", 1)] {
+        let test = format!(
+            "tests: [{{name: t, input: [{{topic: in, payload: '5'}}], expect: {{out: [{{value: {expected}}}]}}}}]"
+        );
+        fs::write(dir.path().join("t.test.yaml"), test).unwrap();
+        assert_eq!(run_in(dir.path(), &["test", "-t", "t.yaml", "t.test.yaml"], "").code, code, "{expected}");
+    }
+}
