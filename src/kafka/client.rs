@@ -15,6 +15,7 @@ use rdkafka::{ClientConfig, ClientContext};
 use serde::Deserialize;
 
 use super::token::Tokens;
+use super::watchdog::{STATISTICS_EVERY, Watchdog};
 use super::{Error, Settings};
 use crate::runtime::{TaskId, lock};
 
@@ -32,6 +33,8 @@ pub(super) struct Hooks {
     pub lost_all: Arc<AtomicBool>,
     /// For a group's member: when the statistics first showed the present rebalance, and when they last did.
     pub rebalancing: Mutex<Option<(Instant, Instant)>>,
+    /// Set whenever statistics come.
+    is_heard: AtomicBool,
 }
 
 impl Hooks {
@@ -44,6 +47,7 @@ impl Hooks {
             trouble: Mutex::default(),
             lost_all: Arc::default(),
             rebalancing: Mutex::default(),
+            is_heard: AtomicBool::default(),
         }
     }
 
@@ -73,6 +77,7 @@ impl ClientContext for Hooks {
         struct Group<'a> {
             join_state: &'a str,
         }
+        self.is_heard.store(true, Ordering::Relaxed);
         if let Ok(Statistics { cgrp }) = serde_json::from_slice(json) {
             let (mut seen, now) = (lock(&self.rebalancing), Instant::now());
             *seen = (cgrp.join_state != "steady").then(|| (seen.map_or(now, |(first, _)| first), now));
@@ -131,13 +136,17 @@ impl Client {
     }
 
     fn from_config(config: &ClientConfig, settings: &Settings) -> Result<Self, Error> {
+        let mut config = config.clone();
+        config.set("statistics.interval.ms", STATISTICS_EVERY.as_millis().to_string());
         let consumer = config.create_with_context(Hooks::new(settings))?;
         let inner = Arc::new(Inner { consumer, brokers: settings.brokers.clone(), turns: Mutex::default() });
         // The last reference is this thread's, so no caller waits for the client to close.
-        let served = inner.clone();
+        let (served, mut watchdog) = (inner.clone(), Watchdog::new(settings.deadlocks.clone()));
         let serve = move || {
             while Arc::strong_count(&served) > 1 {
+                let began = Instant::now();
                 served.consumer.poll(Duration::from_millis(250));
+                watchdog.waited(began.elapsed(), served.consumer.context().is_heard.swap(false, Ordering::Relaxed));
             }
         };
         super::spawn("kafka-events", serve)?;

@@ -40,6 +40,11 @@ impl Cluster {
         Ok(Self { client: Client::new(&settings)?, settings })
     }
 
+    /// Waits until a client with these settings deadlocks, and says so.
+    pub async fn deadlock(&self) -> String {
+        self.settings.deadlocks.first().await
+    }
+
     /// A topic, if it exists.
     pub fn topic(&self, name: &str) -> Result<Option<TopicInfo>, Error> {
         Ok(self.client.topics(&[name.to_owned()])?.remove(name))

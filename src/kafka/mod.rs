@@ -22,6 +22,7 @@ mod settings;
 mod token;
 mod topics;
 mod transactions;
+mod watchdog;
 
 pub(crate) use admin::TopicInfo;
 pub(crate) use client::Client;

@@ -17,6 +17,7 @@ use rdkafka::config::RDKafkaLogLevel;
 use self::names::canonical;
 use super::msk::{self, Signer};
 use super::token::Tokens;
+use super::watchdog::Deadlocks;
 
 const PROTOCOL: &str = "security.protocol";
 const MECHANISM: &str = "sasl.mechanisms";
@@ -93,6 +94,7 @@ pub(crate) struct Settings {
     /// The region of an MSK cluster, if neither its brokers' names nor the environment give it.
     pub msk_region: Option<String>,
     pub(super) tokens: Tokens,
+    pub(super) deadlocks: Deadlocks,
     /// The user's settings, each under its `canonical` name.
     own: BTreeMap<String, String>,
 }

@@ -92,6 +92,7 @@ impl Service {
             tokio::select! {
                 () = &mut stop => Ok(()),
                 Some(why) = fatals.recv() => Err(anyhow::anyhow!("{why}")),
+                why = self.kafka.deadlock() => Err(anyhow::anyhow!("{why}")),
             }
         };
         actix::spawn(probes::reload_keys(self.plan.clone(), telemetry.listener()));

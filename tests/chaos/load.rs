@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::thread::sleep;
+use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
 use rdkafka::{Message, Offset};
@@ -17,6 +17,9 @@ use crate::totals;
 
 /// One record in so many is a wake, and one more is a change of the table.
 const WAKE_EVERY: usize = 20;
+
+/// librdkafka can deadlock when a broker leaves. After this long with no digest, a new client reads them all again.
+const SILENCE: Duration = Duration::from_secs(40);
 
 #[derive(Clone, Copy)]
 pub struct Load {
@@ -105,11 +108,19 @@ impl Load {
 /// Acks each digest's entries and releases each held one, exactly once, so that a lost ack stalls its lane or leaves
 /// a watermark missing. Returns the ids of its acks.
 pub fn consume(kafka: &Client, dials: &Dials) -> Vec<String> {
-    let ((digests, _), producer) = (consumer(kafka, &format!("{APP}-digests"), Offset::Beginning), kafka.producer());
+    let connect = || (consumer(kafka, &format!("{APP}-digests"), Offset::Beginning).0, Instant::now());
+    // Closing a client that has deadlocked never ends.
+    let give_up = |client| thread::spawn(move || drop(client));
+    let ((mut digests, mut heard), producer) = (connect(), kafka.producer());
     let (mut acks, mut released) = (Vec::new(), HashSet::new());
     let mut lanes = HashMap::<String, (u64, u64)>::new();
     while !dials.stop.load(Relaxed) {
+        if heard.elapsed() > SILENCE {
+            give_up(digests);
+            (digests, heard) = connect();
+        }
         let Some(Ok(message)) = digests.poll(Duration::from_millis(100)) else { continue };
+        heard = Instant::now();
         let digest: Digest = serde_json::from_slice(message.payload().unwrap()).unwrap();
         let (lane, (acked, consumed)) = (&digest.lane, lanes.entry(digest.lane.clone()).or_default());
         dials.consumed.fetch_add(digest.consumed_seq.saturating_sub(*consumed) as usize, Relaxed);
@@ -126,6 +137,7 @@ pub fn consume(kafka: &Client, dials: &Dials) -> Vec<String> {
             acks.push(ack.attributes["id"].clone());
         }
     }
+    give_up(digests);
     producer.flush();
     acks
 }

@@ -53,3 +53,35 @@ fn a_task_whose_sink_is_gone_is_stalled_by_its_commit() {
     assert_exactly_once(&app, 8);
     wait_running(&instance, TASKS);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn an_instance_whose_kafka_client_deadlocks_ends_and_its_successor_repeats_nothing() {
+    use std::fs;
+
+    use nix::sys::ptrace;
+    use nix::unistd::Pid;
+
+    let app = App::new("prefer");
+    let instance = app.run(&[]);
+    send_groups(&app, 0..4);
+    assert_exactly_once(&app, 4);
+    // It holds the main thread of each client, until it ends itself.
+    let hold = || {
+        for thread in fs::read_dir(format!("/proc/{}/task", instance.pid())).unwrap().flatten() {
+            if fs::read_to_string(thread.path().join("comm")).is_ok_and(|name| name.trim() == "rdk:main") {
+                let id = Pid::from_raw(thread.file_name().to_str().unwrap().parse().unwrap());
+                // A short-lived client's may be gone.
+                let held = ptrace::seize(id, ptrace::Options::empty()).and_then(|()| ptrace::interrupt(id));
+                assert!(held.is_ok() || held == Err(nix::Error::ESRCH), "cannot hold a thread: {held:?}");
+            }
+        }
+        send_groups(&app, 4..8);
+        instance.wait_for_log("a Kafka client has shown no sign of life");
+    };
+    std::thread::scope(|scope| drop(scope.spawn(hold)));
+    assert_eq!(instance.wait().code(), Some(1));
+
+    let _successor = app.run(&[]);
+    assert_exactly_once(&app, 8);
+}
