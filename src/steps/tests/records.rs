@@ -268,3 +268,10 @@ fn a_mistake_in_a_step_is_named_once_and_for_what_it_is() {
         assert!(refusal.contains(wanted) && refusal.lines().count() == 1, "{refusal}");
     }
 }
+
+#[test]
+fn a_record_that_a_test_sends_is_taken_as_its_bytes() {
+    let mut job = Job::new("format: int", &["map, value: value + 1"], "format: json").unwrap();
+    job.0.send_record("in", Record::default().with_value(5_i32.to_be_bytes())).unwrap();
+    assert_eq!(job.outputs()[0].value(), b"6");
+}
