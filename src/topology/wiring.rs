@@ -24,7 +24,7 @@ pub(super) fn connect(spec: &Spec, fronts: &Fronts, plan: &mut Plan, findings: &
     for (name, sink) in &spec.sinks.0 {
         let target = Target::Sink(sink.topic.as_str().into());
         attach(plan, ["sinks", name], &sink.inputs, &target, findings);
-        let plain = streams(plan).find(|stream| stream.shape.is_plain && stream.targets.contains(&target));
+        let plain = plan.streams().find(|stream| stream.shape.is_plain && stream.targets.contains(&target));
         match (plain.map(|stream| &stream.name), sink.format) {
             (Some(input), Some(Format::CloudEvents)) => {
                 findings.error(&["sinks", name], format!("{input} gives no CloudEvents; map them with an event_type"));
@@ -69,10 +69,10 @@ pub(super) fn connect(spec: &Spec, fronts: &Fronts, plan: &mut Plan, findings: &
 }
 
 /// Warns of fields that a sink's schema lacks. It is no error, since a schema may know a field by another name too.
-fn check_fields(sink: &str, topic: &str, plan: &mut Plan, findings: &mut Findings) {
+fn check_fields(sink: &str, topic: &str, plan: &Plan, findings: &mut Findings) {
     let schema = plan.sink_formats.get(topic).and_then(|formats| formats.value.as_ref()?.schema());
     let Some(fields) = schema.map(|schema| schema.fields()).filter(|fields| !fields.names().is_empty()) else { return };
-    for stream in streams(plan).filter(|stream| stream.targets.contains(&Target::Sink(topic.into()))) {
+    for stream in plan.streams().filter(|stream| stream.targets.contains(&Target::Sink(topic.into()))) {
         for name in stream.shape.value.names().into_iter().filter(|name| *name != "_type") {
             if let Err(known) = fields.get(name) {
                 let why = format!("{} gives the field {}, which the schema lacks", stream.name, quote(name));
@@ -82,7 +82,7 @@ fn check_fields(sink: &str, topic: &str, plan: &mut Plan, findings: &mut Finding
     }
 }
 
-fn streams(plan: &mut Plan) -> impl Iterator<Item = &mut Stream> {
+fn streams_mut(plan: &mut Plan) -> impl Iterator<Item = &mut Stream> {
     let sources = plan.sources.iter_mut().map(|source| &mut source.stream);
     let ports = plan.processors.iter_mut().flat_map(|node| &mut node.ports);
     sources.chain(ports).chain(plan.stateless.iter_mut().flat_map(|node| &mut node.ports))
@@ -93,9 +93,9 @@ fn attach(plan: &mut Plan, [section, name]: [&str; 2], inputs: &[String], target
         findings.error(&[section, name, "inputs"], "list at least one source or PROCESSOR.PORT");
     }
     for (index, input) in inputs.iter().enumerate() {
-        let is_known = streams(plan).any(|stream| stream.name == *input);
+        let is_known = plan.streams().any(|stream| stream.name == *input);
         let whole = if is_known { input.clone() } else { format!("{input}.out") };
-        let found = streams(plan).find(|stream| stream.name == whole);
+        let found = streams_mut(plan).find(|stream| stream.name == whole);
         let why = match found {
             Some(stream) if stream.targets.contains(target) => {
                 format!("{input} already leads here, and each event would come twice; list it once")
@@ -104,7 +104,7 @@ fn attach(plan: &mut Plan, [section, name]: [&str; 2], inputs: &[String], target
                 stream.targets.push(target.clone());
                 continue;
             }
-            None => dangling(input, &streams(plan).map(|stream| stream.name.as_str()).collect::<Vec<_>>()),
+            None => dangling(input, &plan.streams().map(|stream| stream.name.as_str()).collect::<Vec<_>>()),
         };
         findings.error(&[section, name, "inputs", &index.to_string()], why);
         if findings.is_full() {
@@ -136,9 +136,9 @@ pub(super) fn feeders(spec: &Spec) -> Vec<Vec<Option<usize>>> {
 }
 
 /// Refuses to merge two branches of one table, since each deletes the rows that only the other has.
-fn check_merged_tables(spec: &Spec, fronts: &Fronts, plan: &mut Plan, findings: &mut Findings) {
-    let is_table = |stream: &&mut Stream| stream.shape.is_table;
-    let tables: BTreeSet<String> = streams(plan).filter(is_table).map(|stream| stream.name.clone()).collect();
+fn check_merged_tables(spec: &Spec, fronts: &Fronts, plan: &Plan, findings: &mut Findings) {
+    let is_table = |stream: &&Stream| stream.shape.is_table;
+    let tables: BTreeSet<String> = plan.streams().filter(is_table).map(|stream| stream.name.clone()).collect();
     let is_source = |input: &str| spec.sources.0.iter().any(|(name, _)| name == input);
     let whole =
         |input: &str| if is_source(input) || input.contains('.') { input.into() } else { format!("{input}.out") };
