@@ -131,13 +131,14 @@ impl Engine {
         };
         let is_failure =
             |letter: &Record| letter.header("tidemark.reason") == Some(Reason::Expression.as_str().as_bytes());
+        let whole = trial(None);
         if let Some(letter) =
-            trial(None).written.iter().find(|one| *one.topic == self.plan.dead_letter && is_failure(&one.record))
+            whole.written.iter().find(|one| *one.topic == self.plan.dead_letter && is_failure(&one.record))
         {
             let detail = String::from_utf8_lossy(letter.record.header("tidemark.detail").unwrap_or_default());
             return Err(Unfit::new(Reason::Expression, detail));
         }
-        let out = trial(refuser);
+        let out = if refuser.is_some() { trial(refuser) } else { whole };
         let made = out.written.iter().len() + out.repartitions.iter().map(|it| it.facts).sum::<usize>();
         Ok(out.barred.map_or(made > 1, |(_, denied)| made > 0 || denied > 1))
     }

@@ -109,6 +109,8 @@ impl<'a> Suite<'a> {
 
     /// Runs each test on a fresh driver. An error is a mistake in the tests or the topology.
     pub fn run(&self, topology: &Path, registry: &Registry) -> Result<Vec<Outcome>, String> {
+        let own = registry.own_topology(topology);
+        let text = if own.is_none() { yaml::read_file(topology)? } else { String::new() };
         let run = |(index, test): (usize, &Test)| {
             let variable = |name: &str| {
                 let set = test.env.get(name).or(self.file.env.get(name));
@@ -118,7 +120,8 @@ impl<'a> Suite<'a> {
                 true => Keys::load(file, roles),
                 false => stand_in_keys(roles, &self.file.keys),
             };
-            let checked = topology::read(topology, registry, Environment { variables: &variable, keys: &keys })?;
+            let environment = Environment { variables: &variable, keys: &keys };
+            let checked = own.clone().map_or_else(|| topology::parse(&text, topology, registry, environment), Ok)?;
             let failures = self.run_one(&index.to_string(), test, Driver::of(&checked))?;
             Ok(Outcome { name: test.name.clone(), failures })
         };
