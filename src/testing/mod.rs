@@ -86,7 +86,7 @@ impl Driver {
     /// Takes a record of any format through the whole topology, as the next of a source's topic.
     pub fn send_record(&mut self, topic: &str, record: Record<'static>) -> Result<()> {
         let line = self.parser.parse(json!({"topic": topic, "payload": null}).to_string().as_bytes());
-        line.and_then(|line| self.feed(&Line { record, is_natural: [false; 2], ..line })).map_err(Error::new)
+        line.and_then(|line| self.feed(&Line { record, ..line })).map_err(Error::new)
     }
 
     /// Takes a record line through the whole topology: one JSON object, as `kcat -C -J` prints them.

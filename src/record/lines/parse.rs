@@ -145,7 +145,7 @@ impl Parser {
         }
         let record = Record { key: key.or_else(|| bytes(fields.key)), value, headers, timestamp };
         let is_natural = [(fields.key, fields.key_base64), (fields.payload, fields.payload_base64)]
-            .map(|(json, exact)| present(exact).is_none() && json.is_some_and(|json| json.raw()[0] != b'"'));
+            .map(|(json, exact)| present(exact).is_none() && present(json).is_some_and(|json| json.raw()[0] != b'"'));
         Ok(Line { is_natural, ..self.place(&topic, partition, offset, record) })
     }
 
