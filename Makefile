@@ -8,7 +8,7 @@ NEED := @tests/services/install.sh
 # Through env, because some versions of make look for a program on the PATH that they started with.
 CARGO := env cargo
 
-.PHONY: help demo test test-install test-upgrade lint services services-down chaos bench bench-micro fuzz
+.PHONY: help demo test test-install test-upgrade test-oracle lint services services-down chaos bench bench-micro fuzz
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -31,6 +31,12 @@ test-upgrade: ## Roll a live application from the release to this build, with Re
 	$(NEED) build kafka redis kcat
 	tests/chaos/upgrade.sh $(ARGS)
 
+test-oracle: ## Compare seeded jobs with Kafka Streams' test driver (options go in ARGS)
+	$(NEED) build java python
+	$(CARGO) build --locked --bin tidemark
+	mvn -B -q -f tests/oracle/pom.xml
+	tests/oracle/run.py $(ARGS)
+
 lint: ## Check the format, lints and types of every language here
 	$(NEED) build lint java node go
 	$(CARGO) fmt --check
@@ -42,6 +48,7 @@ lint: ## Check the format, lints and types of every language here
 	ruff check --quiet --no-cache --line-length 120 tests && ruff format --quiet --no-cache --line-length 120 --check tests
 	! gofmt -d tests/services/registry | grep . && CGO_ENABLED=0 go -C tests/services/registry vet
 	mvn -B -q -f benches/peer/pom.xml
+	mvn -B -q -f tests/oracle/pom.xml
 
 services: ## Start Kafka and Redis on loopback, at their usual ports
 	$(NEED) kafka redis kcat
