@@ -67,6 +67,8 @@ pub(crate) struct Cause<'a> {
     pub input: &'a str,
     pub before_reset: bool,
     pub generation: u32,
+    pub stream_time: Option<Time>,
+    pub step_time: Option<Time>,
 }
 
 /// What a call wrote to a port.
@@ -103,9 +105,12 @@ pub(crate) struct Effects {
     pub cleared: bool,
     pub writes: Writes,
     pub timers: Vec<(String, Option<Time>)>,
+    /// Each with whether it is set or cancelled.
+    pub event_timers: Vec<(String, Time, bool)>,
     pub flag: Option<Option<Flag>>,
     pub outputs: Vec<Emitted>,
     pub dead_letter: Option<Unfit>,
+    pub refused_rows: Vec<(Row, Unfit)>,
     pub notes: Vec<state::Note>,
     pub undo: Undo,
 }
@@ -145,6 +150,17 @@ impl<'a> Context<'a> {
     /// The event's time, or the time that the timer was set for.
     pub fn time(&self) -> Time {
         self.cause.time
+    }
+
+    /// The event's [stream time](super::Incoming::stream_time).
+    pub fn stream_time(&self) -> Option<Time> {
+        self.cause.stream_time
+    }
+
+    /// The step's time, if it [uses event time](super::Processor::uses_event_time) and has one yet. It never goes back.
+    /// No record that is still to come has an earlier stream time, unless its partition was idle.
+    pub fn step_time(&self) -> Option<Time> {
+        self.cause.step_time
     }
 
     /// The event's verdict. Unverified where there is no event.
@@ -232,6 +248,19 @@ impl<'a> Context<'a> {
         self.effects.timers.push((name.to_owned(), None));
     }
 
+    /// Has [`on_event_timer`](super::Processor::on_event_timer) called once the step's time has reached `at`. A timer is
+    /// its name and its time together, so one name may be set for many times.
+    ///
+    /// One for [`Time::MIN`] fires as soon as it can, in any processor. That spreads long work over many commits.
+    pub fn set_event_timer(&mut self, name: &str, at: Time) {
+        self.effects.event_timers.push((name.to_owned(), at, true));
+    }
+
+    /// Cancels the key's event timer of this name and time.
+    pub fn cancel_event_timer(&mut self, name: &str, at: Time) {
+        self.effects.event_timers.push((name.to_owned(), at, false));
+    }
+
     /// Sets or removes the key's flag.
     pub fn set_flag(&mut self, flag: Option<Flag>) {
         self.effects.flag = Some(flag);
@@ -285,6 +314,11 @@ impl<'a> Context<'a> {
     /// Writes the event's record to the dead-letter topic. The call's other effects stand.
     pub fn dead_letter(&mut self, cause: Unfit) {
         self.effects.dead_letter = Some(cause);
+    }
+
+    /// Writes a row of the call's own making to the dead-letter topic, as for one of several results that has failed.
+    pub fn dead_letter_row(&mut self, row: Row, cause: Unfit) {
+        self.effects.refused_rows.push((row, cause));
     }
 
     /// Counts an occurrence under the label `kind`, and shows it on the record's span.

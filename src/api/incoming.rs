@@ -16,6 +16,7 @@ pub struct Incoming<'a> {
     pub(crate) contents: &'a Contents,
     /// `None` if a processor wrote it.
     pub(crate) origin: Option<Origin<'a>>,
+    pub(crate) stream_time: Option<Time>,
 }
 
 impl<'a> Incoming<'a> {
@@ -46,6 +47,12 @@ impl<'a> Incoming<'a> {
     pub fn time(&self) -> Option<Time> {
         let own = || self.event.map_or_else(|| self.record.time(), Event::time);
         self.contents.time.map(|(time, _)| time).or_else(own)
+    }
+
+    /// The greatest time that its source partition had reached with it, by which it is late or not. `None` where nothing
+    /// ahead uses event time, and for a record that is never late, such as a window's result.
+    pub fn stream_time(&self) -> Option<Time> {
+        self.stream_time
     }
 
     /// True if its time comes from nothing but what a signature covers.

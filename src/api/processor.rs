@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Context, Incoming, Result, Setup, Stored};
-use crate::record::{Event, Reason, Unfit};
+use crate::record::{Event, Reason, Time, Unfit};
 use crate::trust::Verdict;
 
 /// Logic with keyed state, timers and output ports.
@@ -63,6 +63,30 @@ pub trait Processor: Sized + Send + Sync + 'static {
     /// Handles a timer, once every record that was in the source topics when it fell due has been processed.
     fn on_timer(&self, _name: &str, _ctx: &mut Context) -> Result<()> {
         Ok(())
+    }
+
+    /// Whether it has a [step's time](Context::step_time) and [event timers](Context::set_event_timer).
+    fn uses_event_time(&self) -> bool {
+        false
+    }
+
+    /// Handles an event timer, whose time is [`Context::time`]. A task fires them in order of time, between facts. One
+    /// whose call is undone is a dead letter, and does not fire again.
+    fn on_event_timer(&self, _name: &str, _ctx: &mut Context) -> Result<()> {
+        Ok(())
+    }
+
+    /// For a processor whose results have times of their own: the least that a fact can still lead to once the step's
+    /// time is `time`. Later steps wait for those results, which are never late.
+    ///
+    /// By default it is `None`: results keep their fact's time and stream time.
+    fn earliest_result(&self, _time: Time) -> Option<Time> {
+        None
+    }
+
+    /// The least time of any result of an event timer that is set for `at` or later. `None` if they write nothing.
+    fn earliest_timer_result(&self, at: Time) -> Option<Time> {
+        Some(at)
     }
 
     /// Revisits a key that has a [`Flag`](super::Flag) whenever its task starts, perhaps with new options.

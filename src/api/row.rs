@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::record::{Contents, Lineage, Reason, Record, RecordLayout, Time, Unfit, Value, finite_json};
+use crate::record::{Contents, Event, Lineage, Reason, Record, RecordLayout, Time, Unfit, Value, finite_json};
 
 /// A record on its way out of a step. A sink encodes its key and value in its own formats.
 ///
@@ -26,6 +26,12 @@ impl Row {
     /// One whose key is text and whose value is JSON.
     pub(crate) fn of(record: Record<'static>, is_event: bool) -> Self {
         Self { record, contents: Contents::default(), is_event }
+    }
+
+    /// Its key and its value, decoded as [`Incoming`](super::Incoming) has them.
+    pub fn contents(&self) -> Result<(Value, Value), Unfit> {
+        let event = self.is_event.then(|| Event::decode(&self.record)).transpose()?;
+        Ok((self.contents.key(&self.record)?, self.contents.value(&self.record, event.as_ref())?))
     }
 
     /// The same row with this key.
@@ -58,6 +64,14 @@ impl Row {
     /// The same row with this time.
     pub fn with_time(mut self, time: Time) -> Self {
         (self.record.timestamp, self.contents.time) = (Some(time.millis()), None);
+        self
+    }
+
+    /// Says where a new row comes from, in text with no NUL that is the same on every run. Rows of one time are
+    /// [ordered](super::Incoming::order) by that, and as events their ids derive from it and from what they hold by now.
+    pub fn placed(mut self, place: String) -> Self {
+        let identity = identity([place.as_bytes(), &identity_by_content(&self.record)]);
+        self.contents.lineage = Some(Lineage { place, identity });
         self
     }
 

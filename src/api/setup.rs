@@ -13,6 +13,7 @@ pub struct Setup {
     /// It is that of a source, whose `time` is being compiled.
     pub(crate) is_source: bool,
     pub(crate) input: Shape,
+    pub(crate) inputs: Vec<(String, Shape)>,
     /// Some of its inputs are tables, and some are not.
     pub(crate) is_mixed: bool,
     /// The text of an expression that has a mistake, and the offset of that in characters.
@@ -36,6 +37,11 @@ impl Setup {
     /// What its inputs give together. That is a table only if each is one.
     pub fn input(&self) -> &Shape {
         &self.input
+    }
+
+    /// Each of its inputs in order, by the name that [`Incoming::input`](super::Incoming::input) gives, with what it gives.
+    pub fn inputs(&self) -> &[(String, Shape)] {
+        &self.inputs
     }
 
     /// Whether its inputs are tables. It is an error if only some are.

@@ -8,6 +8,9 @@ use crate::record::Fields;
 pub struct Shape {
     /// Each record replaces the one before it with the same key, and a null value deletes that.
     pub is_table: bool,
+    /// They are windows' results, with the headers `window.start` and `window.end`. A table then has a row for each key
+    /// and window.
+    pub is_windowed: bool,
     /// No record is a CloudEvent.
     pub is_plain: bool,
     /// The fields of the keys.
@@ -21,6 +24,7 @@ impl Shape {
     pub(crate) fn merge(self, other: Self) -> Self {
         Self {
             is_table: self.is_table && other.is_table,
+            is_windowed: self.is_windowed || other.is_windowed,
             is_plain: self.is_plain && other.is_plain,
             key: self.key.or(&other.key),
             value: self.value.or(&other.value),

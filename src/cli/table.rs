@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 
 use super::common::{Format, TopologyArg, Usage};
 use super::servers::{Servers, block_on};
+use crate::api::Query;
+use crate::record::Time;
 use crate::redis::Lookup;
 use crate::state::Range;
 use crate::text::{Page, Tone, clip, plain};
@@ -14,7 +16,7 @@ use crate::topology::Registry;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// A step of type aggregate or table
+    /// A step that keeps a table, or windows
     step: String,
     /// The key of one row [default: list the rows]
     #[arg(conflicts_with_all = ["prefix", "after", "limit"])]
@@ -27,6 +29,12 @@ pub(super) struct Args {
     /// List only the rows after this key
     #[arg(long, value_name = "KEY")]
     after: Option<String>,
+    /// Of a key's open windows, only those that reach this RFC 3339 time or a later one
+    #[arg(long, value_name = "TIME", requires = "key")]
+    from: Option<Time>,
+    /// Of a key's open windows, only those that have begun by this time
+    #[arg(long, value_name = "TIME", requires = "key")]
+    to: Option<Time>,
     /// The most rows to list
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u16).range(1..=1_000))]
     limit: u16,
@@ -40,9 +48,14 @@ pub(super) struct Args {
 pub(super) fn run(args: &Args, registry: &Registry) -> anyhow::Result<ExitCode> {
     let plan = args.topology.load(registry)?.plan;
     let (table, lookup) = (plan.table(&args.step).map_err(Usage)?, Lookup(args.servers.redis(&plan)?));
+    let bounds = [("from", args.from), ("to", args.to)].into_iter();
+    let query = Query::from_iter(bounds.filter_map(|(name, time)| Some((name.to_owned(), time?.to_string()))));
+    if !query.is_empty() && !plan.processors[table].has_windows() {
+        return Err(Usage(format!("--from and --to are for windows, and {} has none", args.step)).into());
+    }
     let (rows, next) = match &args.key {
         Some(key) => {
-            let row = block_on(lookup.row(&plan, table, key))??;
+            let row = block_on(lookup.row(&plan, table, key, &query))??;
             (vec![row.with_context(|| format!("table {} has no row {key:?}", args.step))?], None)
         }
         None => {
@@ -65,6 +78,16 @@ fn text(rows: &[Value], next: Option<&str>, width: usize) -> String {
     };
     match rows {
         [] => page.line(Tone::Plain, "No rows."),
+        [first, ..] if first["windows"].is_array() => {
+            let windows =
+                rows.iter().flat_map(|row| row["windows"].as_array().into_iter().flatten().map(move |it| (row, it)));
+            let cells =
+                windows.map(|(row, it)| (Tone::Plain, [&row["key"], &it["start"], &it["end"], &it["value"]].map(cell)));
+            page.table(["KEY", "START", "END", "VALUE"], cells.collect());
+            if rows.iter().any(|row| !row["next"].is_null()) {
+                page.line(Tone::Faint, "  A key has more windows: name it, and give a later --from.");
+            }
+        }
         _ => {
             let cells = rows.iter().map(|row| (Tone::Plain, ["key", "time", "value"].map(|name| cell(&row[name]))));
             page.table(["KEY", "TIME", "VALUE"], cells.collect());

@@ -3,7 +3,7 @@
 use super::{Engine, Envelope, Plan, Step, panics};
 use crate::api::{Cause, Context, Effects, Query, Result};
 use crate::record::{Origin, Period, Reason, Time, Unfit};
-use crate::state::{self, KeyState, Note, ReadRequest};
+use crate::state::{self, EventTimer, KeyState, Note, ReadRequest};
 use crate::trust::Verdict;
 
 /// How long after its call was undone a timer fires again.
@@ -19,6 +19,7 @@ pub(crate) enum Call<'a> {
         name: &'a str,
         at: Time,
     },
+    EventTimer(&'a EventTimer),
     Start {
         key: &'a str,
     },
@@ -28,18 +29,19 @@ impl Call<'_> {
     pub fn key(&self) -> &str {
         match self {
             Self::Fact(Envelope { key, .. }, _) | Self::Timer { key, .. } | Self::Start { key } => key,
+            Self::EventTimer(timer) => &timer.key,
         }
     }
 
     pub(super) fn time(&self, now: Time) -> Time {
         match self {
             Self::Fact(envelope, _) => envelope.time.unwrap_or(now),
-            Self::Timer { at, .. } => *at,
+            Self::Timer { at, .. } | Self::EventTimer(EventTimer { at, .. }) => *at,
             Self::Start { .. } => now,
         }
     }
 
-    fn cause(&self, now: Time, generation: u32) -> Cause<'_> {
+    fn cause(&self, now: Time, step_time: Option<Time>, generation: u32) -> Cause<'_> {
         static NO_EVENT: Verdict = Verdict::UNVERIFIED;
         let envelope = self.envelope();
         Cause {
@@ -50,16 +52,21 @@ impl Call<'_> {
             input: envelope.map_or("", |envelope| envelope.input),
             before_reset: envelope.is_some_and(|envelope| envelope.before_reset),
             generation,
+            stream_time: envelope.and_then(|envelope| envelope.stream_time),
+            step_time,
         }
     }
 
     /// What stands in for the call's effects when they cannot be had. A timer has no record that could be sent
-    /// again, so it stays set.
+    /// again, so it stays set. An event timer does not, since it would hold back every later step.
     pub(super) fn undone(&self, mut cause: Unfit, now: Time) -> Effects {
         let mut effects = Effects::default();
         if let Self::Timer { name, .. } = self {
             cause.detail = format!("timer {name:?} is tried again in {TIMER_RETRY}: {}", cause.detail);
             effects.timers.push(((*name).to_owned(), Some(now + TIMER_RETRY)));
+        }
+        if let Self::EventTimer(EventTimer { name, at, .. }) = self {
+            cause.detail = format!("event timer {name:?} for {at}: {}", cause.detail);
         }
         if cause.reason == Reason::Panic {
             effects.notes.push(Note { kind: "panic", detail: cause.detail.clone(), warn: true });
@@ -70,7 +77,7 @@ impl Call<'_> {
     pub(super) fn envelope(&self) -> Option<&Envelope<'_>> {
         match self {
             Self::Fact(envelope, _) => Some(envelope),
-            Self::Timer { .. } | Self::Start { .. } => None,
+            Self::Timer { .. } | Self::EventTimer(_) | Self::Start { .. } => None,
         }
     }
 }
@@ -95,7 +102,7 @@ pub(crate) fn view(
 ) -> Result<Option<serde_json::Value>, Halt> {
     let Step { name, logic, .. } = &plan.processors[processor];
     let call = Call::Start { key };
-    let mut ctx = Context::new(call.cause(now, generation), logic.format(), state, true);
+    let mut ctx = Context::new(call.cause(now, None, generation), logic.format(), state, true);
     let result = panics::catch(name, || logic.view(query, &mut ctx));
     ctx.finish().map_err(Halt::Missing)?;
     result.map_err(|panic| Halt::Failed(panic.detail))?.map_err(|error| Halt::Failed(error.to_string()))
@@ -107,7 +114,7 @@ impl Engine {
         &self,
         processor: usize,
         call: &Call,
-        now: Time,
+        (now, step_time): (Time, Option<Time>),
         state: &KeyState,
         rehearsal: bool,
     ) -> Result<Effects, Halt> {
@@ -117,10 +124,12 @@ impl Engine {
             );
         }
         let Step { name, logic, .. } = &self.plan.processors[processor];
-        let mut ctx = Context::new(call.cause(now, self.resets.generation), logic.format(), state, rehearsal);
+        let mut ctx =
+            Context::new(call.cause(now, step_time, self.resets.generation), logic.format(), state, rehearsal);
         let result = panics::catch(name, || match call {
             Call::Fact(envelope, _) => logic.process(envelope.fact, &mut ctx),
             Call::Timer { name, .. } => logic.on_timer(name, &mut ctx),
+            Call::EventTimer(timer) => logic.on_event_timer(&timer.name, &mut ctx),
             Call::Start { .. } => logic.on_start(&mut ctx),
         });
         // Missing state comes first, since the processor may have unwrapped that error.

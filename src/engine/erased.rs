@@ -2,7 +2,7 @@
 
 use crate::api::{Context, Error, Forward, Incoming, Keyed, Processor, Query, Result, Router, Sent, Stored};
 use crate::record::Event;
-use crate::record::{Reason, Unfit};
+use crate::record::{Reason, Time, Unfit};
 use crate::state;
 
 /// [`Processor`], without its associated types.
@@ -16,6 +16,10 @@ pub(crate) trait AnyProcessor: Send + Sync {
     fn rejected(&self, event: &Event, reason: Reason) -> Option<Keyed<Vec<u8>>>;
     fn process(&self, fact: &[u8], ctx: &mut Context) -> Result<()>;
     fn on_timer(&self, name: &str, ctx: &mut Context) -> Result<()>;
+    fn uses_event_time(&self) -> bool;
+    fn on_event_timer(&self, name: &str, ctx: &mut Context) -> Result<()>;
+    fn earliest_result(&self, time: Time) -> Option<Time>;
+    fn earliest_timer_result(&self, at: Time) -> Option<Time>;
     fn on_start(&self, ctx: &mut Context) -> Result<()>;
     fn view(&self, query: &Query, ctx: &mut Context) -> Result<Option<serde_json::Value>>;
 }
@@ -32,7 +36,7 @@ impl<P: Processor> AnyProcessor for P {
     }
 
     fn is_ordered(&self) -> bool {
-        P::ORDERED
+        P::ORDERED || Processor::uses_event_time(self)
     }
 
     fn migrated(&self, name: &str, value: &[u8]) -> Result<Option<Vec<u8>>> {
@@ -60,6 +64,22 @@ impl<P: Processor> AnyProcessor for P {
 
     fn on_timer(&self, name: &str, ctx: &mut Context) -> Result<()> {
         Processor::on_timer(self, name, ctx)
+    }
+
+    fn uses_event_time(&self) -> bool {
+        Processor::uses_event_time(self)
+    }
+
+    fn on_event_timer(&self, name: &str, ctx: &mut Context) -> Result<()> {
+        Processor::on_event_timer(self, name, ctx)
+    }
+
+    fn earliest_result(&self, time: Time) -> Option<Time> {
+        Processor::earliest_result(self, time)
+    }
+
+    fn earliest_timer_result(&self, at: Time) -> Option<Time> {
+        Processor::earliest_timer_result(self, at)
     }
 
     fn on_start(&self, ctx: &mut Context) -> Result<()> {

@@ -4,7 +4,8 @@ use std::cell::{Cell, RefCell};
 
 use super::repartition::Carried;
 use super::{
-    BatchOutput, Caution, Engine, Envelope, OpenSpan, SpanInfo, Stateless, Step, Stream, Target, panics, partition_of,
+    BatchOutput, Caution, Engine, Envelope, OpenSpan, SpanInfo, Stage, Stateless, Step, Stream, Target, panics,
+    partition_of,
 };
 use crate::api::{Incoming, Keyed, MAX_MADE, MAX_OUTPUTS, Made, Row, Sent};
 use crate::record::{Contents, Event, Origin, Reason, Record, Time, Trace, Unfit};
@@ -40,6 +41,9 @@ pub(super) struct Passing<'a> {
     pub allowance: &'a Cell<usize>,
     /// Where its failures are gathered, if each is not to be a dead letter.
     pub failures: Option<&'a Failures>,
+    pub stream_time: Option<Time>,
+    /// If it is timed in the future: its source, and the cause.
+    pub future: Option<(usize, &'a Unfit)>,
 }
 
 /// The first of some failures, and their number.
@@ -64,10 +68,10 @@ impl Failures {
 
 impl<'a> Passing<'a> {
     /// What a step sees of it. `None` if it was rejected.
-    fn incoming(&self, input: &'a str) -> Option<Incoming<'a>> {
-        let Self { record, event, contents, .. } = *self;
+    pub fn incoming(&self, input: &'a str) -> Option<Incoming<'a>> {
+        let Self { record, event, contents, stream_time, .. } = *self;
         let origin = self.is_on_a_topic.then_some(self.origin);
-        Some(Incoming { record, event, contents, origin, verdict: self.verdict.ok()?, input })
+        Some(Incoming { record, event, contents, origin, verdict: self.verdict.ok()?, input, stream_time })
     }
 
     /// Takes what a step has made of it from the allowance, given each output's size.
@@ -201,6 +205,9 @@ impl Engine {
         out: &mut BatchOutput,
     ) -> Result<bool, Unfit> {
         let (Step { name, logic, .. }, incoming) = (&self.plan.processors[processor], passing.incoming(input));
+        if let Some((_, cause)) = passing.future.filter(|(source, _)| self.timing.refuses_future(processor, *source)) {
+            return Err(cause.clone().of(&format!("step {name}")));
+        }
         let selected = panics::catch(name, || match &incoming {
             Some(incoming) => logic.select(incoming),
             None => {
@@ -232,10 +239,17 @@ impl Engine {
                 before_reset: passing.before_reset,
                 trace: passing.trace.cloned(),
                 record: carried(keyed).map(|record| Carried(record.to_static()).into()),
+                stream_time: passing.stream_time,
             };
-            out.send(processor, partition_of(key, self.plan.partitions), &envelope);
+            self.send(processor, &envelope, out);
         }
         Ok(!selected.is_empty())
+    }
+
+    /// Sends a fact to the partition that owns its key.
+    pub(super) fn send(&self, processor: usize, envelope: &Envelope, out: &mut BatchOutput) {
+        let is_timed = self.timing.keeps_time(Stage::Processor(processor));
+        out.send(processor, partition_of(envelope.key, self.plan.partitions), is_timed, envelope);
     }
 }
 

@@ -16,8 +16,10 @@ mod repartition;
 mod rules;
 mod runner;
 mod source;
+mod stream_time;
 #[cfg(test)]
 mod tests;
+mod timing;
 mod tracer;
 
 use std::collections::BTreeMap;
@@ -32,11 +34,13 @@ pub(crate) use erased::{AnyProcessor, Stateless};
 pub(crate) use memory::{Input, MemoryDriver};
 pub(crate) use migration::migrate;
 pub(crate) use out::{BatchOutput, Written};
-pub(crate) use plan::{Plan, RegistryAccess, Source, Start, Step, Stream, Target, TimeOf, TopicSettings};
+pub(crate) use plan::{Gate, Plan, RegistryAccess, Source, Start, Step, Stream, Target, TimeOf, TopicSettings};
 pub(crate) use repartition::{Envelope, RepartitionRecord, partition_of};
 pub(crate) use rules::TopicRules;
 pub(crate) use runner::StepRunner;
 pub(crate) use source::Decoded;
+pub(crate) use stream_time::StreamTime;
+pub(crate) use timing::{Stage, Timing};
 pub(crate) use tracer::{OpenSpan, SpanInfo, Tracer};
 
 use crate::record::{Origin, Trace};
@@ -56,11 +60,14 @@ pub(crate) struct Resets {
 /// A plan, ready to run.
 pub(crate) struct Engine {
     pub plan: Arc<Plan>,
+    pub timing: Timing,
     resets: Resets,
     tracer: Option<Arc<dyn Tracer>>,
     /// For each processor, the `source` of its events.
     sources: Vec<String>,
     input_topics: Vec<String>,
+    /// The sinks that must not be compacted, and why.
+    uncompactable: BTreeMap<Arc<str>, String>,
     /// Of the output topics. They can change while the engine runs.
     rules: RwLock<BTreeMap<String, TopicRules>>,
 }
@@ -71,7 +78,11 @@ impl Engine {
         let sources =
             plan.processors.iter().map(|node| format!("tidemark://{}/{}{after}", plan.application, node.name));
         let input_topics = (0..plan.processors.len()).map(|processor| plan.input_topic(processor)).collect();
-        Self { sources: sources.collect(), input_topics, rules: RwLock::default(), plan, resets, tracer }
+        let (sources, timing) = (sources.collect(), Timing::of(&plan));
+        let uncompactable =
+            plan.output_topics().into_iter().filter_map(|it| Some((it.clone(), plan.refuses_compaction(&it)?)));
+        let uncompactable = uncompactable.collect();
+        Self { sources, timing, input_topics, uncompactable, rules: RwLock::default(), plan, resets, tracer }
     }
 
     pub fn generation(&self) -> u32 {

@@ -73,12 +73,12 @@ impl BatchOutput {
         }
     }
 
-    pub(super) fn send(&mut self, processor: usize, partition: i32, envelope: &Envelope) {
+    pub(super) fn send(&mut self, processor: usize, partition: i32, is_timed: bool, envelope: &Envelope) {
         let at = self.filling.entry((processor, partition)).or_insert(usize::MAX);
         let is_passed = self.keeps_order && at.saturating_add(1) != self.repartitions.len();
         if is_passed || self.repartitions.get(*at).is_none_or(RepartitionRecord::is_full) {
             *at = self.repartitions.len();
-            self.repartitions.push(RepartitionRecord::new(processor, partition));
+            self.repartitions.push(RepartitionRecord::new(processor, partition, is_timed));
         }
         let repartition = &mut self.repartitions[*at];
         let before = repartition.bytes.len();

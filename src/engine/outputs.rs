@@ -50,7 +50,7 @@ impl Engine {
         let trace = own.as_ref().or(parent);
         let here = read_at.unwrap_or(Origin { topic: &self.input_topics[processor], partition: -1, offset: -1 });
         out.counts.events += u64::from(read_at.is_some());
-        out.counts.timers += u64::from(matches!(call, Call::Timer { .. }));
+        out.counts.timers += u64::from(matches!(call, Call::Timer { .. } | Call::EventTimer(_)));
 
         let emitter = Emitter { processor, call, now, here, trace };
         if let Err(cause) = self.check(&emitter, effects)? {
@@ -71,6 +71,10 @@ impl Engine {
                 ),
             }
         }
+        for (row, cause) in effects.refused_rows.drain(..) {
+            Self::count_dead_letter(&cause, &mut span, out);
+            self.write_dead_letter(Some(&row.record), here, &cause, out);
+        }
         self.write_outputs(&emitter, effects.outputs.iter(), None, &mut span, out)?;
         Self::take_notes(key, trace, effects, &mut span, out);
         Ok(())
@@ -85,6 +89,8 @@ impl Engine {
         out: &mut BatchOutput,
     ) -> Result<(), String> {
         let (key, allowance) = (call.key(), &Cell::new(MAX_MADE));
+        let stream_time = call.envelope().and_then(|envelope| envelope.stream_time);
+        let stream_time = stream_time.filter(|_| !self.plan.processors[processor].times_its_results());
         for Emitted { port, payload, verdict } in outputs {
             let (port, stamp) = (self.port(processor, port)?, Stamp::of(key, call.time(now), payload));
             let record = &*self.output(processor, key, &stamp, payload, trace);
@@ -115,6 +121,8 @@ impl Engine {
                         is_unsigned_frame: false,
                         allowance,
                         failures,
+                        stream_time,
+                        future: None,
                     };
                     self.forward(port, &passing, span, out);
                 }
@@ -152,7 +160,9 @@ impl Engine {
         let (Emitter { processor, now, .. }, key) = (*emitter, emitter.call.key());
         let sizes =
             effects.writes.iter().map(|(name, value)| name.len() + value.as_ref().map_or(0, |value| value.len()));
-        let sizes = sizes.chain(effects.timers.iter().map(|(name, _)| name.len()));
+        let timers =
+            effects.timers.iter().map(|(name, _)| name).chain(effects.event_timers.iter().map(|(name, ..)| name));
+        let sizes = sizes.chain(timers.map(String::len));
         if let Some(size) = sizes.max().filter(|size| *size > MAX_VALUE) {
             let detail = format!("it would store a value of {size} bytes; the limit is {MAX_VALUE}");
             return Ok(Err(Unfit::new(Reason::TooLarge, detail)));
@@ -167,8 +177,8 @@ impl Engine {
                 _ => {
                     let (stamp, rules) = (Stamp::of(key, emitter.call.time(now), payload), self.rules(topic));
                     let record = &*self.output(processor, key, &stamp, payload, None);
-                    let written =
-                        self.as_written(topic, record, &contents_of(payload), event_of(payload, record).as_ref())?;
+                    let event = event_of(payload, record);
+                    let written = self.as_written(topic, record, &contents_of(payload), event.as_ref(), now)?;
                     rules.check_size(topic, written.size() + 2 * TRACE_HEADERS)?;
                     rules.check(topic, &written, now)
                 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::{AnyProcessor, Stateless};
 use crate::api::{FlagWords, Incoming, Profile, Shape};
-use crate::record::{Formats, Record, Time, Unfit};
+use crate::record::{Formats, Period, Record, Time, Unfit};
 use crate::text::{advice, quote};
 use crate::trust::{Keys, Policy, SigningRules};
 
@@ -75,6 +75,45 @@ pub(crate) struct Step<L: ?Sized> {
     /// It gets the unsigned frames of a source that requires signatures.
     pub frames: bool,
     pub profile: Profile,
+    pub gate: Option<Gate>,
+}
+
+/// Makes a step the waiting room of a processor, whose logic it shares. It takes that one's facts of a stream, and passes
+/// them on unchanged once the processor's other inputs, a table, have been read far enough. So they wait in Kafka.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Gate {
+    pub processor: usize,
+    /// A fact need not wait for a partition of the table whose stream time has passed its own time by more than this.
+    pub grace: Option<Period>,
+}
+
+impl Step<dyn AnyProcessor> {
+    pub fn uses_event_time(&self) -> bool {
+        self.gate.is_none() && self.logic.uses_event_time()
+    }
+
+    /// True if its results have times of their own, and are never late.
+    pub fn times_its_results(&self) -> bool {
+        self.gate.is_none() && self.logic.earliest_result(Time::default()).is_some()
+    }
+
+    /// The least stream time, or time of a result that is never late, of all that one of its tasks can still write.
+    pub fn passes_on(&self, time: Option<Time>, earliest_timer: Option<Time>) -> Option<Time> {
+        let of_facts =
+            time.map(|time| self.logic.earliest_result(time).filter(|_| self.gate.is_none()).unwrap_or(time));
+        let of_timers = earliest_timer.and_then(|at| self.logic.earliest_timer_result(at));
+        of_facts.map(|time| of_timers.map_or(time, |other| time.min(other)))
+    }
+
+    /// True if its rows or its open windows can be looked up.
+    pub fn has_rows(&self) -> bool {
+        self.gives_table() || self.has_windows()
+    }
+
+    /// True if it makes windows, so that a key's view is a list of those.
+    pub fn has_windows(&self) -> bool {
+        self.times_its_results() && self.ports.iter().any(|port| port.shape.is_windowed)
+    }
 }
 
 impl<L: ?Sized> Step<L> {
@@ -95,6 +134,8 @@ pub(crate) struct TopicSettings {
 pub(crate) struct Plan {
     pub application: String,
     pub partitions: i32,
+    /// After how long with no record a partition holds no time back; `None` for never.
+    pub idle: Option<Period>,
     pub dead_letter: Arc<str>,
     pub keys: Option<Arc<Keys>>,
     pub signing_rules: SigningRules,
@@ -108,6 +149,8 @@ pub(crate) struct Plan {
     pub sink_formats: BTreeMap<Arc<str>, Formats>,
     /// The topics of the sinks with `timestamp: now`.
     pub stamped_now: BTreeSet<Arc<str>>,
+    /// The topics of the sinks with `window_key: true`.
+    pub window_keyed: BTreeSet<Arc<str>>,
     /// For every topic that tidemark creates. Internal topics keep their own cleanup, retention and size settings.
     pub topic_defaults: TopicSettings,
     /// For single topics, over the defaults.
@@ -184,10 +227,14 @@ impl Plan {
 
     /// The index of the processor of this name, if it keeps a table.
     pub fn table(&self, name: &str) -> Result<usize, String> {
-        let tables: Vec<&str> =
-            self.processors.iter().filter(|step| step.gives_table()).map(|step| &*step.name).collect();
+        let tables: Vec<&str> = self.processors.iter().filter(|step| step.has_rows()).map(|step| &*step.name).collect();
         let unknown = || format!("no step named {} keeps a table; {}", quote(name), advice(name, &tables));
         self.processor(name).filter(|_| tables.contains(&name)).ok_or_else(unknown)
+    }
+
+    /// The index of the gate in front of a processor.
+    pub fn gate_of(&self, processor: usize) -> Option<usize> {
+        self.processors.iter().position(|step| step.gate.is_some_and(|gate| gate.processor == processor))
     }
 
     /// The step of this name.
@@ -208,6 +255,15 @@ impl Plan {
             Target::Sink(_) => false,
             Target::Processor(index) => *index == processor,
             Target::Stateless(index) => self.stateless[*index].ports.iter().any(|port| self.feeds(port, processor)),
+        })
+    }
+
+    /// Why a topic cannot be compacted, if it cannot.
+    pub fn refuses_compaction(&self, topic: &str) -> Option<String> {
+        let gets_windows =
+            || self.streams().any(|it| it.shape.is_windowed && it.targets.contains(&Target::Sink(topic.into())));
+        (!self.window_keyed.contains(topic) && gets_windows()).then(|| {
+            format!("{topic} is compacted, and would keep one window of each key; add window_key: true to its sink")
         })
     }
 

@@ -7,7 +7,12 @@ use crate::trust::Verdict;
 
 /// A repartition record begins with these two bytes, which no text does, and then its format.
 const MAGIC: [u8; 2] = [0xff, b't'];
-const FORMAT: u8 = 1;
+const PLAIN: u8 = 1;
+
+/// For a step that keeps a time. It goes on with a mark of eight bytes, and each envelope is followed by its stream time.
+const TIMED: u8 = 2;
+const MARK: std::ops::Range<usize> = 3..11;
+const NO_MARK: i64 = i64::MIN;
 
 /// A fact, with all that a processor may ask about the event behind it.
 #[derive(Debug, Serialize, Deserialize)]
@@ -23,6 +28,8 @@ pub(crate) struct Envelope<'a> {
     pub before_reset: bool,
     pub trace: Option<Trace>,
     pub record: Option<Box<Carried>>,
+    #[serde(skip)]
+    pub stream_time: Option<Time>,
 }
 
 /// The record that a fact was selected from, for its dead letter.
@@ -56,10 +63,22 @@ impl RepartitionRecord {
     pub const MAX_FACTS: usize = 64;
     const FULL_BYTES: usize = 128 << 10;
 
-    pub(super) fn new(processor: usize, partition: i32) -> Self {
+    pub(super) fn new(processor: usize, partition: i32, is_timed: bool) -> Self {
         let mut bytes = Vec::with_capacity(1_024);
-        bytes.extend([MAGIC[0], MAGIC[1], FORMAT]);
+        bytes.extend([MAGIC[0], MAGIC[1], if is_timed { TIMED } else { PLAIN }]);
+        bytes.extend(is_timed.then_some(NO_MARK.to_be_bytes()).into_iter().flatten());
         Self { processor, partition, bytes, facts: 0 }
+    }
+
+    fn is_timed(&self) -> bool {
+        self.bytes[MAGIC.len()] == TIMED
+    }
+
+    /// Says that the step has reached this time once it has processed the record. All that is earlier must be written.
+    pub fn mark(&mut self, time: Time) {
+        if self.is_timed() {
+            self.bytes[MARK].copy_from_slice(&time.millis().to_be_bytes());
+        }
     }
 
     pub(super) fn is_full(&self) -> bool {
@@ -68,7 +87,11 @@ impl RepartitionRecord {
 
     pub(super) fn push(&mut self, envelope: &Envelope) {
         self.facts += 1;
-        postcard::to_io(envelope, &mut self.bytes).expect("an envelope holds only sized values, and a Vec takes all");
+        let written = match self.is_timed() {
+            true => postcard::to_io(&(envelope, envelope.stream_time), &mut self.bytes),
+            false => postcard::to_io(envelope, &mut self.bytes),
+        };
+        written.expect("an envelope holds only sized values, and a Vec takes all");
     }
 
     /// False for a record that no tidemark wrote.
@@ -76,20 +99,28 @@ impl RepartitionRecord {
         bytes.starts_with(&MAGIC)
     }
 
-    /// Hands over the envelopes in a repartition record.
-    pub fn open<'a>(bytes: &'a [u8], mut take: impl FnMut(Envelope<'a>)) -> Result<(), String> {
-        let mut rest = match bytes.strip_prefix(&MAGIC).and_then(<[u8]>::split_first) {
-            Some((&FORMAT, rest)) => rest,
-            Some((found, _)) => return Err(format!("it has format {found}, and this build reads format {FORMAT}")),
-            None => return Err("it is no repartition record".into()),
+    /// Hands over the envelopes in a repartition record, and gives its mark.
+    pub fn open<'a>(bytes: &'a [u8], mut take: impl FnMut(Envelope<'a>)) -> Result<Option<Time>, String> {
+        let (mark, mut rest) = match bytes.strip_prefix(&MAGIC) {
+            Some([PLAIN, rest @ ..]) => (None, rest),
+            Some([TIMED, rest @ ..]) if let Some((mark, rest)) = rest.split_first_chunk() => {
+                (Some(i64::from_be_bytes(*mark)), rest)
+            }
+            Some([found, ..]) if *found > TIMED => {
+                return Err(format!("it has format {found}, and this build reads formats {PLAIN} and {TIMED}"));
+            }
+            _ => return Err("it is no repartition record".into()),
         };
         while !rest.is_empty() {
-            let (envelope, after) =
-                postcard::take_from_bytes(rest).map_err(|why| format!("it holds no facts: {why}"))?;
+            let no_facts = |why| format!("it holds no facts: {why}");
+            let mut envelope: Envelope;
+            (envelope, rest) = postcard::take_from_bytes(rest).map_err(no_facts)?;
+            if mark.is_some() {
+                (envelope.stream_time, rest) = postcard::take_from_bytes(rest).map_err(no_facts)?;
+            }
             take(envelope);
-            rest = after;
         }
-        Ok(())
+        Ok(mark.filter(|mark| *mark != NO_MARK).map(Time::from_millis))
     }
 }
 
@@ -115,7 +146,8 @@ mod tests {
 
     #[test]
     fn a_record_of_another_format_is_refused() {
-        assert!(RepartitionRecord::open(b"\xfft\x02", drop).unwrap_err().contains("format 2"));
+        assert!(RepartitionRecord::open(b"\xfft\x03", drop).unwrap_err().contains("format 3"));
+        assert!(RepartitionRecord::open(b"\xfft\x02short", drop).is_err());
         assert!(RepartitionRecord::open(b"\xfft\x01junk", drop).is_err());
     }
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, PoisonError};
 
 use super::forward::Passing;
 use super::{BatchOutput, Caution, DEFAULT_MESSAGE_LIMIT, Engine};
-use crate::record::{Contents, Event, Reason, Record, Time, Unfit};
+use crate::record::{Contents, Event, Reason, Record, Time, Unfit, with_window_key};
 
 /// What a Kafka batch of one record takes beyond the record, with room for compression that gains nothing.
 const BATCH_FRAME: usize = 128;
@@ -57,7 +57,7 @@ impl TopicRules {
         let Some(timestamp) = record.timestamp else { return Ok(()) };
         let ahead = timestamp.saturating_sub(now.millis());
         for (distance, limit, side) in [(ahead, self.max_ahead, "after"), (-ahead, self.max_behind, "before")] {
-            if let Some(limit) = limit.filter(|limit| distance > limit - CLOCK_MARGIN.min(limit / 10)) {
+            if let Some(limit) = limit.filter(|_| is_beyond(distance, limit)) {
                 let detail = format!(
                     "its timestamp is {distance} ms {side} the clock, and {topic} has message.timestamp.{side}.max.ms=\
                      {limit}; raise that, or add timestamp: now to the sink"
@@ -67,6 +67,10 @@ impl TopicRules {
         }
         Ok(())
     }
+}
+
+fn is_beyond(distance: i64, limit: Option<i64>) -> bool {
+    limit.is_some_and(|limit| distance > limit - CLOCK_MARGIN.min(limit / 10))
 }
 
 impl Engine {
@@ -85,15 +89,27 @@ impl Engine {
         record: &'r Record<'r>,
         contents: &Contents,
         event: Option<&Event>,
+        now: Time,
     ) -> Result<Cow<'r, Record<'r>>, Unfit> {
+        if let Some(why) = self.uncompactable.get(topic).filter(|_| self.rules(topic).compacted) {
+            return Err(Unfit::new(Reason::Unwritable, why));
+        }
         let sink = || self.plan.sinks.iter().find(|(_, own)| own == topic).map_or("", |(name, _)| name);
-        let mut record = match self.plan.sink_formats.get(topic) {
-            Some(formats) => {
-                formats.write(record, contents, event).map_err(|why| why.of(&format!("sink {}", sink())))?
-            }
-            None => Cow::Borrowed(record),
+        let written = match (self.plan.sink_formats.get(topic), self.plan.window_keyed.contains(topic)) {
+            (formats, true) => with_window_key(formats, record, contents, event).map(Cow::Owned),
+            (Some(formats), false) => formats.write(record, contents, event),
+            (None, false) => Ok(Cow::Borrowed(record)),
         };
-        if record.timestamp.is_some_and(|millis| millis < 0 || self.plan.stamped_now.contains(topic)) {
+        let mut record = written.map_err(|why| why.of(&format!("sink {}", sink())))?;
+        // An open window's result is timed at its end, which may be further ahead than the topic allows.
+        let is_ahead = |millis: i64| {
+            self.timing.may_be_ahead(topic)
+                && is_beyond(millis.saturating_sub(now.millis()), self.rules(topic).max_ahead)
+        };
+        if record
+            .timestamp
+            .is_some_and(|millis| millis < 0 || self.plan.stamped_now.contains(topic) || is_ahead(millis))
+        {
             record.to_mut().timestamp = None;
         }
         Ok(record)
@@ -106,7 +122,7 @@ impl Engine {
         out: &mut BatchOutput,
     ) -> Result<(), Unfit> {
         let Passing { record, contents, event, now, .. } = *passing;
-        let (record, rules) = (&*self.as_written(topic, record, contents, event)?, self.rules(topic));
+        let (record, rules) = (&*self.as_written(topic, record, contents, event, now)?, self.rules(topic));
         rules.check(topic, record, now)?;
         if record.timestamp.zip(rules.retention).is_some_and(|(timestamp, kept)| now.millis() - timestamp >= kept) {
             *out.counts.cautions.entry(Caution::PastRetention(topic.clone())).or_default() += 1;

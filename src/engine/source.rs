@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cell::Cell;
 
 use super::forward::Passing;
-use super::{BatchOutput, Engine, Source, SpanInfo, Target, panics};
+use super::{BatchOutput, Engine, Source, SpanInfo, Stage, StreamTime, Target, panics};
 use crate::api::{Incoming, MAX_MADE};
 use crate::record::schema::Writers;
 use crate::record::{Contents, Event, Origin, Reason, Record, Time, Trace, Unfit, check_limits};
@@ -66,7 +66,8 @@ impl Source {
             }
         } else {
             let (event, input, origin) = (decoded.event.as_ref(), &*self.stream.name, Some(decoded.origin));
-            let incoming = Incoming { record: &record, event, contents: &contents, verdict, input, origin };
+            let incoming =
+                Incoming { record: &record, event, contents: &contents, verdict, input, origin, stream_time: None };
             let time = time_of(&incoming)?;
             (record.to_mut().timestamp, contents.time) = (Some(time.0.millis()), Some(time));
         }
@@ -126,7 +127,7 @@ impl Engine {
         let trial = |barred: Option<Target>| {
             let mut out = BatchOutput::default();
             out.barred = barred.map(|step| (step, 0));
-            self.ingest(&decoded[0], Some(writers), Time::now(), &mut out);
+            self.ingest(&decoded[0], Some(writers), Time::now(), &mut StreamTime::default(), &mut out);
             out
         };
         let is_failure =
@@ -151,10 +152,11 @@ impl Engine {
         decoded: &Decoded,
         writers: Option<&Writers>,
         now: Time,
+        partition: &mut StreamTime,
         out: &mut BatchOutput,
     ) -> Option<Time> {
-        let Decoded { source, origin, record, event, verdict, rejected } = decoded;
-        let (source @ Source { stream, policy, .. }, event) = (&self.plan.sources[*source], event.as_ref());
+        let Decoded { source: index, origin, record, event, verdict, rejected } = decoded;
+        let (source @ Source { stream, policy, .. }, event) = (&self.plan.sources[*index], event.as_ref());
         let read = || panics::catch(&stream.name, || source.read(decoded, writers, now)).flatten();
         let read = (verdict.is_ok() || *rejected).then(read).transpose();
         let verdict = verdict.as_ref().and_then(|verdict| read.as_ref().map(|_| verdict));
@@ -174,7 +176,7 @@ impl Engine {
         }
         let (plain, contents) = read.as_ref().ok()?.as_ref()?;
         let is_unverified = verdict.is_ok_and(|verdict| !verdict.is_verified());
-        let passing = Passing {
+        let mut passing = Passing {
             record: plain,
             event,
             contents,
@@ -188,7 +190,15 @@ impl Engine {
             is_unsigned_frame: policy.mode == trust::Mode::Require && is_unverified && !policy.is_history(origin),
             allowance: &Cell::new(MAX_MADE),
             failures: None,
+            stream_time: None,
+            future: None,
         };
+        let incoming = passing.incoming(&stream.name).filter(|_| self.timing.keeps_time(Stage::Source(*index)));
+        let future = incoming.and_then(|incoming| {
+            let can_move = policy.mode != trust::Mode::Require || !is_unverified && incoming.is_time_covered();
+            partition.observe(incoming.time()?, record.time(), can_move, now).err()
+        });
+        (passing.stream_time, passing.future) = (partition.time, future.as_ref().map(|cause| (*index, cause)));
         if !self.forward(stream, &passing, &mut span, out) && verdict.is_ok() {
             out.counts.dropped += 1;
         }

@@ -169,7 +169,13 @@ fn write_to_sink(sink: &str, rules: TopicRules, mut record: Record<'static>) -> 
         record.push_header(name, value);
     }
     let origin = Origin { topic: "in", partition: i32::MAX, offset: i64::MAX };
-    engine.ingest(&engine.decode(0, [(origin, &record)].into_iter())[0], None, Time::from_millis(NOW), &mut out);
+    engine.ingest(
+        &engine.decode(0, [(origin, &record)].into_iter())[0],
+        None,
+        Time::from_millis(NOW),
+        &mut Default::default(),
+        &mut out,
+    );
     for one in out.written.iter() {
         assert_eq!(rules.check(one.topic, &one.record, Time::from_millis(NOW)), Ok(()));
     }

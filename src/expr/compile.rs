@@ -52,6 +52,8 @@ type Compiled = Result<(Node, Fields), Mistake>;
 pub(super) struct Compiler<'a> {
     setup: &'a Setup,
     locals: Vec<(String, Fields)>,
+    /// Those of a record, or none.
+    variables: &'static [&'static str],
     nesting: u16,
     pub reads_unsigned: bool,
     pub reads_time: bool,
@@ -59,7 +61,12 @@ pub(super) struct Compiler<'a> {
 
 impl<'a> Compiler<'a> {
     pub fn new(setup: &'a Setup) -> Self {
-        Self { setup, locals: Vec::new(), nesting: 0, reads_unsigned: false, reads_time: false }
+        Self { setup, locals: Vec::new(), variables: &VARIABLES, nesting: 0, reads_unsigned: false, reads_time: false }
+    }
+
+    pub fn with_variables(setup: &'a Setup, variables: &[(&str, &Fields)]) -> Self {
+        let locals = variables.iter().map(|(name, fields)| ((*name).to_owned(), (*fields).clone())).collect();
+        Self { locals, variables: &[], ..Self::new(setup) }
     }
 
     pub fn template(&mut self, Template(template): &Template) -> Result<(Node, Fields), String> {
@@ -144,7 +151,7 @@ impl<'a> Compiler<'a> {
             return Ok((Node::Local(index), self.locals[index].1.clone()));
         }
         let input = self.setup.input();
-        let (variable, fields) = match name {
+        let (variable, fields) = match if self.variables.contains(&name) { name } else { "" } {
             "key" => (Variable::Key, input.key.clone()),
             "value" => (Variable::Value, input.value.clone()),
             "headers" => (Variable::Headers, Fields::default()),
@@ -155,8 +162,9 @@ impl<'a> Compiler<'a> {
             _ if TYPES.contains(&name) => return Ok((Node::Constant(name.into()), Fields::none())),
             _ => {
                 let known: Vec<&str> =
-                    VARIABLES.into_iter().chain(self.locals.iter().map(|(name, _)| &**name)).collect();
-                let hint = format!("a field is value.{0}, and text is \"'{0}'\"", clip(name, 40));
+                    self.variables.iter().copied().chain(self.locals.iter().map(|(name, _)| &**name)).collect();
+                let owner = known.get(1).unwrap_or(&"value");
+                let hint = format!("a field is {owner}.{0}, and text is \"'{0}'\"", clip(name, 40));
                 return Err((id, format!("unknown variable {}; {} ({hint})", quote(name), advice(name, &known))));
             }
         };
@@ -167,7 +175,8 @@ impl<'a> Compiler<'a> {
 
     /// What a field is read from, and what is known of that field.
     fn owner(&mut self, id: u64, of: &IdedExpr, name: &str) -> Compiled {
-        if matches!(&of.expr, Expr::Ident(variable) if variable == "event") && self.local("event").is_none() {
+        let sees_event = !self.variables.is_empty() && self.local("event").is_none();
+        if sees_event && matches!(&of.expr, Expr::Ident(variable) if variable == "event") {
             self.reads_unsigned |= !Event::is_signed_attribute(name);
             return Ok((Node::Variable(Variable::Event(Some(name.into()))), Fields::default()));
         }

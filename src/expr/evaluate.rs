@@ -10,7 +10,7 @@ use crate::record::{Event, Value};
 use crate::text::{clip, quote};
 
 pub(super) struct Evaluation<'a> {
-    incoming: &'a Incoming<'a>,
+    incoming: Option<&'a Incoming<'a>>,
     /// The record's value, once it has been read.
     value: Option<Outcome>,
     locals: Vec<Value>,
@@ -18,8 +18,8 @@ pub(super) struct Evaluation<'a> {
 }
 
 impl<'a> Evaluation<'a> {
-    pub fn new(incoming: &'a Incoming) -> Self {
-        Self { incoming, value: None, locals: Vec::new(), budget: Budget::default() }
+    pub fn new(incoming: Option<&'a Incoming>, locals: Vec<Value>) -> Self {
+        Self { incoming, value: None, locals, budget: Budget::default() }
     }
 
     pub fn result(mut self, node: &Node) -> Outcome {
@@ -84,11 +84,11 @@ impl<'a> Evaluation<'a> {
     }
 
     fn variable(&mut self, variable: &Variable) -> Outcome {
-        let incoming = self.incoming;
+        let incoming = self.incoming.ok_or_else(|| failure("it reads a record, and has none"))?;
         let attribute = |event: &'a Event, name: &str| Some((Arc::from(name), event.attribute(name)?.into()));
         let value = match (variable, incoming.event()) {
             (Variable::Key, _) => incoming.key()?,
-            (Variable::Value, _) => return self.record_value(),
+            (Variable::Value, _) => return self.value.get_or_insert_with(|| incoming.value()).clone(),
             (Variable::Headers, _) => Value::map(incoming.record().headers().map(|(name, value)| {
                 (String::from_utf8_lossy(name), value.map_or(Value::Null, Value::of_text_or_bytes))
             })),
@@ -103,10 +103,6 @@ impl<'a> Evaluation<'a> {
             }
         };
         self.budget.made(value)
-    }
-
-    fn record_value(&mut self) -> Outcome {
-        self.value.get_or_insert_with(|| self.incoming.value()).clone()
     }
 
     fn index(&mut self, of: &Node, index: &Node, is_optional: bool) -> Outcome {

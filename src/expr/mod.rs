@@ -35,7 +35,21 @@ pub struct Expression {
 impl Expression {
     /// Compiles the template of a step's `option`. If the step passes an error on, it is shown with its line and column.
     pub fn new(template: &Template, option: &str, setup: &Setup) -> Result<Self, String> {
-        let mut compiler = Compiler::new(setup);
+        Self::compile(Compiler::new(setup), template, option, setup)
+    }
+
+    /// Compiles one that sees only these variables, and no record. Give their values to
+    /// [`evaluate_with`](Self::evaluate_with).
+    pub fn with_variables(
+        template: &Template,
+        option: &str,
+        setup: &Setup,
+        variables: &[(&str, &Fields)],
+    ) -> Result<Self, String> {
+        Self::compile(Compiler::with_variables(setup, variables), template, option, setup)
+    }
+
+    fn compile(mut compiler: Compiler, template: &Template, option: &str, setup: &Setup) -> Result<Self, String> {
         let (node, fields) = compiler.template(template).map_err(|why| format!("{option}: {why}"))?;
         let Compiler { reads_unsigned, reads_time, .. } = compiler;
         Ok(Self { node, fields, place: format!("{}: {option}", setup.place()), reads_unsigned, reads_time })
@@ -51,7 +65,15 @@ impl Expression {
 
     /// Its value for a record. An error names the step and the option.
     pub fn evaluate(&self, incoming: &Incoming) -> Result<Value, Unfit> {
-        Evaluation::new(incoming).result(&self.node).map_err(|why| why.of(&self.place))
+        Evaluation::new(Some(incoming), Vec::new()).result(&self.node).map_err(|why| why.of(&self.place))
+    }
+
+    /// Its value for those of its variables, in their order.
+    ///
+    /// # Panics
+    /// If it was compiled with more variables.
+    pub fn evaluate_with(&self, values: Vec<Value>) -> Result<Value, Unfit> {
+        Evaluation::new(None, values).result(&self.node).map_err(|why| why.of(&self.place))
     }
 
     /// Whether it holds for a record. Null counts as false.

@@ -101,7 +101,7 @@ impl Api {
         let ((name, key), mut wanted) = (head(path), parameters(query)?);
         let processor = plan.table(&decode(name)?).map_err(Problem::not_found)?;
         if let Some(key) = if key.is_empty() { wanted.remove("key") } else { Some(decode(key)?) } {
-            let found = self.in_turn(lookup.row(plan, processor, &key)).await?;
+            let found = self.in_turn(lookup.row(plan, processor, &key, &wanted)).await?;
             return found.ok_or_else(|| Problem::not_found(format!("table {name} has no row {key:?}")));
         }
         let (range, limit) = page(&wanted, MAX_ROWS)?;
@@ -230,6 +230,9 @@ fn row(task: &TaskStatus) -> Value {
         "restore": task.restore.map(|restore| json!({"done": restore.done, "total": restore.total})),
         "barrier_wait": task.barrier_wait,
         "held": task.flagged.count,
+        "time": task.time.map(|time| time.to_string()),
+        "held_by": task.held_by,
+        "paused_for": task.paused_for,
     })
 }
 
@@ -264,7 +267,7 @@ pub(super) fn held(instances: &[InstanceStatus], incomplete: Option<String>) -> 
 
 fn topology(plan: &Plan) -> Value {
     let Graph { nodes, edges } = Graph::of(plan);
-    let processor = |step @ Step { name, kind, profile, .. }: &Step<_>| json!({"name": name, "type": kind, "key_label": profile.key_label, "lists": profile.lists, "table": step.gives_table()});
+    let processor = |step @ Step { name, kind, profile, .. }: &Step<_>| json!({"name": name, "type": kind, "key_label": profile.key_label, "lists": profile.lists, "table": step.has_rows(), "windows": step.has_windows()});
     let (application, processors) = (&plan.application, Value::from_iter(plan.processors.iter().map(processor)));
     json!({"application": application, "nodes": nodes, "edges": edges, "processors": processors, "held": plan.flag_words})
 }

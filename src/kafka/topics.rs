@@ -173,6 +173,10 @@ impl Topics {
         let names = internal.iter().chain([&own]).map(|topic| &topic.name).chain(&outputs);
         let mut configs = cluster.client.configs(&names.cloned().collect::<Vec<_>>())?;
         own.check(&configs[&own.name])?;
+        let mut compacted = outputs.iter().filter(|topic| rules::of(&configs[*topic]).compacted);
+        if let Some(why) = compacted.find_map(|topic| plan.refuses_compaction(topic)) {
+            return Err(Obstacle::Refusal(why));
+        }
         topics.register(cluster, plan, true)?;
 
         let number = |config: &TopicConfig, key: &str| config.get(key).and_then(|value| value.parse::<u64>().ok());

@@ -10,6 +10,7 @@ pub(crate) mod schema;
 mod time;
 mod unfit;
 mod value;
+mod window;
 
 use std::borrow::Cow;
 
@@ -25,6 +26,8 @@ pub use time::{Period, Time};
 pub use unfit::{Reason, Unfit};
 pub(crate) use value::MAX_DEPTH;
 pub use value::{Object, Value};
+pub use window::Span;
+pub(crate) use window::with_window_key;
 
 use crate::text::clip;
 

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::ops::Add;
+use std::ops::{Add, Sub};
 use std::str::FromStr;
 
 use jiff::SignedDuration;
@@ -20,6 +20,12 @@ const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 impl Time {
     /// From the year 0 to the end of 9999.
     const RANGE: (i64, i64) = (-62_167_219_200_000, 253_402_300_799_999);
+
+    /// The first instant of the year 0.
+    pub const MIN: Self = Self(Self::RANGE.0);
+
+    /// The last millisecond of 9999.
+    pub const MAX: Self = Self(Self::RANGE.1);
 
     /// The instant this many milliseconds after 1970, held to the years that RFC 3339 can write.
     pub fn from_millis(millis: i64) -> Self {
@@ -75,6 +81,14 @@ impl Add<Period> for Time {
     }
 }
 
+impl Sub<Period> for Time {
+    type Output = Self;
+
+    fn sub(self, period: Period) -> Self {
+        Self::from_millis(self.0.saturating_sub(period.0))
+    }
+}
+
 /// A length of time, written in a topology as a number and a unit: `500ms`, `90s`, `15m`, `12h`, `30d`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Period(i64);
@@ -90,6 +104,16 @@ impl Period {
     /// A period of whole seconds.
     pub const fn seconds(seconds: u32) -> Self {
         Self(seconds as i64 * 1_000)
+    }
+
+    /// A period of whole minutes.
+    pub const fn minutes(minutes: u32) -> Self {
+        Self(minutes as i64 * 60_000)
+    }
+
+    /// A period of milliseconds.
+    pub const fn milliseconds(millis: u32) -> Self {
+        Self(millis as i64)
     }
 
     /// The length in milliseconds.
@@ -114,7 +138,8 @@ impl FromStr for Period {
 
 impl fmt::Display for Period {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (name, size) = UNITS.iter().find(|(_, size)| self.0 % size == 0).unwrap_or(&UNITS[4]);
+        let fits = |(_, size): &&(&str, i64)| self.0 % size == 0 && *size <= self.0.max(1_000);
+        let (name, size) = UNITS.iter().find(fits).unwrap_or(&UNITS[4]);
         write!(f, "{}{name}", self.0 / size)
     }
 }

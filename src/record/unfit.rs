@@ -30,6 +30,10 @@ pub enum Reason {
     Unwritable,
     /// An expression failed on it, or gave what its step cannot use.
     Expression,
+    /// It came after its grace, or for a window that has closed.
+    Late,
+    /// Its time is over an hour after its timestamp or the clock, and a step uses event time.
+    Future,
 }
 
 impl Reason {
@@ -48,6 +52,8 @@ impl Reason {
             Self::Panic => "panic",
             Self::Unwritable => "unwritable",
             Self::Expression => "expression",
+            Self::Late => "late",
+            Self::Future => "future",
         }
     }
 }

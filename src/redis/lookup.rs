@@ -10,7 +10,7 @@ use crate::api::{MAX_PAGE, Query};
 use crate::engine::{self, Halt, Plan, StepRunner};
 use crate::record::{Time, Value};
 use crate::runtime::{Fault, InstanceStatus, Meta, Shard, Store};
-use crate::state::{CLEARED, Cleared, KeyState, Range, ReadRequest, ReadResult, is_reserved};
+use crate::state::{CLEARED, Cleared, EVENT_TIMERS, KeyState, Range, ReadRequest, ReadResult, is_reserved};
 use crate::steps::stored_key;
 
 /// How often a view may ask for more of a key that keeps changing.
@@ -109,11 +109,17 @@ impl Lookup {
         Ok(keys)
     }
 
-    /// A table's row. Its key is text, or else JSON in any spelling.
-    pub async fn row(&self, plan: &Plan, table: usize, key: &str) -> Result<Option<serde_json::Value>, LookupError> {
+    /// A table's row, or a key's open windows. Its key is text, or else JSON in any spelling.
+    pub async fn row(
+        &self,
+        plan: &Plan,
+        table: usize,
+        key: &str,
+        query: &Query,
+    ) -> Result<Option<serde_json::Value>, LookupError> {
         let respelt = Value::of_json(key).ok().map(|json| json.key_text()).filter(|text| text != key);
         for key in [key.to_owned()].into_iter().chain(respelt) {
-            if let Some(row) = self.view(plan, table, &stored_key(key), &Query::new()).await? {
+            if let Some(row) = self.view(plan, table, &stored_key(key), query).await? {
                 return Ok(Some(row));
             }
         }
@@ -148,7 +154,9 @@ impl Lookup {
     async fn keys_of(&self, shard: &Shard, range: &Range, limit: usize) -> Result<Vec<String>, LookupError> {
         let mut cleared = self.cleared(shard).await?;
         for _ in 0..SETTLE_TRIES {
-            let hidden = StepRunner::LOADED.len() + cleared.values().map(|one| one.stale.len() + 2).sum::<usize>();
+            let hidden = [EVENT_TIMERS].len()
+                + StepRunner::LOADED.len()
+                + cleared.values().map(|one| one.stale.len() + 2).sum::<usize>();
             let (_, keys) = self.settled(shard, async || self.0.read_keys(shard, range, limit + hidden).await).await?;
             let older = || format!("shard {shard} has no index of keys until an instance of this version has taken it");
             let mut keys = keys.ok_or_else(|| LookupError::Unavailable(older()))?;

@@ -16,7 +16,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_millis(400);
 
 /// When the group's offset of a task has stood still for this long, the task's own checkpoint is read.
-const HINT_PATIENCE: Duration = Duration::from_secs(2);
+pub(super) const HINT_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Timers up to `time` may fire once the task has processed its input up to `offset`.
 #[derive(Clone, Copy, Debug)]

@@ -7,7 +7,7 @@ use actix::Addr;
 use tokio::sync::{oneshot, watch};
 use tokio::time::Instant;
 
-use super::changelog::{self, Checkpoint};
+use super::changelog::{self, Checkpoint, Times};
 use super::committer::{Batch, Committer, Lease, Take};
 use super::hint::Hint;
 use super::instance::BatchRequest;
@@ -40,6 +40,7 @@ pub(super) struct PendingBatches {
     position: i64,
     /// What the next checkpoint says of the task's timers.
     timers: Option<Time>,
+    times: Times,
     /// When the open batch began, and whether it holds more than a position.
     opened: Option<(Instant, bool)>,
     idle_period: Duration,
@@ -72,6 +73,7 @@ impl PendingBatches {
             batch_request: instance.batch_request[kind as usize].subscribe(),
             position: 0,
             timers: None,
+            times: Times::default(),
             opened: None,
             idle_period: idle_period.max(Duration::from_secs(1)),
             idle_at: Instant::now(),
@@ -83,7 +85,7 @@ impl PendingBatches {
     /// Commits a claim that repeats the task's last checkpoint, after the records that are `owed` for it. The claim's
     /// own offset is the new epoch.
     pub async fn claim(&mut self, last: Checkpoint, owed: RecordBuffer) -> Result<Epoch, Fault> {
-        (self.position, self.timers, self.out.written) = (last.offset, last.timers, owed);
+        (self.position, self.timers, self.times, self.out.written) = (last.offset, last.timers, last.times, owed);
         self.submit(Checkpoint { claim: true, ..last }, true);
         let epoch = Epoch(self.committed_at().await?);
         self.epoch = Some(epoch);
@@ -107,6 +109,18 @@ impl PendingBatches {
     /// Notes how far the task's timers have fired. Later processors' barriers wait to hear of it.
     pub fn advance_timers(&mut self, timers: Option<Time>) {
         if std::mem::replace(&mut self.timers, timers) != timers {
+            self.advance(self.position, true);
+        }
+    }
+
+    /// What the next checkpoint says of event time.
+    pub fn times(&self) -> Times {
+        self.times
+    }
+
+    /// Changes that. Unless it `is_awaited`, it is committed only with other work.
+    pub fn set_times(&mut self, times: Times, is_awaited: bool) {
+        if std::mem::replace(&mut self.times, times) != times && is_awaited {
             self.advance(self.position, true);
         }
     }
@@ -144,7 +158,11 @@ impl PendingBatches {
 
     /// Hands the open batch to the committer, with its changes of state.
     pub fn seal(&mut self, changes: &[Change], is_urgent: bool) {
-        for repartition in self.out.repartitions.drain(..) {
+        for mut repartition in self.out.repartitions.drain(..) {
+            // All that is earlier has been committed, so it lies before this record.
+            if let Some(time) = self.instance.event_time.step_time(repartition.processor) {
+                repartition.mark(time);
+            }
             let record = Record { value: Some(repartition.bytes.into()), ..Record::default() };
             self.out.written.push(
                 &self.instance.input_topics[repartition.processor],
@@ -155,7 +173,13 @@ impl PendingBatches {
         let mut key = Vec::new();
         changes.iter().for_each(|change| self.write_to_checkpoint_log(&changelog::record(change, &mut key)));
         self.submit(
-            Checkpoint { offset: self.position, epoch: self.epoch, claim: false, timers: self.timers },
+            Checkpoint {
+                offset: self.position,
+                epoch: self.epoch,
+                claim: false,
+                timers: self.timers,
+                times: self.times,
+            },
             is_urgent,
         );
     }

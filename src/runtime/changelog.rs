@@ -23,6 +23,28 @@ pub(crate) struct Checkpoint {
     /// Of a task that feeds another processor: it has fired every timer that was due, and set, before this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timers: Option<Time>,
+    #[serde(flatten)]
+    pub times: Times,
+}
+
+/// What a checkpoint says of event time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Times {
+    /// A source partition's stream time, or how far a step's task has come.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time: Option<Time>,
+    /// When a source partition last had a record that could move its time, or else when it was first read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub active: Option<Time>,
+    /// The time that a step's task passes on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub passes: Option<Time>,
+    /// It has no event timer before this. `None` if it has none at all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub event_timer: Option<Time>,
+    /// A record or a timer of the task waits for earlier stages, up to this time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub awaits: Option<Time>,
 }
 
 impl Checkpoint {
@@ -82,11 +104,16 @@ mod tests {
         assert_eq!(record(&change, &mut Vec::new()).key.as_deref(), Some(&b"1f\x00\x04g\0\xc3\xa9m"[..]));
         assert_eq!(read(&record(&change, &mut Vec::new())), Ok(Logged::Change(change.clone())));
 
-        let checkpoint = Checkpoint { offset: 7, epoch: Some(Epoch(3)), claim: false, timers: None };
+        let checkpoint = Checkpoint { offset: 7, epoch: Some(Epoch(3)), ..Checkpoint::default() };
         let written = checkpoint.record(&TaskId { topic: "t".into(), partition: 2 });
         assert_eq!(written.key.as_deref(), Some(&b"1ct/2"[..]));
         assert_eq!(written.value.as_deref(), Some(&br#"{"offset":7,"epoch":3,"claim":false}"#[..]));
         assert_eq!(read(&written), Ok(Logged::Checkpoint("t/2".into(), checkpoint)));
+
+        let [time, active, passes, event_timer, awaits] = [1, 2, 3, 4, 5].map(|millis| Some(Time::from_millis(millis)));
+        let timed = Checkpoint { times: Times { time, active, passes, event_timer, awaits }, ..checkpoint };
+        let json = r#"{"offset":7,"epoch":3,"claim":false,"time":1,"active":2,"passes":3,"event_timer":4,"awaits":5}"#;
+        assert_eq!((serde_json::to_string(&timed).unwrap(), serde_json::from_str(json).unwrap()), (json.into(), timed));
     }
 
     #[test]

@@ -8,8 +8,8 @@ use std::slice;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::changelog::{self, Checkpoint, Logged};
-use super::instance::Role;
 use super::{Edge, Fault, Instance, Log, TaskId, next_chunk, span, within};
+use crate::engine::Stage;
 
 /// How many offsets the first reading covers. Each further one covers `GROWTH` times as many.
 const FIRST_WINDOW: i64 = 256;
@@ -102,12 +102,12 @@ pub(super) enum Inherited {
 ///
 /// A transaction writes its checkpoints before the broker checks its membership. So any that can still commit after
 /// the task has changed hands lies below the end that this reads.
-pub(super) async fn inherited(instance: &Instance, task: &TaskId, role: Role) -> Result<Inherited, Fault> {
+pub(super) async fn inherited(instance: &Instance, task: &TaskId, role: Stage) -> Result<Inherited, Fault> {
     let find = async |tail: Option<&mut Tail>| match tail {
         Some(tail) => Ok(Inherited::Final(tail.find(&*instance.services.log, task).await?)),
         None => Ok(Inherited::Unsettled),
     };
-    if let Role::Stateful(_) = role {
+    if let Stage::Processor(_) = role {
         return find(Tail::settled(instance, instance.checkpoint_log(task)).await?.as_mut()).await;
     }
     let asked_after = instance.claims.begun.load(Ordering::SeqCst);

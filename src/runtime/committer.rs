@@ -4,13 +4,11 @@
 //! checked here, by leases, and the group's news comes through the same mailbox as the batches.
 
 use std::collections::BTreeMap;
-use std::panic::AssertUnwindSafe;
 use std::rc::Rc;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use actix::{Actor, ActorFutureExt, AsyncContext, AtomicResponse, Context, Handler, Message, WrapFuture};
-use futures_util::FutureExt;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
@@ -20,7 +18,7 @@ use super::producers::{self, Former, Reservations};
 use super::schedule::{self, CommitSchedule};
 use super::{
     BatchReport, Dependency, Epoch, Fault, Instance, Membership, Outcome, Producer, ProducerError, TaskId, TaskKind,
-    TaskOutput, Uncommitted,
+    TaskOutput, Uncommitted, unless_panic,
 };
 use crate::engine::Counts;
 
@@ -313,11 +311,6 @@ impl Committer {
             this.schedule(ctx);
         })))
     }
-}
-
-/// Turns a panic into an error. It would end the committer, and none of its tasks could get a lease again.
-async fn unless_panic<T, E>(work: impl Future<Output = Result<T, E>>, error: fn(String) -> E) -> Result<T, E> {
-    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|_| Err(error("it panicked".into())))
 }
 
 impl Actor for Committer {

@@ -9,7 +9,7 @@ use tokio::sync::watch;
 
 use super::committer::{Assign, Committer, Revoke};
 use super::task::{Abandon, Stop, Task};
-use super::{Instance, Membership, TaskId, TaskKind, TaskState, stalls};
+use super::{Instance, Membership, TaskId, TaskKind, TaskState, event_time, stalls};
 
 /// The pause before a panicked task is rebuilt, so that one that always panics does not spin.
 const REBUILD_PAUSE: Duration = Duration::from_secs(1);
@@ -113,6 +113,9 @@ impl Actor for Coordinator {
 
     fn started(&mut self, ctx: &mut Context<Self>) {
         ctx.spawn(stalls::watch(self.instance.clone()).into_actor(self));
+        if self.instance.engine.timing.is_used() {
+            ctx.spawn(event_time::watch(self.instance.clone()).into_actor(self));
+        }
         ctx.run_interval(RULES_EVERY, |this, _| {
             let instance = this.instance.clone();
             actix::spawn(async move {

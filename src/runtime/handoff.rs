@@ -12,9 +12,9 @@ use super::changelog::Checkpoint;
 use super::checkpoints::{self, Inherited};
 use super::committer::Committer;
 use super::hint::Hint;
-use super::instance::Role;
 use super::repair::{self, Start};
 use super::{Activity, Committed, Edge, Epoch, Fault, Instance, Meta, Shard, TaskId, lock, span, within};
+use crate::engine::Stage;
 
 /// A task's place within the instance's capacity, given back when dropped.
 pub(super) struct Permit(Arc<Instance>);
@@ -28,7 +28,7 @@ impl Drop for Permit {
 /// A partition that has been claimed and admitted.
 pub(super) struct Taken {
     pub admission: Admission,
-    pub role: Role,
+    pub role: Stage,
     pub batches: PendingBatches,
     /// The epoch in Redis that admission compared with.
     pub seen: Option<Epoch>,
@@ -97,9 +97,9 @@ pub(super) async fn take_over(
 
     let meta = shard_meta(instance, task, role).await?;
     request.current_epoch = match role {
-        Role::Ingest(_) => last.epoch,
+        Stage::Source(_) => last.epoch,
         // What is left from before a reset counts for nothing.
-        Role::Stateful(processor) => meta
+        Stage::Processor(processor) => meta
             .as_ref()
             .filter(|meta| meta.lineage == instance.metadata.changelogs[processor].lineage)
             .map(|meta| meta.fence.epoch),
@@ -123,8 +123,8 @@ async fn group_offset(instance: &Instance, task: &TaskId) -> Result<Hint, Fault>
 }
 
 /// The meta of a stateful task's shard. A shard of some other changelog is not this application's to take.
-async fn shard_meta(instance: &Instance, task: &TaskId, role: Role) -> Result<Option<Meta>, Fault> {
-    let Role::Stateful(processor) = role else { return Ok(None) };
+async fn shard_meta(instance: &Instance, task: &TaskId, role: Stage) -> Result<Option<Meta>, Fault> {
+    let Stage::Processor(processor) = role else { return Ok(None) };
     let shard = Shard::of(instance.plan(), processor, task.partition);
     let (meta, _) = instance.services.store.read(&shard, &[]).await?;
     match meta.as_ref().and_then(|meta| instance.metadata.changelogs[processor].disowns(&shard, meta)) {
@@ -137,7 +137,7 @@ async fn shard_meta(instance: &Instance, task: &TaskId, role: Role) -> Result<Op
 fn resume_from(
     instance: &Instance,
     task: &TaskId,
-    role: Role,
+    role: Stage,
     own: Option<Checkpoint>,
     hint: Hint,
     start: i64,
@@ -145,9 +145,9 @@ fn resume_from(
     let moved = if let Hint::Outside(offset) = hint { Some(offset) } else { None };
     let kept = own.map(|own| own.offset);
     let offset = match role {
-        Role::Stateful(_) => kept.unwrap_or(0),
+        Stage::Processor(_) => kept.unwrap_or(0),
         // Forward, to pass a gap, but never back over what is done.
-        Role::Ingest(_) => kept.max(moved).unwrap_or_else(|| {
+        Stage::Source(_) => kept.max(moved).unwrap_or_else(|| {
             let starts = instance.metadata.starts.get(&*task.topic);
             starts.and_then(|starts| starts.get(task.partition as usize)).copied().unwrap_or(start)
         }),
@@ -177,13 +177,13 @@ fn lost_checkpoint(task: &TaskId, own: Option<Checkpoint>, hint: Hint) -> Option
 }
 
 /// Why the task cannot go on from an offset, if the partition does not reach there.
-fn gap(task: &TaskId, role: Role, offset: i64, holds: Range<i64>) -> Option<String> {
+fn gap(task: &TaskId, role: Stage, offset: i64, holds: Range<i64>) -> Option<String> {
     if offset < holds.start {
         let way_on = match role {
-            Role::Ingest(_) => {
+            Stage::Source(_) => {
                 format!("to go on without them, stop every instance and set the group's offset to {}", holds.start)
             }
-            Role::Stateful(_) => "`tidemark reset` starts again from the sources".to_owned(),
+            Stage::Processor(_) => "`tidemark reset` starts again from the sources".to_owned(),
         };
         Some(format!("offsets {offset} to {} of {task} were deleted before they were read; {way_on}", holds.start - 1))
     } else {

@@ -60,7 +60,7 @@ mod tests {
 
     #[test]
     fn a_checkpoint_is_a_hint_only_at_its_own_offset_and_in_its_own_generation() {
-        let plain = Checkpoint { offset: 7, epoch: Some(Epoch(3)), claim: false, timers: None };
+        let plain = Checkpoint { offset: 7, epoch: Some(Epoch(3)), ..Checkpoint::default() };
         assert_eq!(Hint::metadata(plain, 0), r#"tidemark/1 {"offset":7,"epoch":3,"claim":false}"#);
 
         let timed = Checkpoint { timers: Some(Time::from_millis(5)), ..plain };

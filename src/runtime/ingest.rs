@@ -7,8 +7,11 @@ use futures_util::future::{Fuse, FusedFuture};
 use tokio::time::Instant;
 
 use super::batches::PendingBatches;
+use super::changelog::Times;
+use super::event_time::Lead;
 use super::task::{Stop, TICK, show_lag};
 use super::{Activity, Chunk, Fault, Instance, Reader, TaskId, next_chunk, schemas};
+use crate::engine::{Stage, StreamTime};
 use crate::record::Record;
 use crate::record::schema::{SchemaId, Writers};
 
@@ -39,23 +42,33 @@ pub(super) async fn run(
     let (mut next_tick, mut unprocessed) = (Instant::now(), None::<Unprocessed>);
     // The schemas of the last chunk that named a new one, and the wait for those of the chunk in `unprocessed`.
     let (mut writers, mut fetching) = (Writers::new(), std::pin::pin!(Fuse::terminated()));
+    let (mut lead, mut paused_for) = (Lead::new(instance, Stage::Source(source), task), None);
+    if instance.engine.timing.keeps_time(Stage::Source(source)) && batches.times().active.is_none() {
+        batches.set_times(Times { active: Some(instance.now()), ..batches.times() }, true);
+    }
     loop {
         let stopping = stop.is_asked();
         if stopping && batches.is_settled() {
             return Ok(());
         }
-        let taking = !stopping && !batches.is_full(0) && fetching.is_terminated();
+        if std::mem::replace(&mut paused_for, lead.paused_for()) != paused_for {
+            instance.services.board.update(task, |status| status.paused_for.clone_from(&paused_for));
+        }
+        let taking = !stopping && !batches.is_full(0) && fetching.is_terminated() && paused_for.is_none();
         let seal_at = batches.seal_at(!taking);
         if seal_at.is_some_and(|at| at <= Instant::now()) {
             batches.seal(&[], !taking);
             continue;
         }
         if next_tick <= Instant::now() {
-            instance.services.board.update(task, |status| show_lag(status, &*reader));
+            instance.services.board.update(task, |status| {
+                show_lag(status, &*reader);
+                status.time = batches.times().time;
+            });
             next_tick = Instant::now() + TICK;
         }
         if let Some((records, end)) = unprocessed.take_if(|_| taking) {
-            unprocessed = take(instance, task, source, &writers, records.into_iter(), end, &mut batches);
+            unprocessed = take(instance, task, source, &writers, (records.into_iter(), end), &mut batches, &mut lead);
             tokio::task::yield_now().await;
             continue;
         }
@@ -66,6 +79,7 @@ pub(super) async fn run(
             news = batches.news() => news.map(drop)?,
             () = stop.asked(), if !stopping => {}
             () = tokio::time::sleep_until(seal_at.map_or(next_tick, |at| at.min(next_tick))) => {}
+            () = lead.news(), if paused_for.is_some() => {}
             fetched = &mut fetching, if !fetching.is_terminated() => writers = fetched,
             chunk = next_chunk(&mut *reader, CHUNK), if taking => {
                 let chunk = chunk?;
@@ -73,7 +87,8 @@ pub(super) async fn run(
                 let ids = schema_ids(instance, source, &*chunk);
                 // The registry may have by now what it lacked before.
                 if ids.iter().all(|id| writers.get(id).is_some_and(Result::is_ok)) {
-                    unprocessed = take(instance, task, source, &writers, chunk.records(), chunk.position(), &mut batches);
+                    let records = (chunk.records(), chunk.position());
+                    unprocessed = take(instance, task, source, &writers, records, &mut batches, &mut lead);
                 } else {
                     let records = chunk.records().map(|(offset, record)| (offset, record.to_static()));
                     unprocessed = Some((records.collect(), chunk.position()));
@@ -102,9 +117,9 @@ fn take<'r>(
     task: &TaskId,
     source: usize,
     writers: &Writers,
-    mut records: impl Iterator<Item = (i64, Record<'r>)>,
-    end: i64,
+    (mut records, end): (impl Iterator<Item = (i64, Record<'r>)>, i64),
     batches: &mut PendingBatches,
+    lead: &mut Lead,
 ) -> Option<Unprocessed> {
     let (mut some, mut worked, now) = (Vec::with_capacity(TOGETHER), false, instance.now());
     loop {
@@ -122,8 +137,11 @@ fn take<'r>(
                 let rest = some[index..].iter().cloned().chain(records);
                 return Some((rest.map(|(offset, record)| (offset, record.to_static())).collect(), end));
             }
-            instance.engine.ingest(decoded, Some(writers), now, &mut batches.out);
+            let mut own = StreamTime { time: batches.times().time, active: batches.times().active };
+            instance.engine.ingest(decoded, Some(writers), now, &mut own, &mut batches.out);
+            batches.set_times(Times { time: own.time, active: own.active, ..Times::default() }, false);
             worked = true;
         }
+        lead.read(some.len(), batches.times().time);
     }
 }

@@ -9,8 +9,9 @@ use tokio::time::Instant;
 
 use super::checkpoints::Claims;
 use super::doubts::Doubts;
+use super::event_time::EventTime;
 use super::{Fault, Lineage, Listener, Log, Meta, Shard, StatusBoard, Store, TaskId, TaskKind};
-use crate::engine::{Engine, Plan};
+use crate::engine::{Engine, Plan, Stage};
 use crate::record::Time;
 
 /// The sizes and times that an instance runs with.
@@ -32,6 +33,8 @@ pub(crate) struct Config {
     pub revocation_patience: Duration,
     /// How long a task may have input and commit none before it counts as stalled.
     pub stall_after: Duration,
+    /// How many records a task may read once its time has passed that of another with a backlog.
+    pub max_lead: u64,
 }
 
 impl Config {
@@ -47,6 +50,7 @@ impl Config {
             // The broker looks for timed-out transactions every 10 s by default.
             revocation_patience: transaction_timeout * 2 + Duration::from_secs(10),
             stall_after: Duration::from_secs(30),
+            max_lead: 25_000,
         }
     }
 }
@@ -86,15 +90,6 @@ pub(crate) struct TopicMetadata {
     pub in_doubt: Vec<TaskId>,
 }
 
-/// What a topic's tasks do.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Role {
-    /// They read this source.
-    Ingest(usize),
-    /// They run this processor.
-    Stateful(usize),
-}
-
 /// The servers and the observers.
 #[derive(Clone)]
 pub(crate) struct Services {
@@ -131,6 +126,7 @@ pub(crate) struct Instance {
     pub(super) batch_request: [watch::Sender<BatchRequest>; 2],
     pub(super) claims: Claims,
     pub(super) doubts: Doubts,
+    pub(super) event_time: EventTime,
     /// For each kind of task, the latest transactional id that a process of this name is known to have taken.
     pub(super) noted_serials: Mutex<[u64; 2]>,
     pub(super) started: Instant,
@@ -150,6 +146,7 @@ impl Instance {
             batch_request: [(); 2].map(|()| watch::Sender::new(BatchRequest { at: Instant::now(), is_over: false })),
             claims: Claims::default(),
             doubts: Doubts::default(),
+            event_time: EventTime::default(),
             noted_serials: Mutex::default(),
             started: Instant::now(),
             name: name.to_owned(),
@@ -179,20 +176,28 @@ impl Instance {
         self.services.log.rules(&topics).await.map(|rules| self.engine.set_rules(rules))
     }
 
-    pub(super) fn role(&self, task: &TaskId) -> Option<Role> {
-        let stateful = || self.input_topics.iter().position(|topic| *topic == task.topic).map(Role::Stateful);
-        self.plan().source_of(&task.topic).map(Role::Ingest).or_else(stateful)
+    pub(super) fn role(&self, task: &TaskId) -> Option<Stage> {
+        let stateful = || self.input_topics.iter().position(|topic| *topic == task.topic).map(Stage::Processor);
+        self.plan().source_of(&task.topic).map(Stage::Source).or_else(stateful)
+    }
+
+    /// The topic that a stage's tasks read.
+    pub(super) fn topic(&self, stage: Stage) -> &Arc<str> {
+        match stage {
+            Stage::Source(source) => &self.plan().sources[source].topic,
+            Stage::Processor(processor) => &self.input_topics[processor],
+        }
     }
 
     pub(super) fn kind(&self, task: &TaskId) -> TaskKind {
-        if let Some(Role::Stateful(_)) = self.role(task) { TaskKind::Stateful } else { TaskKind::Ingest }
+        if let Some(Stage::Processor(_)) = self.role(task) { TaskKind::Stateful } else { TaskKind::Ingest }
     }
 
     /// The name of a task's source or processor.
     pub(super) fn stage(&self, task: &TaskId) -> &str {
         match self.role(task) {
-            Some(Role::Ingest(source)) => &self.plan().sources[source].stream.name,
-            Some(Role::Stateful(processor)) => &self.plan().processors[processor].name,
+            Some(Stage::Source(source)) => &self.plan().sources[source].stream.name,
+            Some(Stage::Processor(processor)) => &self.plan().processors[processor].name,
             None => "",
         }
     }
@@ -200,7 +205,7 @@ impl Instance {
     /// The partition that takes a task's claims and checkpoints.
     pub(super) fn checkpoint_log(&self, task: &TaskId) -> TaskId {
         match self.role(task) {
-            Some(Role::Stateful(processor)) => {
+            Some(Stage::Processor(processor)) => {
                 TaskId { topic: self.metadata.changelogs[processor].topic.clone(), partition: task.partition }
             }
             _ => TaskId { topic: self.plan().claims_topic().into(), partition: 0 },

@@ -8,6 +8,7 @@ mod checkpoints;
 mod committer;
 mod coordinator;
 mod doubts;
+mod event_time;
 mod fault;
 mod fenced_store;
 mod handoff;
@@ -31,9 +32,11 @@ mod task;
 mod timers;
 
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
@@ -75,6 +78,30 @@ impl fmt::Display for TaskId {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}/{}", self.topic, self.partition)
     }
+}
+
+/// Work that runs on its own, and ends when this is dropped.
+struct Aborting<T>(tokio::task::JoinHandle<T>);
+
+impl<T: 'static> Aborting<T> {
+    fn spawn(work: impl Future<Output = T> + 'static) -> Self {
+        Self(actix::spawn(work))
+    }
+
+    async fn result(&mut self) -> T {
+        (&mut self.0).await.unwrap_or_else(|ended| std::panic::resume_unwind(ended.into_panic()))
+    }
+}
+
+impl<T> Drop for Aborting<T> {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+/// Turns a panic into an error, where it would end an actor that every task depends on.
+async fn unless_panic<T, E>(work: impl Future<Output = Result<T, E>>, error: fn(String) -> E) -> Result<T, E> {
+    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|_| Err(error("it panicked".into())))
 }
 
 /// Locks a mutex whose contents stay sound when a holder panics.

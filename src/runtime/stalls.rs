@@ -36,7 +36,10 @@ pub(super) async fn watch(instance: Arc<Instance>) {
 async fn look(instance: &Instance, task: &TaskId, status: &TaskStatus, before: Option<Seen>) -> Seen {
     let (board, progress) = (&instance.services.board, (status.offset, status.restore));
     let waiting = match before.filter(|before| before.progress == progress) {
-        Some(before) if has_input(instance, task, status).await => Some(before.waiting.unwrap_or_else(Instant::now)),
+        // One that is paused is sound, and names the one that may not be.
+        Some(before) if has_input(instance, task, status).await && status.paused_for.is_none() => {
+            Some(before.waiting.unwrap_or_else(Instant::now))
+        }
         _ => None,
     };
     let stall = match waiting.map(|since| since.elapsed()).filter(|lasted| *lasted >= instance.config.stall_after) {

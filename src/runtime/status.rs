@@ -10,6 +10,7 @@ use tokio::time::Instant;
 
 use super::{TaskId, lock};
 use crate::api::Flag;
+use crate::record::Time;
 
 /// The poll loop turns ten times a second, except that a rebalance may hold it for a transaction's timeout.
 const STUCK_AFTER: Duration = Duration::from_secs(60);
@@ -120,6 +121,12 @@ pub(crate) struct TaskStatus {
     /// How long a due timer has waited for earlier stages, in seconds.
     pub barrier_wait: Option<f64>,
     pub flagged: Flagged,
+    /// A source partition's stream time, or how far a step's task has come.
+    pub time: Option<Time>,
+    /// The partition, or the missing topic, that holds the step's time back.
+    pub held_by: Option<String>,
+    /// The one for which it takes no input: it has run far ahead of that, or its records wait for that table.
+    pub paused_for: Option<String>,
     #[serde(skip)]
     pub activity: Activity,
     #[serde(skip)]

@@ -12,10 +12,10 @@ use tokio::time::Instant;
 use super::committer::Committer;
 use super::coordinator::{Coordinator, Ended};
 use super::handoff::{Taken, take_over};
-use super::instance::Role;
 use super::restore::restore;
 use super::stateful::StatefulTask;
 use super::{Activity, Dependency, Fault, Instance, Reader, TaskId, TaskState, TaskStatus, ingest};
+use crate::engine::Stage;
 
 /// How often a running task shows its status.
 pub(super) const TICK: Duration = Duration::from_secs(1);
@@ -112,7 +112,7 @@ async fn live(instance: Arc<Instance>, task: TaskId, committer: Addr<Committer>,
             _ => tracing::warn!(%task, "the task is tried again: {fault}"),
         }
         instance.services.board.update(&task, |status| {
-            (status.state, status.restore, status.barrier_wait) = (state, None, None);
+            (status.state, status.restore, status.barrier_wait, status.paused_for) = (state, None, None, None);
             status.refusal = rules.map(|rules| rules.iter().map(|rule| (*rule).to_owned()).collect());
             status.detail = (state != TaskState::Claiming).then(|| fault.to_string());
         });
@@ -140,8 +140,10 @@ async fn attempt(
         // The input is fetched while the state is restored.
         let reader = instance.services.log.open(task, taken.admission.checkpoint()).await?;
         let restored = match taken.role {
-            Role::Ingest(_) => None,
-            Role::Stateful(processor) => Some(restore(instance, task, processor, &taken.admission, taken.seen).await?),
+            Stage::Source(_) => None,
+            Stage::Processor(processor) => {
+                Some(restore(instance, task, processor, &taken.admission, taken.seen).await?)
+            }
         };
         Ok::<_, Fault>((taken, reader, restored))
     };
@@ -163,11 +165,11 @@ async fn attempt(
         (status.refusal, status.detail, status.restore) = (None, None, None);
     });
     match (role, restored) {
-        (Role::Stateful(processor), Some((store, _))) => {
+        (Stage::Processor(processor), Some((store, _))) => {
             StatefulTask::start(instance, task, processor, store, batches, reader).await?.run(stop).await
         }
-        (Role::Ingest(source), _) => ingest::run(instance, task, source, batches, reader, stop).await,
-        (Role::Stateful(_), None) => unreachable!("a stateful task is restored"),
+        (Stage::Source(source), _) => ingest::run(instance, task, source, batches, reader, stop).await,
+        (Stage::Processor(_), None) => unreachable!("a stateful task is restored"),
     }
 }
 

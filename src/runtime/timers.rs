@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use super::barrier::{self, Passed};
-use super::{Instance, TaskId, Timer};
+use super::{Aborting, Instance, TaskId, Timer};
 use crate::record::{Period, Time};
 
 /// An event that sets a timer in the past is history, perhaps still being copied in. Its neighbours get this long.
@@ -19,17 +18,9 @@ const MAX_GRACED: usize = 10_000;
 
 enum Phase {
     Idle,
-    Waiting(Instant, Wait),
+    /// The barrier runs on its own, since other tasks may wait for it while this one is busy.
+    Waiting(Instant, Aborting<Passed>),
     Passed(Instant, Passed),
-}
-
-/// A barrier. It runs on its own, since other tasks may wait for it while this one is busy.
-struct Wait(JoinHandle<Passed>);
-
-impl Drop for Wait {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
 }
 
 pub(super) struct Timers {
@@ -69,8 +60,8 @@ impl Timers {
     /// Starts the wait for the barrier if a timer is due.
     pub fn start_barrier(&mut self, instance: &Arc<Instance>, task: &TaskId, processor: usize) {
         if let (Phase::Idle, Some(due)) = (&self.phase, self.next.filter(|next| *next <= instance.now())) {
-            let wait = actix::spawn(barrier::pass(instance.clone(), task.clone(), processor, due));
-            self.phase = Phase::Waiting(Instant::now(), Wait(wait));
+            let wait = Aborting::spawn(barrier::pass(instance.clone(), task.clone(), processor, due));
+            self.phase = Phase::Waiting(Instant::now(), wait);
         }
     }
 
@@ -83,10 +74,7 @@ impl Timers {
     /// Waits for the barrier, or for ever if none is awaited.
     pub async fn barrier(&mut self) {
         let Phase::Waiting(since, wait) = &mut self.phase else { return std::future::pending().await };
-        self.phase = match (&mut wait.0).await {
-            Ok(passed) => Phase::Passed(*since, passed),
-            Err(ended) => std::panic::resume_unwind(ended.into_panic()),
-        };
+        self.phase = Phase::Passed(*since, wait.result().await);
     }
 
     /// How long the due timers have waited.

@@ -9,6 +9,7 @@ use tidemark::{
 };
 
 use super::reader::reader;
+use super::time::sortable;
 use super::{OUT, Reader, Reading};
 
 /// How much longer than `for` a record is remembered by default, for repeats that arrive late.
@@ -59,10 +60,6 @@ struct Candidate {
     is_covered: bool,
 }
 
-fn field(millis: i64) -> String {
-    format!("{:016x}", millis.cast_unsigned() ^ 1 << 63)
-}
-
 impl Processor for Dedupe {
     type Options = ();
     type Fact = Candidate;
@@ -90,14 +87,15 @@ impl Processor for Dedupe {
 
     fn process(&self, Candidate { row, is_covered }: Candidate, ctx: &mut Context) -> Result<()> {
         let (time, within) = (ctx.time().millis(), self.within.millis());
-        let near = Range::all().from(&field(time.saturating_sub(within))).through(&field(time.saturating_add(within)));
+        let near =
+            Range::all().from(&sortable(time.saturating_sub(within))).through(&sortable(time.saturating_add(within)));
         if !ctx.range::<()>(&near, 1)?.is_empty() {
             ctx.note("repeat", "");
             return Ok(());
         }
         let until: Time = self.retention.map_or(ctx.now() + self.within + SLACK, |retention| ctx.now() + retention);
-        ctx.put(&field(time), &())?;
-        ctx.set_timer(&field(time), until);
+        ctx.put(&sortable(time), &())?;
+        ctx.set_timer(&sortable(time), until);
         // Or a copy that cannot be written would keep the original out.
         ctx.set_undo(Undo::IfAnyStepFails);
         ctx.emit_row(OUT, row, is_covered);

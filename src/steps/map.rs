@@ -76,6 +76,7 @@ pub(super) fn build(options: Options, setup: &Setup) -> Result<Stages, String> {
     shape.value = map.value.as_ref().map_or(shape.value, |value| value.fields().clone());
     shape.is_plain = map.event.is_none() && (shape.is_plain || map.value.is_some());
     shape.is_table &= map.event.is_none();
+    shape.is_windowed &= map.event.is_none();
     stages(Arc::new(move |incoming| map.row(incoming)), shape, setup)
 }
 

@@ -4,6 +4,7 @@ pub(crate) mod aggregate;
 pub(crate) mod dedupe;
 pub(crate) mod filter;
 pub(crate) mod flat_map;
+pub(crate) mod join;
 pub(crate) mod map;
 mod reader;
 mod retention;
@@ -11,6 +12,7 @@ pub(crate) mod route;
 pub(crate) mod table;
 #[cfg(test)]
 mod tests;
+mod time;
 
 use tidemark::{Profile, Registry};
 
@@ -34,6 +36,7 @@ pub(crate) fn register(registry: Registry) -> Registry {
     let registry = add(registry, "table", table::build);
     let registry = add(registry, "stream", table::build_stream);
     let registry = add(registry, "aggregate", aggregate::build);
+    let registry = add(registry, "join", join::build);
     registry.step("route", route::build).profile("route", Profile::default().options::<route::Options>().takes_frames())
 }
 

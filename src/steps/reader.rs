@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tidemark::{Expression, Forward, Incoming, Reason, Unfit, Value};
+use tidemark::{Expression, Forward, Incoming, Reason, Row, Span, Unfit, Value};
 
 /// The longest key that a processor can have.
 const MAX_KEY: usize = 1_024;
@@ -50,6 +50,26 @@ pub(super) fn state_key(key: &Value, what: &str) -> Result<String, Unfit> {
         }
         text => Ok(stored_key(text)),
     }
+}
+
+/// The window of a table's row, if the table has a row for each key and window.
+pub(super) fn span(incoming: &Incoming, is_windowed: bool) -> Option<Span> {
+    is_windowed.then(|| Span::of(incoming.record())).flatten()
+}
+
+/// As `state_key`, for a table's row. That of a window is `KEY@START/END`.
+pub(super) fn row_key(key: &Value, span: Option<Span>, what: &str) -> Result<String, Unfit> {
+    let whole = span.filter(|_| !key.is_null()).map(|span| Value::from(format!("{}@{span}", key.key_text())));
+    state_key(whole.as_ref().unwrap_or(key), what)
+}
+
+pub(super) fn in_window(row: Row, span: Option<Span>) -> Row {
+    span.into_iter().flat_map(Span::headers).fold(row, |row, (name, value)| row.with_header(name, &value))
+}
+
+/// The [place](Row::placed) of what a step makes for a key.
+pub(super) fn place(step: &str, key: &str) -> String {
+    format!("{step} {}", key.escape_debug())
 }
 
 /// A processor's key cannot be empty, and some that begin with U+FFFF are reserved.

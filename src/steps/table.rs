@@ -3,10 +3,12 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tidemark::{Context, Incoming, Keyed, Period, Processor, Query, Result, Row, Setup, Stages, Time, Unfit, Value};
+use tidemark::{
+    Context, Error, Incoming, Keyed, Period, Processor, Query, Result, Row, Setup, Stages, Time, Unfit, Value,
+};
 
 use super::OUT;
-use super::reader::state_key;
+use super::reader::{row_key, span};
 use super::retention::Age;
 
 const ROW: &str = "r";
@@ -27,9 +29,15 @@ pub(super) fn build(options: Options, setup: &Setup) -> Result<Stages, String> {
 }
 
 pub(crate) fn stages(retention: Option<Period>, setup: &Setup) -> Result<Stages, String> {
-    let table = Table { retention, goes_by_time: !setup.reads_table()?, place: format!("{}: the key", setup.place()) };
-    let mut shape = setup.input().clone();
-    shape.is_table = true;
+    let (mut shape, goes_by_time) = (setup.input().clone(), !setup.reads_table()?);
+    (shape.is_table, shape.is_windowed) = (true, shape.is_windowed && !goes_by_time);
+    let table = Table {
+        retention,
+        goes_by_time,
+        is_windowed: shape.is_windowed,
+        drops_windows: setup.input().is_windowed && goes_by_time,
+        place: format!("{}: the key", setup.place()),
+    };
     Ok(Stages::processor(table).gives(shape))
 }
 
@@ -56,14 +64,15 @@ struct Table {
     retention: Option<Period>,
     /// The changes of a table are in order as they come.
     goes_by_time: bool,
+    is_windowed: bool,
+    /// It keeps each key's latest of a stream of windows, so a row is no longer one of a window.
+    drops_windows: bool,
     place: String,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Change {
     row: Row,
-    key: Value,
-    value: Value,
     order: String,
 }
 
@@ -88,14 +97,18 @@ impl Processor for Table {
     }
 
     fn select_record(&self, incoming: &Incoming) -> Result<Vec<Keyed<Change>>, Unfit> {
-        let (key, value) = (incoming.key()?, incoming.value()?);
-        Ok(vec![Keyed::new(
-            state_key(&key, &self.place)?,
-            Change { row: incoming.row(), key, value, order: incoming.order() },
-        )])
+        // A value that cannot be read is refused here, where its record is at hand.
+        let (key, _) = (incoming.key()?, incoming.value()?);
+        let name = row_key(&key, span(incoming, self.is_windowed), &self.place)?;
+        let mut row = incoming.row();
+        if let Some(span) = span(incoming, self.drops_windows) {
+            row = span.headers().into_iter().fold(row, |row, (name, _)| row.with_header(name, &Value::Null));
+        }
+        Ok(vec![Keyed::new(name, Change { row, order: incoming.order() })])
     }
 
-    fn process(&self, Change { row, key, value, order }: Change, ctx: &mut Context) -> Result<()> {
+    fn process(&self, Change { row, order }: Change, ctx: &mut Context) -> Result<()> {
+        let (key, value) = row.contents().map_err(|why| Error::new(why.to_string()))?;
         let last: Option<Latest> = ctx.get(ROW)?;
         if self.goes_by_time && last.as_ref().is_some_and(|last| last.order > order) {
             ctx.note("outdated", "");

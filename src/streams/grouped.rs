@@ -1,14 +1,12 @@
 //! Aggregates.
 
 use std::marker::PhantomData;
-use std::sync::Arc;
 
-use super::convert::{Closure, typed, untyped, value};
+use super::convert::Closure;
+use super::fold::{Grouped, Own};
 use super::job::Port;
-use super::{Data, Pure, Table};
-use crate::api::Shape;
-use crate::record::{Period, Unfit, Value};
-use crate::steps::aggregate::{self, Fold, Input};
+use super::{Data, Pure, Table, Window, WindowedGroups, WindowedRows};
+use crate::record::{Period, Value};
 
 /// The name of a step's state, which must stay the same when the program is edited. Text converts into one.
 #[derive(Clone, Debug)]
@@ -27,75 +25,6 @@ impl Store {
 impl From<&str> for Store {
     fn from(name: &str) -> Self {
         Self { name: name.into(), retention: None }
-    }
-}
-
-/// Changes an aggregate's value by a record's, or fails for a reason that its dead letter names.
-type Change = Box<dyn Fn(&Value, &Value) -> Result<Value, Unfit> + Send + Sync>;
-
-/// An aggregate's value is stored as JSON has it, so its type may gain fields that have defaults.
-struct Own {
-    add: Change,
-    subtract: Option<Change>,
-}
-
-impl Fold for Own {
-    /// Null before the first record.
-    type State = Value;
-
-    fn add(&self, state: &mut Value, input: &Input) -> Result<(), Unfit> {
-        (self.add)(state, &input.value).map(|new| *state = new)
-    }
-
-    fn subtract(&self, state: &mut Value, input: &Input) -> Result<(), Unfit> {
-        self.subtract.iter().try_for_each(|subtract| subtract(state, &input.value).map(|new| *state = new))
-    }
-
-    fn result(&self, state: &Value) -> Value {
-        state.clone()
-    }
-}
-
-fn change<A: Data + Default, V: Data>(change: impl Fn(&mut A, V) + Pure) -> Change {
-    Box::new(move |state, input| {
-        let mut total =
-            if state.is_null() { A::default() } else { typed(state).map_err(|why| why.of("the stored row"))? };
-        change(&mut total, typed(input)?);
-        // A number that is not finite is written as null.
-        untyped(&total).and_then(|new| typed::<A>(&new).map(|_| new).map_err(|why| why.of("its result")))
-    })
-}
-
-/// What both kinds of group are.
-struct Grouped<'j> {
-    port: Port<'j>,
-    by: Closure<Value>,
-}
-
-impl<'j> Grouped<'j> {
-    fn count<G: Data>(self, store: Store) -> Table<'j, G, i64> {
-        let own = Own {
-            add: change(|count: &mut i64, ()| *count += 1),
-            subtract: Some(change(|count: &mut i64, ()| *count -= 1)),
-        };
-        self.aggregate(store, Closure::covered(|_| Ok(Value::Null)), own)
-    }
-
-    /// A value that is not of its type is refused where it is read.
-    fn values<V: Data>() -> Closure<Value> {
-        Closure::covered(|incoming| value::<V>(incoming).and_then(|value| untyped(&value)))
-    }
-
-    fn aggregate<G: Data, A: Data>(
-        self,
-        Store { name, retention }: Store,
-        input: Closure<Value>,
-        own: Own,
-    ) -> Table<'j, G, A> {
-        let (Self { port, by }, own) = (self, Arc::new(own));
-        Table::new(port.step("aggregate", Some(&name), move |setup| {
-            aggregate::stages(by.reader(setup), input.reader(setup), own.clone(), retention, Shape::default(), setup)
-        }))
     }
 }
 
@@ -127,7 +56,7 @@ impl<'j, G: Data, V: Data> GroupedStream<'j, G, V> {
     /// # Ok::<(), tidemark::Error>(())
     /// ```
     pub fn count(self, store: impl Into<Store>) -> Table<'j, G, i64> {
-        self.0.count(store.into())
+        Table::new(self.0.aggregate(store.into(), Own::count(), None))
     }
 
     /// Adds each value to its group's, which begins as the default. Values are added in the order of their arrival.
@@ -153,7 +82,12 @@ impl<'j, G: Data, V: Data> GroupedStream<'j, G, V> {
         store: impl Into<Store>,
         add: impl Fn(&mut A, V) + Pure,
     ) -> Table<'j, G, A> {
-        self.0.aggregate(store.into(), Grouped::values::<V>(), Own { add: change(add), subtract: None })
+        Table::new(self.0.aggregate(store.into(), Own::new(add), None))
+    }
+
+    /// Groups them by window too. A record may be `grace` behind the latest time of its partition.
+    pub fn window(self, window: Window, grace: Period) -> WindowedGroups<'j, G, V> {
+        WindowedGroups::new(self.0, window, grace)
     }
 }
 
@@ -185,7 +119,7 @@ impl<'j, G: Data, V: Data> GroupedTable<'j, G, V> {
     /// # Ok::<(), tidemark::Error>(())
     /// ```
     pub fn count(self, store: impl Into<Store>) -> Table<'j, G, i64> {
-        self.0.count(store.into())
+        Table::new(self.0.aggregate(store.into(), Own::count(), None))
     }
 
     /// Adds each row's value to its group's, and subtracts it when the row changes or leaves. If `subtract` panics,
@@ -213,10 +147,11 @@ impl<'j, G: Data, V: Data> GroupedTable<'j, G, V> {
         add: impl Fn(&mut A, V) + Pure,
         subtract: impl Fn(&mut A, V) + Pure,
     ) -> Table<'j, G, A> {
-        self.0.aggregate(
-            store.into(),
-            Grouped::values::<V>(),
-            Own { add: change(add), subtract: Some(change(subtract)) },
-        )
+        Table::new(self.0.aggregate(store.into(), Own::new(add).subtracting(subtract), None))
+    }
+
+    /// Groups them by tumbling or hopping window too, each row by its time. That sums small windows up in larger ones.
+    pub fn window(self, window: Window, grace: Period) -> WindowedRows<'j, G, V> {
+        WindowedRows::new(self.0, window, grace)
     }
 }

@@ -31,18 +31,23 @@
 //! A closure that gets the key makes its result unverified, since no signature covers that.
 
 mod convert;
+mod fold;
 mod grouped;
 mod job;
+mod joins;
 mod stream;
 mod table;
 mod topic;
+mod windows;
 
 pub use convert::Data;
 pub use grouped::{GroupedStream, GroupedTable, Store};
 pub use job::Job;
+pub use joins::{AsOf, StreamJoin, TableJoin, Within};
 pub use stream::{Ports, Stream};
 pub use table::Table;
 pub use topic::{Format, Topic};
+pub use windows::{Window, WindowResults, Windowed, WindowedGroups, WindowedRows};
 
 /// A pure closure's bounds, beside its signature.
 pub trait Pure: Send + Sync + 'static {}

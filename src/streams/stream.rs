@@ -13,7 +13,7 @@ use crate::steps::{Reading, dedupe, filter, flat_map, map, route, table};
 
 /// Records with keys of the type `K` and values of the type `V`. Any number of steps may read it.
 pub struct Stream<'j, K, V> {
-    port: Port<'j>,
+    pub(super) port: Port<'j>,
     types: PhantomData<fn() -> (K, V)>,
 }
 
@@ -188,7 +188,7 @@ impl<'j, K: Data, V: Data> Stream<'j, K, V> {
                     maker.event(incoming, incoming.row(), incoming.value()?, attributes(incoming)?.value, true)?;
                 Ok(Reading { value: row, is_covered: true })
             };
-            map::stages(Arc::new(row), Shape { is_plain: false, ..setup.input().clone() }, setup)
+            map::stages(Arc::new(row), Shape { is_plain: false, is_windowed: false, ..setup.input().clone() }, setup)
         }))
     }
 

@@ -9,7 +9,7 @@ use crate::steps::table;
 
 /// The latest value of the type `V` for each key of the type `K`. Closures never see a deletion.
 pub struct Table<'j, K, V> {
-    port: Port<'j>,
+    pub(super) port: Port<'j>,
     types: PhantomData<fn() -> (K, V)>,
 }
 

@@ -1,5 +1,6 @@
 //! The metrics that are read at each scrape, so that a task's series leave with the task.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -96,6 +97,19 @@ impl Collector for Gauges {
         by_task("tidemark_restore_progress_ratio", "How far a restore has come, from 0 to 1.", |task| {
             task.restore.map(|restore| (restore.done as f64 / restore.total.max(1) as f64).clamp(0.0, 1.0))
         })?;
+
+        by_task(
+            "tidemark_event_time_seconds",
+            "A source partition's stream time, or a step's time in a task.",
+            |task| task.time.map(|time| time.millis() as f64 / 1e3),
+        )?;
+        let paused = |task: &TaskStatus| {
+            (task.time.is_some() || task.paused_for.is_some()).then(|| f64::from(u8::from(task.paused_for.is_some())))
+        };
+        by_task("tidemark_paused", "1 while a task takes no input, as it is far ahead or waits for a table.", paused)?;
+        let holders = BTreeSet::from_iter(tasks.iter().filter_map(|task| Some((&task.stage, task.held_by.as_ref()?))));
+        let holders = holders.into_iter().map(|(stage, by)| (vec![("stage", stage.clone()), ("by", by.clone())], 1.0));
+        gauge(out, "tidemark_time_held", "1 for the partition that holds a step's time back.", holders)?;
 
         let now = Time::now().millis();
         let age = |task: &TaskStatus| {

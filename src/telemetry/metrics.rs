@@ -18,7 +18,7 @@ use crate::record::Reason;
 use crate::runtime::{BatchReport, Listener, Outcome, StatusBoard, TaskId};
 
 /// The reasons for a dead letter. The last four are rejections.
-pub(super) const REASONS: [Reason; 12] = [
+pub(super) const REASONS: [Reason; 14] = [
     Reason::Malformed,
     Reason::TooLarge,
     Reason::UnexpectedType,
@@ -27,12 +27,14 @@ pub(super) const REASONS: [Reason; 12] = [
     Reason::Panic,
     Reason::Unwritable,
     Reason::Expression,
+    Reason::Late,
+    Reason::Future,
     Reason::Unsigned,
     Reason::BadSignature,
     Reason::UnknownKey,
     Reason::WrongRole,
 ];
-const REJECTIONS: &[Reason] = REASONS.split_at(8).1;
+const REJECTIONS: &[Reason] = REASONS.split_at(10).1;
 const RULES: [&str; 5] = ["revocation", "epoch", "checkpoint", "subscription", "capacity"];
 const CAUSES: [&str; 5] = ["lease", "state", "server", "failed", "panic"];
 const STEP_RESULTS: [&str; 3] = ["received", "sent", "failed"];

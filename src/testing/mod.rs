@@ -94,10 +94,17 @@ impl Driver {
         self.parser.parse(line.as_bytes()).and_then(|line| self.feed(&line)).map_err(Error::new)
     }
 
-    /// Fires every timer that is due at `now`, earliest first.
+    /// Goes on to `now`, as if every partition were idle. Records that wait for a table go on, and timers that are due fire,
+    /// earliest first. Windows close that would have by then, and a record that is sent for one afterwards is late.
     pub fn advance(&mut self, now: Time) -> Result<()> {
         let plan = self.driver.plan().clone();
         self.driver.advance(now, &mut |written| keep(&mut self.outputs, &plan, written)).map_err(Error::new)
+    }
+
+    /// Ends the input, as `replay` does: every window closes, and the timers fire that are due at the latest record's time.
+    pub fn finish(&mut self) -> Result<()> {
+        let plan = self.driver.plan().clone();
+        self.driver.finish(&mut |written| keep(&mut self.outputs, &plan, written)).map_err(Error::new)
     }
 
     /// What was written to a sink's topic or the dead-letter topic since the last call, in order.

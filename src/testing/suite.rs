@@ -45,9 +45,10 @@ struct Test {
     expect_last: BTreeMap<String, Expected>,
 }
 
-/// An event (`type`), a record as it stands (`payload` or `headers` alone), or a `file` of record lines.
+/// An event (`type`), a record as it stands (`payload` or `headers` alone), a `file` of record lines, or a time to go on to.
 #[derive(Deserialize)]
 struct Item {
+    advance: Option<String>,
     file: Option<PathBuf>,
     topic: Option<String>,
     partition: Option<u32>,
@@ -149,9 +150,11 @@ impl<'a> Suite<'a> {
         for (number, item) in test.input.iter().enumerate() {
             self.send(item, &mut driver).map_err(|why| mistake(&["input", &number.to_string()], why))?;
         }
-        if let Some(now) = now.or(driver.driver.clock()) {
-            driver.advance(now).map_err(|why| mistake(&[], why.to_string()))?;
-        }
+        let ended = match now {
+            Some(now) => driver.advance(now),
+            None => driver.finish(),
+        };
+        ended.map_err(|why| mistake(&[], why.to_string()))?;
         let mut judge = Judge { root: &self.root, index, failures: Vec::new() };
         judge.all(test, &driver);
         Ok(judge.failures)
@@ -165,6 +168,11 @@ impl<'a> Suite<'a> {
         let mut line =
             json!({"topic": topic, "partition": partition, "offset": offset, "ts": ts, "key": key, "headers": headers});
         match (&item.file, &item.ty) {
+            (None, None) if let Some(time) = item.advance.as_ref().filter(|_| topic.is_none() && !is_record) => {
+                let time = time.parse().map(Time::from_millis).or_else(|_| time.parse())?;
+                driver.advance(time).map_err(|why| why.to_string())
+            }
+            _ if item.advance.is_some() => Err("advance is an item of its own".into()),
             (Some(file), None) if !describes_event && !is_record => {
                 let mut reader = LineReader::open(&[self.beside(file)], topic.as_deref())?;
                 while let Some(line) = reader.next() {

@@ -11,12 +11,14 @@ use super::{Environment, Findings, Registry, names, steps, wiring};
 use crate::api::{Incoming, Setup, Shape};
 use crate::engine::{Plan, Source, Start, Stream, TimeOf, TopicSettings};
 use crate::expr::{Expression, Template};
-use crate::record::{Fields, Format, Formats, Time, Value};
+use crate::record::{Fields, Format, Formats, Period, Time, Value};
 use crate::text::{nearest, quote};
 use crate::trust::{Keys, Mode, Policy};
 
 /// The most sources, the most processors and the most sinks.
 const MAX_PARTS: usize = 256;
+
+const DEFAULT_IDLE: Period = Period::minutes(1);
 
 /// The plan, which is fit to run only if no error was found.
 pub(super) fn plan(
@@ -47,6 +49,7 @@ pub(super) fn plan(
     let mut plan = Plan {
         application: spec.application.clone(),
         partitions: partitions.cast_signed(),
+        idle: spec.idle.map_or(Some(DEFAULT_IDLE), |idle| idle.0),
         dead_letter: spec.dead_letter.as_str().into(),
         keys: spec.keys.as_ref().and_then(|spec| keys(spec, file, registry, environment, findings)).map(Arc::new),
         signing_rules: registry.signing_rules.clone(),
@@ -63,7 +66,8 @@ pub(super) fn plan(
         stateless: Vec::new(),
         sinks: spec.sinks.0.iter().map(|(name, sink)| (name.clone(), sink.topic.as_str().into())).collect(),
         sink_formats: formats.sinks(spec, findings),
-        stamped_now: stamped_now(spec, findings),
+        stamped_now: topics_with(spec, "timestamp: now", |sink| sink.timestamp == Some(Timestamp::Now), findings),
+        window_keyed: topics_with(spec, "window_key: true", |sink| sink.window_key, findings),
         topic_defaults: settings(&["topics"], topics.replication, &topics.config, findings),
         topic_settings: BTreeMap::new(),
         routes: registry.types.iter().filter(|(_, it)| it.profile.has_route).map(|(name, _)| name.clone()).collect(),
@@ -160,6 +164,7 @@ fn source(
     }
     let shape = Shape {
         is_table: spec.table,
+        is_windowed: false,
         is_plain: !formats.has_events(),
         key: fields(&formats.key),
         value: formats.value.as_ref().map(fields).unwrap_or_default(),
@@ -205,16 +210,20 @@ fn time(template: &Template, trust: Mode, setup: &Setup) -> Result<Box<TimeOf>, 
     }))
 }
 
-fn stamped_now(spec: &Spec, findings: &mut Findings) -> BTreeSet<Arc<str>> {
-    let (now, own): (Vec<_>, Vec<_>) =
-        spec.sinks.0.iter().partition(|(_, sink)| sink.timestamp == Some(Timestamp::Now));
-    for (name, sink) in own {
-        if let Some((other, _)) = now.iter().find(|(_, other)| other.topic == sink.topic) {
-            findings
-                .error(&["sinks", name], format!("sink {other} writes this topic with timestamp: now; add that here"));
+/// The topics of the sinks that have an option. All sinks of one topic must agree on it.
+fn topics_with(
+    spec: &Spec,
+    option: &str,
+    has_it: fn(&spec::Sink) -> bool,
+    findings: &mut Findings,
+) -> BTreeSet<Arc<str>> {
+    let (with, without): (Vec<_>, Vec<_>) = spec.sinks.0.iter().partition(|(_, sink)| has_it(sink));
+    for (name, sink) in without {
+        if let Some((other, _)) = with.iter().find(|(_, other)| other.topic == sink.topic) {
+            findings.error(&["sinks", name], format!("sink {other} writes this topic with {option}; add that here"));
         }
     }
-    now.iter().map(|(_, sink)| sink.topic.as_str().into()).collect()
+    with.iter().map(|(_, sink)| sink.topic.as_str().into()).collect()
 }
 
 fn settings(

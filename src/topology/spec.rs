@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 
 use crate::expr::Template;
+use crate::record::Period;
 
 pub(super) const DEFAULT_PARTITIONS: u32 = 12;
 pub(super) const MAX_PARTITIONS: u32 = 10_000;
@@ -25,6 +26,9 @@ pub(super) struct Spec {
     pub partitions: Option<u32>,
     /// The topic for records that cannot be used.
     pub dead_letter: String,
+    /// After how long with no record a partition holds no window back: a period, or off. Default 1m.
+    #[schemars(with = "Option<String>")]
+    pub idle: Option<Idle>,
     /// The public keys that verify events.
     pub keys: Option<Keys>,
     /// The Schema Registry. With it, records that have a schema are in its framing.
@@ -173,6 +177,25 @@ pub(super) struct Sink {
     pub key_message: Option<String>,
     /// The timestamp of a record that is passed on: its own, or the time of writing. Default record.
     pub timestamp: Option<Timestamp>,
+    /// Adds each result's window to its key. A compacted topic of windows needs that.
+    #[serde(default)]
+    pub window_key: bool,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "serde_json::Value")]
+pub(super) struct Idle(pub Option<Period>);
+
+impl TryFrom<serde_json::Value> for Idle {
+    type Error = String;
+
+    fn try_from(written: serde_json::Value) -> Result<Self, String> {
+        match written.as_str().map_or_else(|| written.to_string(), str::to_owned).as_str() {
+            // Some YAML tools rewrite off as false.
+            "off" | "false" => Ok(Self(None)),
+            text => text.parse().map(|period| Self(Some(period))).map_err(|why| format!("{why}, or off")),
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]

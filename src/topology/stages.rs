@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::api::{Forward, Incoming, Processor, Router, Shape, Transform};
 use crate::engine::{AnyProcessor, Stateless};
-use crate::record::Unfit;
+use crate::record::{Period, Unfit};
 
 #[derive(Clone)]
 pub(super) enum Logic {
@@ -33,12 +33,22 @@ impl Logic {
 pub struct Stages {
     pub(super) logic: Logic,
     pub(super) before: Option<(&'static str, Arc<dyn AnyProcessor>)>,
+    pub(super) first: Option<(&'static str, Front)>,
+    pub(super) is_join: bool,
     pub(super) shape: Shape,
+}
+
+/// What stands in front of a step's first input.
+#[derive(Clone)]
+pub(super) enum Front {
+    Processor(Arc<dyn AnyProcessor>),
+    /// With its grace.
+    Gate(Option<Period>),
 }
 
 impl Stages {
     fn of(logic: Logic) -> Self {
-        Self { logic, before: None, shape: Shape::default() }
+        Self { logic, before: None, first: None, is_join: false, shape: Shape::default() }
     }
 
     /// A processor.
@@ -68,6 +78,24 @@ impl Stages {
     /// Puts a processor named `STEP-SUFFIX` in front. It gets the step's inputs, and all that it writes goes on.
     pub fn after(self, suffix: &'static str, processor: impl Processor) -> Self {
         Self { before: Some((suffix, Arc::new(processor))), ..self }
+    }
+
+    /// Says that the step tells its inputs apart, so they may be branches of one table, or twice the same.
+    pub fn joins(self) -> Self {
+        Self { is_join: true, ..self }
+    }
+
+    /// Puts a processor named `STEP-SUFFIX` in front of the first input alone, and ahead of any that `after` adds.
+    pub fn first_after(self, suffix: &'static str, processor: impl Processor) -> Self {
+        Self { first: Some((suffix, Front::Processor(Arc::new(processor)))), ..self.joins() }
+    }
+
+    /// For a processor: holds each fact of its first input back, in the stage `STEP-wait`, until the other inputs have been
+    /// read as far as they then reached. With `grace`, a partition need only pass the fact's time by more than that.
+    ///
+    /// Only the first input then feeds the step's time. It takes the place of [`first_after`](Self::first_after).
+    pub fn first_waits(self, grace: Option<Period>) -> Self {
+        Self { first: Some(("wait", Front::Gate(grace))), ..self.joins() }
     }
 
     /// Says what the step gives. A processor that gives a table can be looked up as one, by its views.

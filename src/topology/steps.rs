@@ -1,17 +1,28 @@
 //! Builds each step from its options, once it is known what its inputs give.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::spec::Spec;
-use super::stages::{Logic, Stages};
+use super::stages::{Front, Logic, Stages};
 use super::yaml::{self, Node, Problem, Value};
 use super::{Findings, Registry, names, wiring};
 use crate::api::{Profile, Setup, Shape};
-use crate::engine::{Plan, Step, Stream};
+use crate::engine::{AnyProcessor, Gate, Plan, Step, Stream};
 use crate::text::{advice, nearest, quote};
 
-/// For each step that has a processor in front, the name of that.
-pub(super) type Fronts = BTreeMap<String, String>;
+/// For each step that does not simply merge its inputs.
+pub(super) type Fronts = BTreeMap<String, Entrances>;
+
+/// The processors in front of a step, by index.
+#[derive(Default)]
+pub(super) struct Entrances {
+    /// Of its first input.
+    pub first: Option<usize>,
+    /// Of all.
+    pub all: Option<usize>,
+    pub is_join: bool,
+}
 
 /// A step's logic, and its `frames` if it has that key.
 type Built = (Stages, Option<bool>);
@@ -34,7 +45,13 @@ pub(super) fn add(spec: &Spec, registry: &Registry, plan: &mut Plan, findings: &
         };
         let shapes: Vec<Option<Shape>> = step.inputs.iter().zip(&feeders[index]).map(shape).collect();
         let tables = shapes.iter().flatten().filter(|shape| shape.is_table).count();
+        let whole = |(input, feeder): (&String, &Option<usize>)| match feeder {
+            Some(_) if !input.contains('.') => format!("{input}.out"),
+            _ => input.clone(),
+        };
+        let inputs = step.inputs.iter().zip(&feeders[index]).map(whole);
         let setup = Setup {
+            inputs: inputs.zip(shapes.iter().cloned().map(Option::unwrap_or_default)).collect(),
             application: spec.application.clone(),
             name: name.clone(),
             has_siblings: steps.iter().any(|(other, it)| other != name && it.kind == step.kind),
@@ -48,24 +65,35 @@ pub(super) fn add(spec: &Spec, registry: &Registry, plan: &mut Plan, findings: &
 
     let mut fronts = Fronts::new();
     for ((name, step), built) in steps.iter().zip(built) {
-        let (Stages { logic, before, shape }, frames) = built??;
+        let (Stages { logic, before, first, is_join, shape }, frames) = built??;
         let ty = &registry.types[&step.kind];
         let (kind, profile) = (ty.label.clone().unwrap_or(step.kind.clone()), ty.profile.clone());
         let frames = frames.unwrap_or(profile.takes_frames || logic.is_router());
-        if let Some((suffix, logic)) = before {
+        let mut add_front = |suffix: &str, logic: Arc<dyn AnyProcessor>, gate: Option<Gate>, plan: &mut Plan| {
             let front = format!("{name}-{suffix}");
             if steps.iter().any(|(other, _)| *other == front) {
                 findings.error(&["processors", &front], format!("step {name} needs this name for itself; rename one"));
             }
             let ports = ports(&front, &Logic::Processor(logic.clone()), &Shape::default(), findings);
             let (kind, profile) = (format!("{kind} {suffix}"), Profile::default());
-            plan.processors.push(Step { name: front.clone(), kind, logic, ports, frames, profile });
-            fronts.insert(name.clone(), front);
+            plan.processors.push(Step { name: front, kind, logic, ports, frames, profile, gate });
+            plan.processors.len() - 1
+        };
+        let first = first.and_then(|(suffix, front)| match (front, before.as_ref().map(|(_, it)| it), &logic) {
+            (Front::Processor(logic), ..) => Some(add_front(suffix, logic, None, plan)),
+            (Front::Gate(grace), Some(next), _) | (Front::Gate(grace), None, Logic::Processor(next)) => {
+                Some(add_front(suffix, next.clone(), Some(Gate { processor: plan.processors.len() + 1, grace }), plan))
+            }
+            (Front::Gate(_), None, Logic::Stateless(..)) => None,
+        });
+        let all = before.map(|(suffix, logic)| add_front(suffix, logic, None, plan));
+        if is_join || all.is_some() {
+            fronts.insert(name.clone(), Entrances { first, all, is_join });
         }
-        let (ports, name) = (ports(name, &logic, &shape, findings), name.clone());
+        let (ports, name, gate) = (ports(name, &logic, &shape, findings), name.clone(), None);
         match logic {
-            Logic::Processor(logic) => plan.processors.push(Step { name, kind, logic, ports, frames, profile }),
-            Logic::Stateless(logic, _) => plan.stateless.push(Step { name, kind, logic, ports, frames, profile }),
+            Logic::Processor(logic) => plan.processors.push(Step { name, kind, logic, ports, frames, profile, gate }),
+            Logic::Stateless(logic, _) => plan.stateless.push(Step { name, kind, logic, ports, frames, profile, gate }),
         }
     }
     Some(fronts)

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Findings;
 use super::spec::{Format, Spec};
-use super::steps::Fronts;
+use super::steps::{Entrances, Fronts};
 use crate::engine::{Plan, Source, Stream, Target};
 use crate::text::{advice, quote};
 
@@ -14,16 +14,20 @@ const MAX_PATHS: u64 = 100_000;
 /// Fills in the targets of the plan's streams.
 pub(super) fn connect(spec: &Spec, fronts: &Fronts, plan: &mut Plan, findings: &mut Findings) {
     for (name, processor) in &spec.processors.0 {
-        let Some(mut target) = plan.step(name) else { continue };
-        if let Some(front) = fronts.get(name).and_then(|front| plan.processor(front)) {
-            plan.processors[front].ports.iter_mut().for_each(|port| port.targets.push(target.clone()));
-            target = Target::Processor(front);
-        }
-        attach(plan, ["processors", name], &processor.inputs, &target, findings);
+        let (Some(target), none) = (plan.step(name), Entrances::default()) else { continue };
+        let Entrances { first, all, is_join } = *fronts.get(name).unwrap_or(&none);
+        let mut behind = |front: Option<usize>, target: Target| {
+            let ports = front.map_or(&mut [][..], |front| &mut plan.processors[front].ports);
+            ports.iter_mut().for_each(|port| port.targets.push(target.clone()));
+            front.map_or(target, Target::Processor)
+        };
+        let rest = behind(all, target);
+        let targets = [behind(first, rest.clone()), rest];
+        attach(plan, ["processors", name], &processor.inputs, (&targets, is_join), findings);
     }
     for (name, sink) in &spec.sinks.0 {
         let target = Target::Sink(sink.topic.as_str().into());
-        attach(plan, ["sinks", name], &sink.inputs, &target, findings);
+        attach(plan, ["sinks", name], &sink.inputs, (&[target.clone(), target.clone()], false), findings);
         let plain = plan.streams().find(|stream| stream.shape.is_plain && stream.targets.contains(&target));
         match (plain.map(|stream| &stream.name), sink.format) {
             (Some(input), Some(Format::CloudEvents)) => {
@@ -36,6 +40,7 @@ pub(super) fn connect(spec: &Spec, fronts: &Fronts, plan: &mut Plan, findings: &
             _ => {}
         }
         check_fields(name, &sink.topic, plan, findings);
+        check_windows(name, &sink.topic, plan, findings);
     }
     check_flow(spec, findings);
     check_merged_tables(spec, fronts, plan, findings);
@@ -82,21 +87,40 @@ fn check_fields(sink: &str, topic: &str, plan: &Plan, findings: &mut Findings) {
     }
 }
 
+fn check_windows(sink: &str, topic: &str, plan: &Plan, findings: &mut Findings) {
+    let has_none = |stream: &&Stream| stream.targets.contains(&Target::Sink(topic.into())) && !stream.shape.is_windowed;
+    if let Some(stream) = plan.streams().find(has_none).filter(|_| plan.window_keyed.contains(topic)) {
+        findings.error(&["sinks", sink, "window_key"], format!("{} gives no windows; leave this out", stream.name));
+    }
+    let is_compacted = plan.settings_of(topic).config.get("cleanup.policy").is_some_and(|it| it.contains("compact"));
+    if let Some(why) = plan.refuses_compaction(topic).filter(|_| is_compacted) {
+        findings.error(&["sinks", sink], why);
+    }
+}
+
 fn streams_mut(plan: &mut Plan) -> impl Iterator<Item = &mut Stream> {
     let sources = plan.sources.iter_mut().map(|source| &mut source.stream);
     let ports = plan.processors.iter_mut().flat_map(|node| &mut node.ports);
     sources.chain(ports).chain(plan.stateless.iter_mut().flat_map(|node| &mut node.ports))
 }
 
-fn attach(plan: &mut Plan, [section, name]: [&str; 2], inputs: &[String], target: &Target, findings: &mut Findings) {
+/// The first input leads to the first target, and the others to the second. A join gets an input that it lists twice once.
+fn attach(
+    plan: &mut Plan,
+    [section, name]: [&str; 2],
+    inputs: &[String],
+    (targets, is_join): (&[Target; 2], bool),
+    findings: &mut Findings,
+) {
     if inputs.is_empty() {
         findings.error(&[section, name, "inputs"], "list at least one source or PROCESSOR.PORT");
     }
     for (index, input) in inputs.iter().enumerate() {
         let is_known = plan.streams().any(|stream| stream.name == *input);
         let whole = if is_known { input.clone() } else { format!("{input}.out") };
-        let found = streams_mut(plan).find(|stream| stream.name == whole);
+        let (found, target) = (streams_mut(plan).find(|stream| stream.name == whole), &targets[index.min(1)]);
         let why = match found {
+            Some(stream) if stream.targets.contains(target) && is_join => continue,
             Some(stream) if stream.targets.contains(target) => {
                 format!("{input} already leads here, and each event would come twice; list it once")
             }
@@ -155,7 +179,8 @@ fn check_merged_tables(spec: &Spec, fronts: &Fronts, plan: &Plan, findings: &mut
         }
         found
     };
-    let steps = spec.processors.0.iter().map(|(name, step)| ("processors", name, &step.inputs));
+    let merging = spec.processors.0.iter().filter(|(name, _)| fronts.get(name).is_none_or(|it| !it.is_join));
+    let steps = merging.map(|(name, step)| ("processors", name, &step.inputs));
     for (section, name, inputs) in steps.chain(spec.sinks.0.iter().map(|(name, sink)| ("sinks", name, &sink.inputs))) {
         // The ports of one step have one lineage.
         let lineages: BTreeSet<_> = inputs.iter().filter(|_| inputs.len() > 1).map(lineage).collect();

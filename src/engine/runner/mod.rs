@@ -2,6 +2,7 @@
 //!
 //! It does no I/O: where it lacks state it says so, and the driver fetches that and [fills](StepRunner::fill) it in.
 
+mod event_time;
 mod purge;
 #[cfg(test)]
 mod tests;
@@ -9,11 +10,12 @@ mod tests;
 use std::borrow::Cow;
 use std::collections::{BTreeMap, VecDeque};
 
+use self::event_time::EventTime;
 use self::purge::{Purge, Renamed};
 use super::{BatchOutput, Call, Engine, Halt, migrate};
 use crate::api::Flag;
 use crate::record::Time;
-use crate::state::{self, CLEARED, Cache, Cleared, FLAGS, KeyState, ReadRequest, ReadResult};
+use crate::state::{self, CLEARED, Cache, Cleared, EVENT_TIMERS, FLAGS, KeyState, ReadRequest, ReadResult};
 
 /// The version stored with each flag.
 const FLAG_FORMAT: u8 = 1;
@@ -35,6 +37,7 @@ pub(crate) struct StepRunner {
     renamed: BTreeMap<String, Renamed>,
     /// In the order of their batches.
     purges: VecDeque<Purge>,
+    event_time: EventTime,
 }
 
 impl StepRunner {
@@ -43,8 +46,8 @@ impl StepRunner {
 
     /// A runner with no state yet.
     pub fn new(processor: usize, cache: Cache) -> Self {
-        let (flags, renamed, purges) = Default::default();
-        Self { processor, cache, flags, flags_changed: true, renamed, purges }
+        let (flags, renamed, purges, event_time) = Default::default();
+        Self { processor, cache, flags, flags_changed: true, renamed, purges, event_time }
     }
 
     /// Takes in one of the `LOADED` keys.
@@ -79,7 +82,8 @@ impl StepRunner {
         let stored_key = self.stored_key(key);
         let cached = self.cache.state(&stored_key);
         found.fields.retain(|(name, _)| cached.get(name).is_none());
-        let migrated = migrate(&engine.plan.processors[self.processor], key, &mut found.fields)?;
+        let own = if key == EVENT_TIMERS { &mut [][..] } else { &mut found.fields };
+        let migrated = migrate(&engine.plan.processors[self.processor], key, own)?;
         for index in migrated {
             if self.cache.changed_bytes() < MIGRATED_BYTES {
                 self.cache.write(&stored_key, [found.fields[index].clone()]);
@@ -100,6 +104,9 @@ impl StepRunner {
         now: Time,
     ) -> BTreeMap<&'c str, ReadRequest> {
         let (mut requests, mut fruitless) = (BTreeMap::<_, ReadRequest>::new(), BTreeMap::<_, u8>::new());
+        if engine.plan.processors[self.processor].gate.is_some() {
+            calls.clear();
+        }
         calls.retain(|&call| {
             let (key, state) = (call.key(), self.state(call.key()));
             // A key that is not cached at all is often new, and then one read settles all its calls.
@@ -111,7 +118,8 @@ impl StepRunner {
                 return false;
             }
             *fruitless += u8::from(!is_first_round);
-            let Err(Halt::Missing(request)) = engine.attempt(self.processor, call, now, state, true) else {
+            let Err(Halt::Missing(request)) = engine.attempt(self.processor, call, (now, self.time()), state, true)
+            else {
                 return false;
             };
             if requests.entry(key).or_default().add(request) {
@@ -130,8 +138,13 @@ impl StepRunner {
         now: Time,
         out: &mut BatchOutput,
     ) -> Result<Vec<(String, Option<Time>)>, Halt> {
+        if let (Some(gate), Call::Fact(envelope, _)) = (engine.plan.processors[self.processor].gate, call) {
+            out.counts.events += 1;
+            engine.send(gate.processor, envelope, out);
+            return Ok(Vec::new());
+        }
         let key = call.key();
-        let mut effects = engine.attempt(self.processor, call, now, self.state(key), false)?;
+        let mut effects = engine.attempt(self.processor, call, (now, self.time()), self.state(key), false)?;
         engine.write_effects(self.processor, call, now, &mut effects, out).map_err(Halt::Failed)?;
         if effects.cleared {
             self.clear(key, now);
@@ -142,6 +155,7 @@ impl StepRunner {
             self.cache.set_timer(key, name, None);
         }
         effects.timers.iter().for_each(|(name, at)| self.cache.set_timer(key, name, *at));
+        self.change_event_timers(call, &effects.event_timers);
         if let Some(flag) = effects.flag.filter(|flag| flag.as_ref() != self.flags.get(key)) {
             let value = flag.map(|flag| state::encode(FLAG_FORMAT, &flag)).transpose().map_err(Halt::Failed)?;
             self.cache.write(FLAGS, [(key.into(), value.map(Into::into))]);

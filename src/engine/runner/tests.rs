@@ -93,8 +93,18 @@ impl Task {
     fn try_send(&mut self, key: &str, format: u8, order: &Order) -> Result<String, String> {
         let (fact, origin) = (state::encode(format, order).unwrap(), Origin { topic: "s", partition: 0, offset: 0 });
         let (verdict, time, trace, record) = Default::default();
-        let envelope =
-            Envelope { key, fact: &fact, input: "s", verdict, time, origin, before_reset: false, trace, record };
+        let envelope = Envelope {
+            key,
+            fact: &fact,
+            input: "s",
+            verdict,
+            time,
+            origin,
+            before_reset: false,
+            trace,
+            record,
+            stream_time: None,
+        };
         let (call, mut out) = (Call::Fact(envelope, origin), BatchOutput::default());
         while let Err(halt) = self.runner.run(&self.engine, &call, Time::default(), &mut out) {
             let request = match halt {

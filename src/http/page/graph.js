@@ -13,7 +13,7 @@
  * @property {number} rank
  */
 /** @typedef {{from: string, port: string | null, to: string}} Edge */
-/** @typedef {{name: string, type: string, key_label: string | null, lists: [string, string | null][], table: boolean}} Stateful */
+/** @typedef {{name: string, type: string, key_label: string | null, lists: [string, string | null][], table: boolean, windows: boolean}} Stateful */
 /** @typedef {{keys: [string, string], things: [string, string]}} Words */
 /** @typedef {{application: string, nodes: Vertex[], edges: Edge[], processors: Stateful[], held: Words}} Topology */
 /** @typedef {{text: string, tone: string}} Mark */

@@ -17,6 +17,9 @@ const TONES = new Map([
   ["trust unverified", "warn"],
 ]);
 
+/** The parameters that narrow a key's windows, and the ids of their inputs. */
+const BOUNDS = ["from", "to"];
+
 const lookup = { processors: /** @type {Stateful[]} */ ([]), turn: 0 };
 
 /**
@@ -121,17 +124,20 @@ function suggestKey() {
   const input = byId("key", HTMLInputElement);
   input.placeholder = chosen?.key_label ?? (chosen?.table ? "Key, or nothing for all rows" : "Key");
   input.required = !chosen?.table;
+  for (const bound of BOUNDS) byId(bound, HTMLInputElement).hidden = !chosen?.windows;
 }
 
 /**
- * A page of a table, with each field of an object as a column.
+ * A page of a table or of windows, with each field of an object as a column.
  * @param {Rows} page
  * @returns {HTMLElement[]}
  */
 function drawRows({ rows, next }) {
-  const flat = rows.map(({ key, value, time }) => {
+  /** @type {Fields[]} */
+  const each = rows.flatMap((row) => (Array.isArray(row.windows) ? row.windows.map((it) => ({ key: row.key, ...it })) : [row]));
+  const flat = each.map(({ key, value, ...times }) => {
     const fields = isFields(value) ? Object.entries(value).map(([name, each]) => [`value.${name}`, each]) : [["value", value]];
-    return { key, ...Object.fromEntries(fields), time };
+    return { key, ...Object.fromEntries(fields), ...times };
   });
   const list = rows.length ? drawList("Rows", flat) : element("p", "quiet", "No rows.");
   return next === null ? [list] : [list, drawPager("next", next)];
@@ -146,6 +152,7 @@ async function lookUp() {
   if (!processor || (!key && !processor.table)) return found.replaceChildren();
   byId("processor", HTMLSelectElement).value = processor.name;
   byId("key", HTMLInputElement).value = key ?? "";
+  for (const bound of BOUNDS) byId(bound, HTMLInputElement).value = wanted.get(bound) ?? "";
   suggestKey();
   wanted.delete("processor");
   found.replaceChildren(element("p", "quiet", "Looking…"));
@@ -178,7 +185,8 @@ function startLookup(processors) {
 byId("lookup", HTMLFormElement).addEventListener("submit", (event) => {
   event.preventDefault();
   const [processor, key] = [byId("processor", HTMLSelectElement).value, byId("key", HTMLInputElement).value];
-  const fragment = `#${new URLSearchParams({ processor, key })}`;
+  const bounds = BOUNDS.map((bound) => byId(bound, HTMLInputElement)).filter((it) => key && !it.hidden && it.value.trim());
+  const fragment = `#${new URLSearchParams([["processor", processor], ["key", key], ...bounds.map((it) => [it.id, it.value.trim()])])}`;
   if (location.hash === fragment) lookUp();
   else location.hash = fragment;
 });

@@ -1,4 +1,4 @@
-// Keeps the page up to date: what needs attention, the totals, the flagged keys, the instances and the tasks.
+// Keeps the page up to date: what needs attention, the totals, the steps' times, the flagged keys, the instances and the tasks.
 /* global byId, element, data, pill, number, count, period, table, show, ask, Refusal, session */
 /* global drawGraph, linkTo, startLookup */
 
@@ -15,6 +15,9 @@
  * @property {string | null} detail
  * @property {{done: number, total: number} | null} restore
  * @property {number | null} barrier_wait
+ * @property {string | null} time
+ * @property {string | null} held_by
+ * @property {string | null} paused_for
  */
 /** @typedef {Task & {owner: string}} Owned */
 /** @typedef {{instance: string, version: string, waiting: string[], tasks: Task[]}} Instance */
@@ -58,6 +61,7 @@ const isRunning = (task) => task.state === "running";
 function remarkOn(task) {
   if (task.detail) return task.detail;
   if (task.refusal?.length) return `violates ${task.refusal.join(", ")}`;
+  if (task.paused_for) return `paused for ${task.paused_for}`;
   return task.barrier_wait ? `a timer has waited ${period(task.barrier_wait)} for earlier stages` : "";
 }
 
@@ -125,6 +129,27 @@ function showTasks() {
 }
 
 /**
+ * A step's time is that of its slowest task.
+ * @param {Topology} topology
+ * @param {Task[]} tasks
+ * @returns {void}
+ */
+function showTimes(topology, tasks) {
+  const rows = topology.nodes.flatMap((node) => {
+    const own = tasks.filter((task) => node.kind === "processor" && task.topic === node.topic);
+    const heldBy = own.find((task) => task.held_by)?.held_by;
+    if (!heldBy && !own.some((task) => task.time)) return [];
+    const time = own.map((task) => task.time ?? "").sort()[0];
+    const holder = tasks.find((task) => `${task.topic}/${task.partition}` === heldBy);
+    const about = holder ? ` at ${holder.time ?? "no time yet"}, lag ${number(holder.lag)}` : "";
+    const why = heldBy ? element("span", "", data(heldBy), element("span", "quiet", about)) : "nothing: all is idle";
+    return [[node.name, time || "none yet", why]];
+  });
+  byId("times-panel", HTMLElement).hidden = !rows.length;
+  show("times", table(["Step", "Time", "Held back by"], rows, []));
+}
+
+/**
  * @param {Held} held
  * @param {Words} words
  * @param {(since: string) => string} age
@@ -189,6 +214,7 @@ function showAll(topology, cluster, held) {
     return own.length ? { text: `lag ${lag}`, tone: own.every(isRunning) ? "quiet" : "warn" } : null;
   });
   show("graph", graph);
+  showTimes(topology, tasks);
   showHeld(held, topology.held, age, settled && !cluster.incomplete);
 
   const rows = cluster.instances.map(({ instance, version, waiting, tasks }) => {

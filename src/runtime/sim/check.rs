@@ -10,7 +10,7 @@ use super::redis::{Contents, change};
 use crate::record::Time;
 use crate::runtime::changelog::{self, Logged};
 use crate::runtime::{Epoch, Shard, TaskId};
-use crate::state::{CLEARED, Cleared, Slot, is_reserved};
+use crate::state::{CLEARED, Cleared, EVENT_TIMERS, Slot, is_reserved};
 
 /// The committed values of an output topic.
 pub fn written<T: DeserializeOwned>(model: &Model, topic: &str) -> Vec<T> {
@@ -126,7 +126,10 @@ pub fn check_purged(model: &Model) -> Result<(), String> {
             present.push((key, Cleared::stored_key(key, cleared.ok_or(format!("{key} is not purged"))?.current)));
         }
         let is_left_over = |stored_key: &String| match is_reserved(stored_key) {
-            true => !["", CLEARED].contains(&&**stored_key) && present.iter().all(|(_, name)| name != stored_key),
+            true => {
+                !["", CLEARED, EVENT_TIMERS].contains(&&**stored_key)
+                    && present.iter().all(|(_, name)| name != stored_key)
+            }
             false => present.iter().any(|(key, _)| *key == stored_key),
         };
         if let Some(field) = contents.keys().find(|(slot, key, _)| *slot == Slot::Field && is_left_over(key)) {

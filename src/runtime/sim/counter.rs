@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::check::{check_dead_letters, check_followed, check_outputs, written};
 use super::link::Model;
-use super::world::Job;
+use super::world::{Job, Sent};
 use crate::{Context, Event, Keyed, Period, Processor, Range, Record, Result, Setup, Time, Unfit, Verdict};
 
 /// Each input so far, with when it was sent.
@@ -25,7 +25,7 @@ sinks:
   followed: {topic: followed, inputs: [follow.out]}
 ";
 
-    fn next(&mut self, now: Time, random: &mut fastrand::Rng) -> (i32, Record<'static>) {
+    fn next(&mut self, now: Time, random: &mut fastrand::Rng) -> Sent {
         let (number, timer) = (self.0.len() as u64, (random.u8(..6) == 0).then(|| random.u32(..4)));
         let input = Input { key: format!("k{}", random.u8(..4)), number, timer, poison: random.u8(..40) == 0 };
         let mut record = Record::default().with_value(serde_json::to_vec(&input).unwrap());
@@ -33,7 +33,7 @@ sinks:
             record.push_header(name, value);
         }
         self.0.push((now, input));
-        (random.i32(0..2), record)
+        ("in", random.i32(0..2), record)
     }
 
     fn outputs(&self) -> usize {

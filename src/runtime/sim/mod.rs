@@ -8,6 +8,7 @@ mod counter;
 mod group;
 mod link;
 mod redis;
+mod replayed;
 mod totals;
 mod wire;
 mod world;
@@ -18,6 +19,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use self::counter::Chain;
+use self::replayed::{BACKFILL, FOREIGN_KEY, QUIET, Replayed};
 use self::totals::Totals;
 use self::world::{Job, Story, plan, simulate};
 use super::lock;
@@ -88,6 +90,24 @@ fn no_seed_loses_repeats_or_lets_a_stale_owner_write() {
 #[test]
 fn no_seed_upsets_an_aggregate_over_a_table() {
     run_seeds::<Totals>(400, &["aborted", "unknown", "torn", "lease", "state", "fenced write refused", "wiped"]);
+}
+
+#[test]
+fn no_seed_changes_a_backfill_through_a_join_and_two_windows() {
+    run_seeds::<Replayed<BACKFILL>>(
+        120,
+        &["aborted", "unknown", "torn", "state", "wiped", "paused", "waited for a table"],
+    );
+}
+
+#[test]
+fn no_seed_keeps_the_windows_of_a_quiet_topic_open_or_closes_them_early() {
+    run_seeds::<Replayed<QUIET>>(60, &["aborted", "torn", "wiped", "paused"]);
+}
+
+#[test]
+fn no_seed_upsets_a_join_by_a_foreign_key_or_a_stream_that_waits_for_it() {
+    run_seeds::<Replayed<FOREIGN_KEY>>(60, &["aborted", "torn", "wiped", "waited for a table"]);
 }
 
 #[test]

@@ -1,11 +1,11 @@
-//! The other simulated job: an aggregate over a table, whose rows move between groups and are deleted.
+//! A simulated job: an aggregate over a table, whose rows move between groups and are deleted.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
 use super::link::Model;
-use super::world::Job;
+use super::world::{Job, Sent};
 use crate::record::{Record, Time};
 use crate::runtime::TaskId;
 
@@ -41,11 +41,11 @@ processors:
 sinks: {out: {topic: out, inputs: [totals], format: json}}
 ";
 
-    fn next(&mut self, _: Time, random: &mut fastrand::Rng) -> (i32, Record<'static>) {
+    fn next(&mut self, _: Time, random: &mut fastrand::Rng) -> Sent {
         let (row, new) = (random.u8(..6), (random.u8(..5) > 0).then(|| (random.u8(..3), random.u8(..))));
         self.0.push((row, new));
         let value = new.map(|(group, n)| json!({"group": group, "n": n}).to_string().into_bytes().into());
-        ((row % 2).into(), Record { value, ..Record::default().with_key(row.to_string()) })
+        ("in", (row % 2).into(), Record { value, ..Record::default().with_key(row.to_string()) })
     }
 
     fn outputs(&self) -> usize {

@@ -23,14 +23,32 @@ use crate::topology::{self, Registry};
 
 const ROUNDS: u64 = 40;
 const TOMBSTONES_LAST: Duration = Duration::from_secs(14);
-const CALM_PATIENCE: u32 = 90;
 
-/// A topology of two processors that reads two partitions of `in`, with its load and its checker.
+/// In seconds. A slow cluster commits one batch at a time, and time passes a chain of steps in many of those.
+const CALM_PATIENCE: u32 = 900;
+
+/// A source's topic, one of its two partitions, and a record.
+pub type Sent = (&'static str, i32, Record<'static>);
+
+/// A topology with its load and its checker.
 pub trait Job: Default {
     const TOPOLOGY: &str;
 
-    /// Makes the next input, and gives its partition.
-    fn next(&mut self, now: Time, random: &mut fastrand::Rng) -> (i32, Record<'static>);
+    /// How many inputs are there before the first instance, and the most that come in each round.
+    const INPUTS: (usize, u8) = (0, 2);
+
+    /// How many instances start together, and the most that there are.
+    fn instances(_seed: u64) -> (usize, usize) {
+        (1, 3)
+    }
+
+    /// Makes the next input.
+    fn next(&mut self, now: Time, random: &mut fastrand::Rng) -> Sent;
+
+    /// Makes the last inputs.
+    fn end(&mut self) -> Vec<Sent> {
+        Vec::new()
+    }
 
     /// How many records the inputs so far give, dead letters included.
     fn outputs(&self) -> usize;
@@ -89,6 +107,7 @@ struct Run<J> {
     plan: Arc<Plan>,
     random: fastrand::Rng,
     instances: Vec<Process>,
+    most_instances: usize,
     job: J,
     /// The group's offsets as they were in each round.
     offsets: Vec<BTreeMap<TaskId, (i64, String)>>,
@@ -118,6 +137,7 @@ impl<J: Job> Run<J> {
             script_changes: self.random.usize(1..12),
             revocation_patience: Duration::from_millis(self.random.u64(..4_000)),
             stall_after: Duration::from_secs(30),
+            max_lead: 4,
         };
         let changelog = |processor| Changelog {
             topic: self.plan.changelog_topic(processor).into(),
@@ -125,8 +145,8 @@ impl<J: Job> Run<J> {
             tombstones_last: TOMBSTONES_LAST,
         };
         let in_doubt = TaskId::all(IN_DOUBT, 1);
-        let metadata =
-            TopicMetadata { changelogs: vec![changelog(0), changelog(1)], in_doubt, ..TopicMetadata::default() };
+        let changelogs = (0..self.plan.processors.len()).map(changelog).collect();
+        let metadata = TopicMetadata { changelogs, in_doubt, ..TopicMetadata::default() };
         let instance =
             Instance::new(&name, Engine::new(self.plan.clone(), Resets::default(), None), world, config, metadata);
         let (coordinator, (leave, left)) =
@@ -146,14 +166,19 @@ impl<J: Job> Run<J> {
     }
 
     fn send(&mut self) {
+        let now = lock(&self.model).now();
+        let sent = self.job.next(now, &mut self.random);
+        self.append(sent);
+    }
+
+    fn append(&self, (topic, partition, mut record): Sent) {
         let mut model = lock(&self.model);
-        let (partition, mut record) = self.job.next(model.now(), &mut self.random);
-        record.timestamp = Some(model.now().millis());
-        model.broker.append(&TaskId { topic: "in".into(), partition }, Some(record), None);
+        record.stamp(Some(model.now()));
+        model.broker.append(&TaskId { topic: topic.into(), partition }, Some(record), None);
     }
 
     fn fault(&mut self) {
-        if self.instances.is_empty() || (self.instances.len() < 3 && self.random.u8(..4) == 0) {
+        if self.instances.is_empty() || (self.instances.len() < self.most_instances && self.random.u8(..4) == 0) {
             let max_tasks = if self.random.u8(..8) == 0 { 1 } else { u64::MAX };
             return self.start(max_tasks);
         }
@@ -210,7 +235,7 @@ impl<J: Job> Run<J> {
                 "sees the group's offsets go back"
             }
             _ => {
-                let homes = (0..2)
+                let homes = (0..self.plan.processors.len())
                     .flat_map(|processor| TaskId::all(&self.plan.changelog_topic(processor), 2))
                     .chain(TaskId::all(&self.plan.claims_topic(), 1));
                 homes.for_each(|checkpoint_log| model.broker.compact(&checkpoint_log, TOMBSTONES_LAST));
@@ -226,6 +251,10 @@ impl<J: Job> Run<J> {
         let mut model = lock(&self.model);
         model.broker.group.evict_silent();
         model.broker.time_out();
+        let tasks = self.instances.iter().flat_map(|instance| instance.board.tasks());
+        for task in tasks.filter(|task| task.paused_for.is_some()) {
+            model.count(if task.stage.ends_with("-wait") { "waited for a table" } else { "paused" });
+        }
         for Process { link, board, max_tasks, .. } in
             self.instances.iter().filter(|instance| instance.max_tasks < u64::MAX)
         {
@@ -260,20 +289,24 @@ pub async fn simulate<J: Job>(plan: Arc<Plan>, seed: u64) -> Story {
         panic: false,
         slow: seed % 8 == 7,
     };
-    model.broker.group.tasks =
-        ["in", &plan.input_topic(0), &plan.input_topic(1)].map(|topic| TaskId::all(topic, 2)).concat();
+    let sources = plan.sources.iter().map(|source| source.topic.to_string());
+    let topics = sources.chain((0..plan.processors.len()).map(|processor| plan.input_topic(processor)));
+    model.broker.group.tasks = topics.flat_map(|topic| TaskId::all(&topic, 2)).collect();
+    let (at_first, most_instances) = J::instances(seed);
     let mut run = Run {
         model: Arc::new(Mutex::new(model)),
         plan,
         random,
         instances: Vec::new(),
+        most_instances,
         job: J::default(),
         offsets: Vec::new(),
     };
 
-    run.start(u64::MAX);
+    (0..J::INPUTS.0).for_each(|_| run.send());
+    (0..at_first).for_each(|_| run.start(u64::MAX));
     for _ in 0..ROUNDS {
-        (0..run.random.u8(..3)).for_each(|_| run.send());
+        (0..run.random.u8(..=J::INPUTS.1)).for_each(|_| run.send());
         {
             let Model { redis, broker, .. } = &mut *lock(&run.model);
             run.offsets.push(broker.offsets.clone());
@@ -288,6 +321,7 @@ pub async fn simulate<J: Job>(plan: Arc<Plan>, seed: u64) -> Story {
         run.pass(pause).await;
     }
 
+    run.job.end().into_iter().for_each(|sent| run.append(sent));
     lock(&run.model).calm = true;
     run.instances.extract_if(.., |instance| instance.max_tasks < u64::MAX).for_each(Run::<J>::stop);
     if run.instances.is_empty() {
@@ -301,7 +335,7 @@ pub async fn simulate<J: Job>(plan: Arc<Plan>, seed: u64) -> Story {
             let history = &lock(&run.model).broker.history;
             let count =
                 |topic: &str| history.get(&TaskId { topic: topic.into(), partition: 0 }).map_or(0, BTreeMap::len);
-            count("out") + count("followed") + count("dead")
+            run.plan.output_topics().iter().map(|topic| count(topic)).sum::<usize>()
         };
         done_for = if count >= run.job.outputs() { done_for + 1 } else { 0 };
         if done_for > 6 && run.verdict().is_ok() {

@@ -11,7 +11,7 @@ use crate::state::ReadRequest;
 /// How deep a chain of dependent reads is followed for a whole batch. A deeper one is followed call by call.
 const REHEARSALS: usize = 6;
 
-fn failed(why: String) -> Fault {
+pub(super) fn failed(why: String) -> Fault {
     Fault::Failed(format!("its processor cannot go on: {why}"))
 }
 
@@ -46,7 +46,7 @@ impl StatefulTask {
         Ok(())
     }
 
-    async fn fetch(&mut self, requests: BTreeMap<&str, ReadRequest>) -> Result<(), Fault> {
+    pub(super) async fn fetch(&mut self, requests: BTreeMap<&str, ReadRequest>) -> Result<(), Fault> {
         self.doing(Activity::ReadingState);
         let stored_keys: Vec<_> = requests.keys().map(|key| self.runner.stored_key(key)).collect();
         let asked: Vec<_> = stored_keys.iter().map(|key| &**key).zip(requests.values()).collect();

@@ -1,5 +1,6 @@
 //! A running stateful task: it reads, processes, commits and then writes to Redis, each beside the others.
 
+mod event_time;
 mod fetch;
 mod phase;
 mod store_writer;
@@ -10,6 +11,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use self::event_time::TaskTime;
 use self::phase::{Conditions, Phase};
 use self::store_writer::StoreWriter;
 use super::batches::PendingBatches;
@@ -51,6 +53,7 @@ pub(super) struct StatefulTask {
     purged: usize,
     may_purge: usize,
     timers: Timers,
+    time: TaskTime,
     batches: PendingBatches,
     writer: StoreWriter,
     store: FencedStore,
@@ -72,7 +75,9 @@ impl StatefulTask {
         for (key, found) in StepRunner::LOADED.into_iter().zip(loaded) {
             runner.load(key, found).map_err(Fault::Failed)?;
         }
-        Ok(Self {
+        runner.advance(batches.times().time);
+        let mut own = Self {
+            time: TaskTime::new(instance, task, processor),
             timers: Timers::new(store.timers(1).await?.first(), instance.now()),
             instance: instance.clone(),
             task: task.clone(),
@@ -89,7 +94,9 @@ impl StatefulTask {
             writer: StoreWriter::default(),
             store,
             next_tick: Instant::now(),
-        })
+        };
+        own.due_event_timers(1).await?;
+        Ok(own)
     }
 
     /// Works until it is asked to stop and all that it did is in Kafka and Redis.
@@ -98,27 +105,41 @@ impl StatefulTask {
         loop {
             self.timers.start_barrier(&self.instance, &self.task, self.processor);
             self.batches.advance_timers(self.timers.fired_to().filter(|_| self.is_awaited));
+            self.keep_time();
             phase = phase.next(Conditions {
                 is_asked_to_stop: stop.is_asked(),
                 is_flushed: self.batches.is_settled() && self.writer.is_idle(),
                 due: self.timers.may_fire(self.batches.position()),
             });
+            self.time.is_processing = phase == Phase::Processing;
             match &mut phase {
                 Phase::Stopped => return Ok(()),
                 Phase::Firing(time) => self.fire(*time).await?,
                 Phase::Starting(keys) if !self.is_full() => self.revisit(keys).await?,
                 Phase::Processing if !self.is_full() => {
                     self.purge().await?;
-                    if self.input.is_empty() {
-                        self.wait(!self.is_full(), Some(&mut *stop)).await?
+                    if self.is_event_timers_turn() {
+                        self.fire_event_timers().await?
                     } else {
-                        self.process().await?
+                        self.take_input(stop).await?
                     }
                 }
                 Phase::Starting(_) | Phase::Processing | Phase::Flushing => self.wait(false, Some(&mut *stop)).await?,
                 Phase::Stopping => self.wait(false, None).await?,
             }
         }
+    }
+
+    /// The input's turn: it processes what has been read, or else waits for more.
+    async fn take_input(&mut self, stop: &mut Stop) -> Result<(), Fault> {
+        let may_go_on = self.may_take_input();
+        if may_go_on && !self.input.is_empty() {
+            self.process().await?;
+        } else {
+            self.wait(may_go_on && !self.is_full(), Some(stop)).await?;
+        }
+        self.give_event_timers_their_turn();
+        Ok(())
     }
 
     /// Seals the open batch if it is time. Otherwise it waits for the next thing that may change the phase.
@@ -133,7 +154,8 @@ impl StatefulTask {
         self.writer.start(&self.store, self.instance.now());
 
         let timer_at = self.timers.idle_for(self.instance.now()).map(|idle| Instant::now() + idle.min(TICK));
-        let wake_at = seal_at.into_iter().chain(timer_at).fold(self.next_tick, Instant::min);
+        let wake_at = [seal_at, timer_at, self.time.wake_at()].into_iter().flatten().fold(self.next_tick, Instant::min);
+        let is_busy = self.time.is_processing && !self.is_full() && self.runner.may_have_due_timers();
         self.doing(match () {
             () if self.batches.is_committing() => Activity::Committing,
             () if self.writer.is_writing() => Activity::WritingState,
@@ -152,8 +174,10 @@ impl StatefulTask {
             }
             Some(()) = futures_util::future::OptionFuture::from(stop.map(Stop::asked)) => {}
             () = self.timers.barrier() => {}
+            () = self.time.news() => {}
             () = tokio::time::sleep_until(wake_at) => {}
             chunk = next_chunk(&mut *self.reader, CHUNK), if takes_input => self.take(&*chunk?),
+            () = tokio::task::yield_now(), if is_busy => {}
         }
         if self.next_tick <= Instant::now() {
             self.tick().await?;
@@ -206,15 +230,17 @@ impl StatefulTask {
         }
         let mut done = 0;
         for ((offset, record), place) in input.iter().zip(places) {
-            if self.is_full() {
+            let (own, mark) = place.clone().unwrap_or_default();
+            if self.is_full() || !self.is_admitted(*offset, &calls[own.clone()]) {
                 break;
             }
             if place.is_none() {
                 self.instance.engine.dead_letter_stray(record, task.origin(*offset), &mut self.batches.out);
             }
-            for call in &calls[place.unwrap_or_default()] {
+            for call in &calls[own.clone()] {
                 self.call(call, now).await?;
             }
+            self.note_processed(own.len(), mark);
             done += 1;
             self.batches.advance(if done == input.len() { self.read_to } else { offset + 1 }, true);
         }
@@ -278,6 +304,7 @@ impl StatefulTask {
         let waited = self.timers.waited();
         self.instance.services.board.update(&self.task, |status| {
             show_lag(status, &*self.reader);
+            (status.time, status.held_by) = (self.runner.time(), self.time.held_by(self.processor));
             status.barrier_wait = waited.as_ref().map(Duration::as_secs_f64);
             if let Some(flagged) = flagged {
                 status.flagged = flagged;
@@ -291,16 +318,19 @@ impl StatefulTask {
     }
 }
 
-/// Adds the calls in a record of the input topic, and says where they are; `None` if no tidemark wrote it.
+/// Where a record's calls are among others, and its mark.
+type Place = (Range<usize>, Option<Time>);
+
+/// Adds the calls in a record of the input topic. `None` if no tidemark wrote it.
 fn open<'a>(
     task: &'a TaskId,
     offset: i64,
     record: &'a Record,
     calls: &mut Vec<Call<'a>>,
-) -> Result<Option<Range<usize>>, Fault> {
+) -> Result<Option<Place>, Fault> {
     let Some(bytes) = record.value.as_deref().filter(|value| RepartitionRecord::is_one(value)) else { return Ok(None) };
     let first = calls.len();
-    RepartitionRecord::open(bytes, |envelope| calls.push(Call::Fact(envelope, task.origin(offset))))
+    let mark = RepartitionRecord::open(bytes, |envelope| calls.push(Call::Fact(envelope, task.origin(offset))))
         .map_err(|why| Fault::Failed(format!("offset {offset} of {task} cannot be read: {why}")))?;
-    Ok(Some(first..calls.len()))
+    Ok(Some((first..calls.len(), mark)))
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
-use tidemark::{Context, Expression, Fields, Incoming, Range, Reason, Result, Setup, Template, Unfit, Value};
+use tidemark::{Context, Expression, Fields, Incoming, Range, Reason, Result, Setup, Span, Template, Unfit, Value};
 
 use super::sum::Sum;
 use super::{Fold, Input};
@@ -103,12 +103,17 @@ impl Functions {
         definitions.into_iter().map(field).collect::<Result<_, String>>().map(Self)
     }
 
-    pub fn fields(&self) -> Fields {
+    pub fn fields(&self, is_windowed: bool) -> Result<Fields, String> {
+        let bounds = if is_windowed { Span { start: 0, end: 0 }.fields().to_vec() } else { Vec::new() };
+        if let Some((name, _)) = bounds.iter().find(|(name, _)| self.0.iter().any(|field| *field.name == **name)) {
+            return Err(format!("fields: each window has its own {name}; choose another name"));
+        }
         let of = |field: &Field| match field.function {
             Function::First | Function::Last => field.argument.fields().clone(),
             _ => Fields::named::<String>([]),
         };
-        Fields::named(self.0.iter().map(|field| (&*field.name, of(field))))
+        let bounds = bounds.into_iter().map(|(name, _)| (name, Fields::named::<String>([])));
+        Ok(Fields::named(bounds.chain(self.0.iter().map(|field| (&*field.name, of(field))))))
     }
 
     /// The arguments that count, by label.
@@ -164,6 +169,11 @@ impl Field {
         matches!(self.function, Function::Max | Function::Last)
     }
 
+    /// Of one record's items, the first and the last are those that came so.
+    fn prefers(&self, rank: &str, chosen: &Option<(String, Value)>) -> bool {
+        chosen.as_ref().is_none_or(|(best, _)| (*rank >= **best) == self.takes_greatest())
+    }
+
     fn add(&self, partial: &mut Partial, value: &Value, input: &Input) -> Result<(), Unfit> {
         match partial {
             Partial::Count(count) => *count += 1,
@@ -181,9 +191,8 @@ impl Field {
                         let why = format!("it gives {}, and the row has {}", value.described(), other.described());
                         return Err(Unfit::new(Reason::Expression, why));
                     }
-                    // Of one record's items, the first and the last are those that came so.
-                    Some((best, _)) if (rank >= *best) != self.takes_greatest() => {}
-                    _ => *chosen = Some((rank, value.clone())),
+                    _ if self.prefers(&rank, chosen) => *chosen = Some((rank, value.clone())),
+                    _ => {}
                 }
             }
         }
@@ -214,9 +223,29 @@ impl Fold for Functions {
         Ok(())
     }
 
+    fn merge(&self, state: &mut State, mut later: State) -> Result<(), Unfit> {
+        for field in &self.0 {
+            match (field.of(state), later.remove(&field.label)) {
+                (Partial::Count(count), Some(Partial::Count(more))) => *count += more,
+                (Partial::Sum(sum), Some(Partial::Sum(more))) => sum.merge(&more),
+                (Partial::Chosen(chosen), Some(Partial::Chosen(Some(other)))) if field.prefers(&other.0, chosen) => {
+                    *chosen = Some(other);
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
     /// A function that chooses has a field for each row, named so that the one to choose is the first or the last.
-    fn reindex(&self, state: &mut State, row: &str, inputs: [Option<&Input>; 2], ctx: &mut Context) -> Result<()> {
-        let prefix = |field: &Field| format!("i{}\0", field.label);
+    fn reindex(
+        &self,
+        state: &mut State,
+        [own, row]: [&str; 2],
+        inputs: [Option<&Input>; 2],
+        ctx: &mut Context,
+    ) -> Result<()> {
+        let prefix = |field: &Field| format!("{own}{}\0", field.label);
         let mut changed = BTreeMap::new();
         for (input, is_new) in
             inputs.into_iter().zip([false, true]).filter_map(|(input, is_new)| Some((input?, is_new)))

@@ -1,33 +1,34 @@
 //! The step `aggregate`.
 //!
-//! Over a table it has two stages. [`Regroup`] knows each row's group, and tells the old one when a row leaves.
-//! [`Aggregate`] keeps what each row gave its group, so it takes out just what it put in, whatever was refused.
+//! Over a table it has two stages. [`Regroup`] knows each row's group, and tells the old one when a row leaves. The second
+//! keeps what each row gave its group, so it takes out just what it put in, whatever was refused.
 
+mod fixed;
 mod functions;
+mod group;
 mod regroup;
+mod sessions;
+mod sliding;
 mod sum;
+mod totals;
+mod window;
+mod windowed;
 
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tidemark::{
-    Context, Expression, Incoming, Keyed, Period, Processor, Query, Result, Row, Setup, Shape, Stages, Template, Time,
-    Undo, Unfit, Value,
-};
+use tidemark::{Context, Expression, Incoming, Period, Result, Setup, Shape, Stages, Template, Unfit, Value};
 
 use self::functions::{Definitions, Functions};
 use self::regroup::Regroup;
+use self::totals::Totals;
+pub(crate) use self::window::{Kind, Windows};
+use self::windowed::Windowed;
 use super::reader::{reader, state_key};
-use super::retention::Age;
-use super::{OUT, Reader, Reading, table};
-
-/// The field of a group's result. Those of its rows begin with `r`, and a fold's own with `i`.
-const GROUP: &str = "g";
-
-/// A time that is further ahead of the clock is not kept, since sinks would refuse each later result for it.
-const MAX_AHEAD: Period = Period::seconds(3_600);
+use super::time::Margin;
+use super::{Reader, Reading};
 
 #[derive(Deserialize, JsonSchema)]
 #[schemars(rename = "Aggregate")]
@@ -36,34 +37,71 @@ pub(super) struct Options {
     by: Option<Template>,
     /// Each field of a row: count, or {FUNCTION: EXPRESSION} with count, sum, avg, min, max, first or last.
     fields: Definitions,
+    /// Makes a row for each window of time: {tumbling: 5m}, {hopping: 5m, every: 1m}, {sliding: 5m} or {session: 5m}.
+    window: Option<window::Written>,
+    /// How far a record may be behind its partition's latest time. A window needs it, and it may be 0s.
+    grace: Option<Margin>,
+    /// Each update of a window, as a table, or its final result once, as a stream. Default updates.
+    emit: Option<Emit>,
     /// Forgets a row that has not changed for this long, by the clock. Default never.
     retention: Option<Period>,
 }
 
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Emit {
+    Updates,
+    Final,
+}
+
 pub(super) fn build(options: Options, setup: &Setup) -> Result<Stages, String> {
+    let is_final = options.emit == Some(Emit::Final);
+    let windows = match (options.window, options.grace) {
+        (Some(window), Some(Margin(grace))) => Some(Windows { kind: window.kind()?, grace, is_final }),
+        (Some(_), None) => return Err("window needs a grace: how late a record may be, such as 30s, or 0s".into()),
+        (None, Some(_)) => return Err("grace goes with a window".into()),
+        (None, None) if is_final => return Err("emit: only a window is ever final; add one".into()),
+        (None, None) => None,
+    };
     let by = Expression::new(&options.by.unwrap_or("key".into()), "by", setup)?;
     let functions = Arc::new(Functions::new(options.fields, setup)?);
     let mut shape = Shape::default();
-    (shape.key, shape.value) = (by.fields().clone(), functions.fields());
+    (shape.key, shape.value) = (by.fields().clone(), functions.fields(windows.is_some())?);
     let of_record = functions.clone();
     let input: Reader<Value> =
         Arc::new(move |incoming| Ok(Reading { value: of_record.input(incoming)?, is_covered: false }));
-    stages(reader(by, Expression::evaluate), input, functions, options.retention, shape, setup)
+    stages([reader(by, Expression::evaluate), input], functions, windows, options.retention, shape, setup)
 }
 
 pub(crate) fn stages<F: Fold>(
-    by: Reader<Value>,
-    input: Reader<Value>,
+    [by, input]: [Reader<Value>; 2],
     fold: Arc<F>,
+    windows: Option<Windows>,
     retention: Option<Period>,
     mut shape: Shape,
     setup: &Setup,
 ) -> Result<Stages, String> {
-    let grouping = Grouping { by, input, place: setup.place() };
-    (shape.is_table, shape.is_plain) = (true, true);
-    let aggregate =
-        |grouping| Stages::processor(Aggregate { grouping, fold, retention, place: setup.place() }).gives(shape);
-    Ok(if setup.reads_table()? { aggregate(None).after("rows", Regroup(grouping)) } else { aggregate(Some(grouping)) })
+    let (grouping, place) = (Grouping { by, input, place: setup.place() }, setup.place());
+    let (regroup, origin) = match setup.reads_table()? {
+        true => (
+            Some(Regroup { grouping, windows, is_windowed: setup.input().is_windowed }),
+            Origin::Regroup(place.clone()),
+        ),
+        false => (None, Origin::Stream(grouping)),
+    };
+    (shape.is_table, shape.is_windowed) = (windows.is_none_or(|windows| !windows.is_final), windows.is_some());
+    shape.is_plain = true;
+    let stages = match windows {
+        None => Stages::processor(Totals { origin, fold, retention, place }),
+        Some(_) if retention.is_some() => {
+            return Err("retention: a window is forgotten when it closes; leave this out".into());
+        }
+        Some(windows) => {
+            windows.check(regroup.is_some())?;
+            Stages::processor(Windowed { origin, fold, windows, place })
+        }
+    };
+    Ok(regroup.into_iter().fold(stages.gives(shape), |stages, regroup| stages.after("rows", regroup)))
 }
 
 /// How records come to a group's result.
@@ -76,17 +114,21 @@ pub(crate) trait Fold: Send + Sync + 'static {
     /// Takes out what was added before.
     fn subtract(&self, state: &mut Self::State, input: &Input) -> Result<(), Unfit>;
 
-    /// Over a table, keeps fields of its own once a row's change has been subtracted and added.
+    /// Adds all that a later stretch of time has come to.
+    fn merge(&self, state: &mut Self::State, later: Self::State) -> Result<(), Unfit>;
+
+    /// Over a table, keeps fields of its own once a row's change has been subtracted and added. They begin with `prefix`.
     fn reindex(
         &self,
         _: &mut Self::State,
-        _row: &str,
+        _prefix_and_row: [&str; 2],
         _old_and_new: [Option<&Input>; 2],
         _: &mut Context,
     ) -> Result<()> {
         Ok(())
     }
 
+    /// That of a window is a map.
     fn result(&self, state: &Self::State) -> Value;
 }
 
@@ -96,6 +138,16 @@ pub(crate) struct Input {
     pub value: Value,
     /// The record's [`Incoming::order`].
     order: String,
+}
+
+/// The fact of an aggregate.
+#[derive(Serialize, Deserialize)]
+struct Update {
+    key: Value,
+    /// The row of the table that it comes from.
+    row: Option<String>,
+    /// `None` if that row has left the group.
+    input: Option<Input>,
 }
 
 /// Finds a record's group, and what it gives that.
@@ -114,103 +166,23 @@ impl Grouping {
     }
 }
 
-struct Aggregate<F> {
-    /// `None` behind a [`Regroup`].
-    grouping: Option<Grouping>,
-    fold: Arc<F>,
-    retention: Option<Period>,
-    place: String,
+/// Where an aggregate's updates come from.
+enum Origin {
+    Stream(Grouping),
+    /// With the step's place.
+    Regroup(String),
 }
 
-#[derive(Serialize, Deserialize)]
-struct Update {
-    key: Value,
-    /// The row of the table that it comes from.
-    row: Option<String>,
-    /// `None` if that row has left the group.
-    input: Option<Input>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Group<S> {
-    key: Value,
-    state: S,
-    /// How many records, or rows of the table, it has.
-    size: u64,
-    /// How many results it has had.
-    revision: usize,
-    /// The latest of their times.
-    time: Time,
-    age: Age,
-}
-
-impl<F: Fold> Processor for Aggregate<F> {
-    type Options = ();
-    type Fact = Update;
-    const PORTS: &'static [&'static str] = &[OUT];
-
-    fn new((): (), _: &Setup) -> Result<Self, String> {
-        super::made_by_its_step()
-    }
-
-    fn select_record(&self, incoming: &Incoming) -> Result<Vec<Keyed<Update>>, Unfit> {
-        let Some(grouping) = &self.grouping else {
-            let update = regroup::read(incoming)?;
-            return Ok(vec![Keyed::new(state_key(&update.key, &self.place)?, update)]);
-        };
-        let (name, key, input) = grouping.of(incoming)?;
-        Ok(vec![Keyed::new(name, Update { key, row: None, input: Some(input) })])
-    }
-
-    fn process(&self, Update { key, row, input }: Update, ctx: &mut Context) -> Result<()> {
-        let field = row.as_ref().map(|row| format!("r{row}"));
-        ctx.need(field.iter().map(String::as_str).chain([GROUP]))?;
-        let old: Option<Input> = field.as_ref().map(|field| ctx.get(field)).transpose()?.flatten();
-        if old.is_none() && input.is_none() {
-            return Ok(());
-        }
-        let sound_time = if ctx.time() > ctx.now() + MAX_AHEAD { ctx.now() } else { ctx.time() };
-        let empty =
-            || Group { key, state: F::State::default(), size: 0, revision: 0, time: sound_time, age: Age::default() };
-        let mut group: Group<F::State> = ctx.get(GROUP)?.unwrap_or_else(empty);
-        let subtracted = old.iter().try_for_each(|old| self.fold.subtract(&mut group.state, old));
-        if let Err(why) =
-            subtracted.and_then(|()| input.iter().try_for_each(|new| self.fold.add(&mut group.state, new)))
-        {
-            ctx.dead_letter(why.of(&self.place));
-            return Ok(());
-        }
-        if let Some((row, field)) = row.zip(field) {
-            self.fold.reindex(&mut group.state, &row, [old.as_ref(), input.as_ref()], ctx)?;
-            match &input {
-                Some(input) => ctx.put(&field, input)?,
-                None => ctx.delete(&field),
+impl Origin {
+    /// The group's name in the state, and the update.
+    fn update(&self, incoming: &Incoming) -> Result<(String, Update), Unfit> {
+        match self {
+            Self::Stream(grouping) => {
+                grouping.of(incoming).map(|(name, key, input)| (name, Update { key, row: None, input: Some(input) }))
+            }
+            Self::Regroup(place) => {
+                regroup::read(incoming).and_then(|update| Ok((state_key(&update.key, place)?, update)))
             }
         }
-        group.size = (group.size + u64::from(input.is_some())).saturating_sub(old.is_some().into());
-        (group.time, group.revision) = (group.time.max(sound_time), group.revision + 1);
-        let result = if group.size == 0 { Value::Null } else { self.fold.result(&group.state) };
-        if input.is_none() {
-            // The row has left, and nothing would say so again.
-            ctx.set_undo(Undo::Never);
-        }
-        let (row, cause) = (Row::new(group.key.clone(), result), input.map(|input| input.order).unwrap_or_default());
-        ctx.emit_row(OUT, row.with_time(group.time).numbered(&cause, group.revision), false);
-        if group.size == 0 {
-            group.age.note_deletion(ctx);
-            return ctx.clear();
-        }
-        group.age.note_change(self.retention, ctx);
-        ctx.put(GROUP, &group)
-    }
-
-    fn on_timer(&self, _: &str, ctx: &mut Context) -> Result<()> {
-        let Some(mut group) = ctx.get::<Group<F::State>>(GROUP)? else { return Ok(()) };
-        if group.age.is_over(self.retention, ctx) { ctx.clear() } else { ctx.put(GROUP, &group) }
-    }
-
-    fn view(&self, _: &Query, ctx: &mut Context) -> Result<Option<serde_json::Value>> {
-        let group = ctx.get::<Group<F::State>>(GROUP)?;
-        Ok(group.map(|group| table::view(&group.key, &self.fold.result(&group.state), group.time)))
     }
 }

@@ -21,16 +21,27 @@ impl Sum {
         match (number.integer(), number.double()) {
             (Some(integer), _) => self.integers = self.integers.saturating_add(integer * i128::from(times)),
             (None, double) => {
-                let (before, added) = (self.doubles, double.unwrap_or_default() * f64::from(times));
-                self.doubles = before + added;
-                let (large, small) = if before.abs() >= added.abs() { (before, added) } else { (added, before) };
-                self.lost += large - self.doubles + small;
+                self.add_double(double.unwrap_or_default() * f64::from(times));
                 self.double_count = self.double_count.saturating_add_signed(times.into());
                 if self.double_count == 0 {
                     (self.doubles, self.lost) = (0.0, 0.0);
                 }
             }
         }
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.integers = self.integers.saturating_add(other.integers);
+        self.add_double(other.doubles);
+        self.lost += other.lost;
+        (self.double_count, self.count) = (self.double_count + other.double_count, self.count + other.count);
+    }
+
+    fn add_double(&mut self, added: f64) {
+        let before = self.doubles;
+        self.doubles = before + added;
+        let (large, small) = if before.abs() >= added.abs() { (before, added) } else { (added, before) };
+        self.lost += large - self.doubles + small;
     }
 
     fn double(&self) -> f64 {
@@ -46,7 +57,7 @@ impl Sum {
         self.double_count == 0 && i64::try_from(self.integers).is_err()
     }
 
-    /// Taking a row out cannot be refused, so if that overflows, this is a double.
+    /// Taking a row out, or closing a window, cannot be refused. So if that overflows, this is a double.
     pub fn total(&self) -> Value {
         i64::try_from(self.integers)
             .ok()

@@ -1,7 +1,11 @@
 mod aggregates;
+mod joins;
 mod model;
 mod records;
+mod time;
+mod timed_model;
 mod verdicts;
+mod windows;
 
 use serde_json::{Value, json};
 
@@ -57,5 +61,65 @@ impl Job {
     /// The value of a row of the first step.
     fn row(&self, key: &str) -> Option<Value> {
         self.0.view("s0", key, &Default::default()).unwrap().map(|row| row["value"].clone())
+    }
+}
+
+/// A job of any steps on the streams `a` and `b` and the tables `s` and `t`. Its step `z` is written to `out`.
+struct Timed(Driver);
+
+impl Timed {
+    fn topology(steps: &str, sink: &str) -> String {
+        format!(
+            "application: app\ndead_letter: dead\nsources: {{a: {{topic: a, format: json}}, b: {{topic: b, format: json}}, \
+             s: {{topic: s, format: json, table: true}}, t: {{topic: t, format: json, table: true}}}}\n\
+             processors: {{{steps}}}\nsinks: {{out: {{topic: out, inputs: [z], format: json, {sink}}}}}"
+        )
+    }
+
+    fn new(steps: &str) -> Self {
+        Self(Driver::new(&Self::topology(steps, ""), &Registry::default()).unwrap())
+    }
+
+    fn refusal(steps: &str) -> String {
+        Driver::new(&Self::topology(steps, ""), &Registry::default()).err().expect("it is refused").to_string()
+    }
+
+    /// `place` is a topic, and perhaps a partition as in `a/1`.
+    fn send(&mut self, place: &str, millis: i64, key: impl Into<Value>, value: impl Into<Value>) -> &mut Self {
+        let ((topic, partition), value) = (place.split_once('/').unwrap_or((place, "0")), value.into());
+        let (partition, payload) = (partition.parse::<u8>().unwrap(), (!value.is_null()).then(|| value.to_string()));
+        let line = json!({"topic": topic, "partition": partition, "ts": millis, "key": key.into(), "payload": payload});
+        self.0.send_line(&line.to_string()).unwrap();
+        self
+    }
+
+    fn advance(&mut self, millis: i64) -> &mut Self {
+        self.0.advance(crate::Time::from_millis(millis)).unwrap();
+        self
+    }
+
+    fn finish(&mut self) -> &mut Self {
+        self.0.finish().unwrap();
+        self
+    }
+
+    /// Each output since the last time, as `KEY START/END VALUE`, with no bounds in the value.
+    fn take(&mut self) -> Vec<String> {
+        let outline = |output: Output| {
+            let mut value = output.json();
+            value.as_object_mut().into_iter().for_each(|fields| fields.retain(|name, _| !name.starts_with("window_")));
+            let span = output.header("window.start").zip(output.header("window.end"));
+            let span = span.map(|(start, end)| format!(" {start}/{end}")).unwrap_or_default();
+            format!("{}{span} {value}", output.key().unwrap_or("-")).replace('"', "")
+        };
+        self.0.take("out").unwrap().into_iter().map(outline).collect()
+    }
+
+    fn reasons(&mut self) -> Vec<String> {
+        self.0.take("dead").unwrap().iter().map(|letter| letter.header("tidemark.reason").unwrap().to_owned()).collect()
+    }
+
+    fn keys(&self, step: &str) -> Vec<String> {
+        self.0.keys(step, &crate::Range::all(), 100).unwrap()
     }
 }

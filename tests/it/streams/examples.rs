@@ -1,4 +1,4 @@
-//! Word count, in YAML and in Rust, and the walk through docs/streams.md.
+//! The examples of streams, and the walks through their guides.
 
 use std::fs;
 use std::process::Command;
@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::offline::assert_says;
-use crate::support::{Instance, Kafka, Redis, example, output, repository, scratch, tidemark};
+use crate::support::{App, Instance, Kafka, Redis, example, output, repository, scratch, tidemark};
 
 fn beside_the_example(mut command: Command, args: &[&str]) -> String {
     command.current_dir(repository().join("examples/word_count")).args(args);
@@ -43,10 +43,42 @@ fn word_count_in_rust_runs_on_a_broker_with_no_file() {
     assert_says(&beside_the_example(on_servers(), &["table", "counts", "--prefix", "b"]), &["be", " 2"]);
 }
 
-/// Saves each block that follows a line which ends with a file's name, and runs each command of a `console` block.
 #[test]
-fn the_guides_commands_print_what_it_shows() {
-    let (guide, dir) = (fs::read_to_string(repository().join("docs/streams.md")).unwrap(), scratch());
+fn the_alerts_pass_their_tests() {
+    for example in ["failure_rate", "unanswered"] {
+        let dir = repository().join("examples").join(example);
+        assert_says(&crate::offline::run_in(&dir, &["test", "topology.test.yaml"], "").ok(), &["3 passed"]);
+    }
+}
+
+#[test]
+fn each_alert_wakes_its_lane_on_a_broker() {
+    for (example, lines, summary) in
+        [("failure_rate", "runs", "2 of 3 runs failed"), ("unanswered", "requests", "r-2 has had no")]
+    {
+        let read = |file: &str| fs::read_to_string(repository().join("examples").join(example).join(file)).unwrap();
+        let mut app = App::from_yaml(Kafka::shared(), &read("topology.yaml"));
+        app.edit(|topology| (topology["partitions"], topology["idle"]) = (2.into(), "1s".into()));
+        app.create_sources(2);
+        // A later record of no team, and an answer to nothing, spare the wait for the clock.
+        let later = json!({"team": "none", "finished_at": "2026-12-01T10:00:00Z", "at": "2026-12-01T10:00:00Z"});
+        let later = json!({"topic": if lines == "runs" { "runs" } else { "answers" }, "key": "none", "payload": later});
+        super::send(&app, crate::offline::json_lines(&read(&format!("{lines}.jsonl"))).into_iter().chain([later]));
+        let _instance = app.run(&[]);
+        app.wait_for("digests", summary, |digest| digest.to_string().contains(summary));
+    }
+}
+
+#[test]
+fn the_guides_commands_print_what_they_show() {
+    for (guide, commands) in [("docs/streams.md", 4), ("docs/time.md", 2), ("docs/joins.md", 1)] {
+        assert!(follow(guide) >= commands, "{guide}");
+    }
+}
+
+/// Saves each block that follows a line which ends with a file's name, and runs each command of a `console` block.
+fn follow(guide: &str) -> usize {
+    let (guide, dir) = (fs::read_to_string(repository().join(guide)).unwrap(), scratch());
     let (parts, mut commands) = (Vec::from_iter(guide.split("```")), 0);
     for [before, block] in parts.as_chunks().0 {
         let (language, text) = block.split_once('\n').unwrap();
@@ -61,5 +93,5 @@ fn the_guides_commands_print_what_it_shows() {
             commands += 1;
         }
     }
-    assert!(commands >= 4);
+    commands
 }

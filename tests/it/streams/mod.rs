@@ -6,6 +6,7 @@ mod examples;
 mod offline;
 mod registry;
 mod running;
+mod time;
 
 use std::collections::BTreeMap;
 use std::fs;

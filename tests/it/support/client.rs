@@ -266,6 +266,16 @@ impl Producer {
         self.queue(BaseRecord { payload: text.as_deref(), ..BaseRecord::to(topic).key(key) });
     }
 
+    /// Queues a record line that has a partition, a `ts` and a key, and whose payload is JSON.
+    pub fn send_line(&self, topic: &str, line: &Value) {
+        let text = (!line["payload"].is_null()).then(|| line["payload"].to_string());
+        let record = BaseRecord::to(topic).key(line["key"].as_str().unwrap()).timestamp(line["ts"].as_i64().unwrap());
+        self.queue(BaseRecord {
+            payload: text.as_deref(),
+            ..record.partition(line["partition"].as_i64().unwrap() as i32)
+        });
+    }
+
     fn queue(&self, mut record: BaseRecord<str, str>) {
         let topic = record.topic;
         while let Err((error, refused)) = self.0.send(record) {
@@ -278,7 +288,16 @@ impl Producer {
 
     /// Waits until the broker has every event sent so far.
     pub fn flush(&self) {
-        self.0.flush(PATIENCE).unwrap();
+        self.flush_for(PATIENCE);
+    }
+
+    pub fn flush_for(&self, patience: Duration) {
+        // The wrapper waits in steps of 100 ms.
+        let asked = Instant::now();
+        while self.0.in_flight_count() > 0 {
+            assert!(asked.elapsed() < patience, "some records are not delivered");
+            self.0.poll(Duration::from_millis(2));
+        }
         assert_eq!(self.0.context().0.lock().unwrap().take(), None, "a delivery failed");
     }
 }

@@ -64,8 +64,17 @@ impl Cold {
         let (mut scope, mut cost) = (KeyState::default(), Cost::default());
         loop {
             let (now, time) = Default::default();
-            let cause =
-                Cause { key: "ops", now, time, verdict: &verdict, input: "in", before_reset: false, generation: 0 };
+            let cause = Cause {
+                key: "ops",
+                now,
+                time,
+                verdict: &verdict,
+                input: "in",
+                before_reset: false,
+                generation: 0,
+                stream_time: None,
+                step_time: None,
+            };
             let mut ctx = Context::new(cause, Lanes::FORMAT, &scope, false);
             let outcome = self.lanes.process(self.lanes.select(&event, &verdict).unwrap().unwrap().fact, &mut ctx);
             match ctx.finish() {

@@ -4,7 +4,7 @@ mod intake;
 mod report;
 mod summary;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -16,6 +16,7 @@ use indicatif::ProgressBar;
 use self::intake::{Intake, Item};
 use self::summary::Collected;
 pub use self::summary::{Firsts, Summary};
+use crate::api::Shape;
 use crate::cli::common::progress;
 use crate::cli::common::{Format, TopologyArg, Usage};
 use crate::engine::{Input, MemoryDriver, Plan, Stream, Target, Written};
@@ -37,7 +38,7 @@ pub(in crate::cli) struct Args {
     /// The topic of bare CloudEvents, and of lines that name none
     #[arg(long)]
     topic: Option<String>,
-    /// The clock for timers after the last line, in RFC 3339 [default: the time of the latest event that moves it]
+    /// The time for timers and windows after the last line, in RFC 3339 [default: every window closes, and timers go by the latest event]
     #[arg(long, value_name = "TIME")]
     now: Option<Time>,
     /// A summary at the end, or every record as it is written
@@ -86,8 +87,8 @@ pub(in crate::cli) struct Replay {
 struct Output {
     /// The topics that may get a record as it came, so that nothing on them is taken for tidemark's own word.
     foreign: BTreeSet<Arc<str>>,
-    /// The topics that get only tables' changes.
-    tables: BTreeSet<Arc<str>>,
+    /// The topics that get only tables' changes, each with whether it has a row for each window.
+    tables: BTreeMap<Arc<str>, bool>,
     plan: Arc<Plan>,
     form: Form,
 }
@@ -142,10 +143,14 @@ impl Replay {
         fed.map(|()| bad).map_err(|why| anyhow!(why))
     }
 
-    /// Fires the timers that are due, and prints what is left to print.
+    /// Closes windows, fires the timers that are due, and prints what is left to print.
     pub fn finish(mut self, now: Option<Time>) -> anyhow::Result<ExitCode> {
         let clock = now.or(self.driver.clock());
-        let fired = clock.map_or(Ok(()), |now| self.driver.advance(now, &mut |written| self.output.take(written, &[])));
+        let emit = &mut |written| self.output.take(written, &[]);
+        let fired = match now {
+            Some(now) => self.driver.advance(now, emit),
+            None => self.driver.finish(emit),
+        };
         self.output.flush()?;
         fired.map_err(|why| anyhow!(why))?;
         if let Form::Text(summary) = &self.output.form {
@@ -162,8 +167,8 @@ impl Output {
         let decoded = self.plan.decoded(&written.topic, &written.record);
         match &mut self.form {
             Form::Text(summary) if is_dead => summary.add_dead_letter(&written.record, chunk),
-            Form::Text(summary) if self.tables.contains(&written.topic) => {
-                summary.add_change(&written.topic, decoded.as_ref().unwrap_or(&written.record));
+            Form::Text(summary) if let Some(is_windowed) = self.tables.get(&written.topic) => {
+                summary.add_change(&written.topic, *is_windowed, decoded.as_ref().unwrap_or(&written.record));
             }
             Form::Text(summary) => summary.add(Written { record: decoded.unwrap_or(written.record), ..written }, own),
             Form::Json(out, result @ Ok(())) if let Some(decoded) = decoded => {
@@ -196,13 +201,12 @@ fn is_json(written: &Written) -> bool {
     written.record.text().is_ok_and(|text| text.is_some_and(is_json))
 }
 
-fn table_topics(plan: &Plan) -> BTreeSet<Arc<str>> {
-    let only_tables = |topic: &Arc<str>| {
-        plan.streams()
-            .filter(|stream| stream.targets.contains(&Target::Sink(topic.clone())))
-            .all(|it| it.shape.is_table)
-    };
-    plan.sinks.iter().map(|(_, topic)| topic.clone()).filter(only_tables).collect()
+fn table_topics(plan: &Plan) -> BTreeMap<Arc<str>, bool> {
+    let shapes = plan.sinks.iter().filter_map(|(_, topic)| {
+        let own = plan.streams().filter(|stream| stream.targets.contains(&Target::Sink(topic.clone())));
+        Some((topic.clone(), own.map(|stream| stream.shape.clone()).reduce(Shape::merge)?))
+    });
+    shapes.filter(|(_, shape)| shape.is_table).map(|(topic, shape)| (topic, shape.is_windowed)).collect()
 }
 
 fn reached_unchanged(plan: &Plan, stream: &Stream, topics: &mut BTreeSet<Arc<str>>) {

@@ -48,7 +48,8 @@ fn others(page: &mut Page, summary: &Collected) {
         list(format!("Topic {topic}: {}", count(records.total, "record")), records);
     }
     for (topic, (changes, rows)) in &summary.tables {
-        let items = rows.iter().take(summary.limit).map(|(key, value)| [excerpt(Some(key)), value.clone()]).collect();
+        let items =
+            rows.iter().take(summary.limit).map(|((key, _), value)| [excerpt(Some(key)), value.clone()]).collect();
         let heading =
             format!("Topic {topic}: a table of {}, after {}", count(rows.len(), "row"), count(*changes, "change"));
         list(heading, &Firsts { items, total: rows.len() as u64 });

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::intake::Item;
 use crate::engine::Written;
-use crate::record::Record;
+use crate::record::{Record, Span};
 use crate::text::{self, Page, Tone};
 use crate::topology::{Extension, Registry};
 
@@ -97,8 +97,8 @@ pub(super) struct Collected {
     pub tables: BTreeMap<Arc<str>, (u64, Rows)>,
 }
 
-/// An excerpt of each key's value.
-type Rows = BTreeMap<Vec<u8>, String>;
+/// An excerpt of the value of each key and window.
+type Rows = BTreeMap<(Vec<u8>, Option<Span>), String>;
 
 fn header<'a>(record: &'a Record, name: &str) -> Cow<'a, str> {
     String::from_utf8_lossy(record.header(name).unwrap_or_default())
@@ -121,12 +121,13 @@ impl Collected {
         }
     }
 
-    pub fn add_change(&mut self, topic: &Arc<str>, record: &Record) {
+    pub fn add_change(&mut self, topic: &Arc<str>, is_windowed: bool, record: &Record) {
         let ((changes, rows), key) = (self.tables.entry(topic.clone()).or_default(), record.key().unwrap_or_default());
+        let key = (key.into(), Span::of(record).filter(|_| is_windowed));
         *changes += 1;
         match record.value() {
-            Some(value) => rows.insert(key.into(), excerpt(Some(value))),
-            None => rows.remove(key),
+            Some(value) => rows.insert(key, excerpt(Some(value))),
+            None => rows.remove(&key),
         };
     }
 

@@ -1,10 +1,13 @@
 //! Drives a whole plan in one thread, with its state in memory.
 
+mod event_time;
+
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use super::{
-    BatchOutput, Call, Counts, Decoded, Engine, Halt, Plan, RepartitionRecord, Resets, StepRunner, Written, migrate,
+    BatchOutput, Call, Counts, Decoded, Engine, Halt, Plan, RepartitionRecord, Resets, StepRunner, StreamTime, Written,
+    migrate,
 };
 use crate::api::Query;
 use crate::record::{Event, Origin, Record, Time};
@@ -34,6 +37,20 @@ pub(crate) struct MemoryDriver {
     depths: Vec<usize>,
     clock: Option<Time>,
     counts: Counts,
+    /// By source and partition.
+    stream_times: BTreeMap<(usize, i32), StreamTime>,
+    /// For each gate that goes by event time, what waits there.
+    waiting: BTreeMap<usize, Vec<Waiting>>,
+}
+
+/// Facts, with the clock and the source record that they came with.
+type Waiting = (RepartitionRecord, Time, Option<Record<'static>>);
+
+/// One in which facts stay in order, so that a test can expect the results of a record's items in theirs.
+fn new_output() -> BatchOutput {
+    let mut out = BatchOutput::default();
+    out.keeps_order = true;
+    out
 }
 
 impl MemoryDriver {
@@ -46,6 +63,8 @@ impl MemoryDriver {
             due: BTreeSet::new(),
             clock: None,
             counts: Counts::default(),
+            stream_times: BTreeMap::new(),
+            waiting: BTreeMap::new(),
         }
     }
 
@@ -76,10 +95,9 @@ impl MemoryDriver {
             .collect();
         for input in inputs {
             let one = decoded.get_mut(input.source).and_then(Iterator::next).ok_or("there is no such source")?;
-            let mut out = BatchOutput::default();
-            // So a test can expect the results of a record's items in their order.
-            out.keeps_order = true;
-            let found = engine.ingest(&one, None, self.clock.unwrap_or_default(), &mut out);
+            let (mut out, partition) =
+                (new_output(), self.stream_times.entry((input.source, input.partition)).or_default());
+            let found = engine.ingest(&one, None, self.clock.unwrap_or_default(), partition, &mut out);
             let own = || one.record.time().filter(|_| out.counts.dead_letters.is_empty());
             let time = found.or_else(|| one.event.as_ref().map_or_else(own, Event::time));
             if out.counts.dead_letters.is_empty() && self.moves_clock(&one) {
@@ -91,14 +109,25 @@ impl MemoryDriver {
         Ok(())
     }
 
-    /// Fires every timer that is due at `now`, earliest first.
-    pub fn advance(&mut self, now: Time, emit: &mut dyn FnMut(Written)) -> Result<(), String> {
-        while let Some((at, _, id)) = self.due.first().filter(|(at, ..)| *at <= now).cloned() {
+    /// Fires every timer of the chosen processors that is due at `now`, earliest first.
+    fn fire_timers(
+        &mut self,
+        now: Time,
+        is_chosen: impl Fn(usize) -> bool,
+        emit: &mut dyn FnMut(Written),
+    ) -> Result<(), String> {
+        let mut others = BTreeSet::new();
+        while let Some(due @ (at, _, id)) = &self.due.first().filter(|(at, ..)| *at <= now).cloned() {
+            if !is_chosen(id.0) {
+                others.extend(self.due.take(due));
+                continue;
+            }
             self.set_timer(id.clone(), None);
-            let mut out = BatchOutput::default();
-            self.call(id.0, &Call::Timer { key: &id.1, name: &id.2, at }, now, &mut out)?;
+            let mut out = new_output();
+            self.call(id.0, &Call::Timer { key: &id.1, name: &id.2, at: *at }, now, &mut out)?;
             self.settle(out, now, None, emit)?;
         }
+        self.due.extend(others.into_iter().filter(|(at, _, id)| self.timers.get(id) == Some(at)));
         Ok(())
     }
 
@@ -122,7 +151,7 @@ impl MemoryDriver {
         let now = self.clock.unwrap_or_default();
         for processor in 0..self.runners.len() {
             for key in self.runners[processor].flags().keys().cloned().collect::<Vec<_>>() {
-                let mut out = BatchOutput::default();
+                let mut out = new_output();
                 self.call(processor, &Call::Start { key: &key }, now, &mut out)?;
                 self.settle(out, now, None, emit)?;
             }
@@ -151,7 +180,8 @@ impl MemoryDriver {
     pub fn stored(&self, processor: usize) -> usize {
         let keys = self.keys(processor, &Range::all(), usize::MAX);
         let fields: usize = keys.iter().map(|key| self.runners[processor].state(key).fields().count()).sum();
-        fields + self.timers.keys().filter(|id| id.0 == processor).count()
+        let event_timers = self.runners[processor].state(crate::state::EVENT_TIMERS).fields().count();
+        fields + event_timers + self.timers.keys().filter(|id| id.0 == processor).count()
     }
 
     /// A key's flag.
@@ -185,15 +215,26 @@ impl MemoryDriver {
             repartitions.extend(out.repartitions);
             self.counts.add(&Counts { events: 0, ..out.counts });
             let Some(repartition) = repartitions.pop_front() else { return Ok(()) };
-            out = BatchOutput::default();
-            let mut envelopes = Vec::new();
-            RepartitionRecord::open(&repartition.bytes, |envelope| envelopes.push(envelope))?;
-            for envelope in envelopes {
-                let topic = &engine.input_topics[repartition.processor];
-                let origin = Origin { topic, partition: repartition.partition, offset: -1 };
-                self.call(repartition.processor, &Call::Fact(envelope, origin), now, &mut out)?;
+            out = new_output();
+            if engine.plan.processors[repartition.processor].gate.is_some_and(|gate| gate.grace.is_some()) {
+                let waiting = self.waiting.entry(repartition.processor).or_default();
+                waiting.push((repartition, now, record.map(Record::to_static)));
+            } else {
+                self.process(&repartition, now, &mut out)?;
             }
         }
+    }
+
+    fn process(&mut self, repartition: &RepartitionRecord, now: Time, out: &mut BatchOutput) -> Result<(), String> {
+        let (engine, processor, mut envelopes) = (self.engine.clone(), repartition.processor, Vec::new());
+        RepartitionRecord::open(&repartition.bytes, |envelope| envelopes.push(envelope))?;
+        for envelope in envelopes {
+            let origin =
+                Origin { topic: &engine.input_topics[processor], partition: repartition.partition, offset: -1 };
+            self.call(processor, &Call::Fact(envelope, origin), now, out)?;
+            while self.fire_event_timer(processor, Time::MAX, now, out)? {}
+        }
+        Ok(())
     }
 
     fn call(&mut self, processor: usize, call: &Call, now: Time, out: &mut BatchOutput) -> Result<(), String> {
