@@ -41,6 +41,36 @@ pub struct Dials {
     pub stop: AtomicBool,
 }
 
+/// Holds a sender to the rate on the dial.
+pub struct Throttle<'a> {
+    dials: &'a Dials,
+    credit: f64,
+    topped_up: Instant,
+}
+
+impl<'a> Throttle<'a> {
+    pub fn new(dials: &'a Dials) -> Self {
+        Self { dials, credit: 0.0, topped_up: Instant::now() }
+    }
+
+    /// Counts records as sent, and waits until the next may be. False if it is to stop.
+    pub fn sent(&mut self, records: usize) -> bool {
+        let dials = self.dials;
+        dials.sent.fetch_add(records, Relaxed);
+        self.credit -= records as f64;
+        while self.credit < 1.0 {
+            if dials.stop.load(Relaxed) {
+                return false;
+            }
+            sleep(Duration::from_millis(10));
+            let share = if dials.sent.load(Relaxed) < dials.quota.load(Relaxed) { 1.0 } else { 0.1 };
+            let passed = std::mem::replace(&mut self.topped_up, Instant::now()).elapsed().as_secs_f64();
+            self.credit += passed * share * dials.rate.load(Relaxed) as f64;
+        }
+        true
+    }
+}
+
 impl Load {
     pub fn of(options: &Options) -> Self {
         let wakes = options.records / WAKE_EVERY;
@@ -83,22 +113,13 @@ impl Load {
     /// Sends everything, at the rate on the dial.
     pub fn send(&self, kafka: &Client, dials: &Dials) {
         let (producer, mut wakes) = (kafka.producer(), 0..self.wakes);
-        let (mut credit, mut topped_up) = (0.0, Instant::now());
+        let mut throttle = Throttle::new(dials);
         for (count, event) in self.workload.windows().flat_map(|make| make()).enumerate() {
-            while credit < 1.0 {
-                if dials.stop.load(Relaxed) {
-                    return;
-                }
-                sleep(Duration::from_millis(10));
-                let share = if dials.sent.load(Relaxed) < dials.quota.load(Relaxed) { 1.0 } else { 0.1 };
-                let passed = std::mem::replace(&mut topped_up, Instant::now()).elapsed().as_secs_f64();
-                credit += passed * share * dials.rate.load(Relaxed) as f64;
-            }
             producer.send("responses", &event);
             let wake = if count.is_multiple_of(self.workload.records() / self.wakes) { wakes.next() } else { None };
-            let sent = 1 + wake.map_or(0, |wake| self.send_others(&producer, wake));
-            credit -= sent as f64;
-            dials.sent.fetch_add(sent, Relaxed);
+            if !throttle.sent(1 + wake.map_or(0, |wake| self.send_others(&producer, wake))) {
+                return;
+            }
         }
         wakes.for_each(|wake| _ = self.send_others(&producer, wake));
         producer.flush();

@@ -1,8 +1,9 @@
-//! Three instances on real Kafka and Redis, under a steady load and seeded faults, judged by an independent checker.
+//! Instances on real Kafka and Redis, under a steady load and seeded faults, judged by an independent checker.
 //!
-//! With no arguments it is a short run, part of `make test`. `make chaos` gives it `--full`, and
+//! With no arguments it is a short run of each job, part of `make test`. `make chaos` gives it `--full`, and
 //! `make test-upgrade` gives it `--upgrade-from`.
 
+mod backfill;
 mod evidence;
 mod job;
 mod lanes;
@@ -23,11 +24,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
+use crate::backfill::Backfill;
 use crate::evidence::Evidence;
 use crate::job::{Findings, Outputs};
 use crate::load::{Dials, Load};
-use crate::options::Options;
+use crate::options::{Job, Options};
 use crate::rig::{APP, OnPanic, RECOVERY, Rig, lock};
+use crate::state::Logs;
 use crate::support::{Redis, repository};
 use crate::totals::Totals;
 
@@ -40,7 +43,8 @@ fn main() -> ExitCode {
 }
 
 fn passes(options: &Options) -> bool {
-    let logs = repository().join(format!("target/chaos/{}-{}-{}", options.seed, options.brokers, options.redis));
+    let logs = repository()
+        .join(format!("target/chaos/{}-{}-{}-{}", options.job, options.seed, options.brokers, options.redis));
     let _ = fs::remove_dir_all(&logs);
     fs::create_dir_all(&logs).unwrap();
     let advise = || eprintln!("The logs are in {}. For the same faults again: {options}", logs.display());
@@ -53,33 +57,23 @@ fn passes(options: &Options) -> bool {
     };
     tell(&format!("chaos {options}"));
 
-    let (rig, load, dials) = (Rig::start(options, &logs), Load::of(options), Dials::default());
+    let backfill = (options.job == Job::Backfill).then(|| Backfill::new(options.records));
+    let rig =
+        Rig::start(options, &logs, |kafka| backfill.iter().for_each(|job| job.send(kafka, 0..job.history(), None)));
     let _evidence = OnPanic(|| rig.save_brokers());
-    let (faults, acks) = thread::scope(|scope| {
-        let _stop = OnPanic(|| dials.stop.store(true, Relaxed));
-        let consumer = scope.spawn(|| load::consume(&rig.brokers.client, &dials));
-        let sender = scope.spawn(|| load.send(&rig.brokers.client, &dials));
-        let faults = inflict(&rig, options, &load, &dials, &tell);
-        sender.join().unwrap();
-        tell("all is sent; waiting for the last outputs");
-        wait_for_outputs(&rig, &load, &dials);
-        dials.stop.store(true, Relaxed);
-        (faults, consumer.join().unwrap())
-    });
-    rig.stop_instances();
-
-    let evidence = Evidence::gather(&rig, options);
-    let (mut findings, mut spare, mut compared) = (evidence.check(&load, &acks), Redis::start(&[]), 0);
-    let proof = findings.is_clean().then(|| evidence.prove_the_checker(&load, &acks));
+    let Outcome { faults, records, mut findings, changelogs } = match &backfill {
+        Some(backfill) => run_backfill(&rig, options, backfill, &tell),
+        None => run_groups(&rig, options, &tell),
+    };
+    let (mut spare, mut compared) = (Redis::start(&[]), 0);
     for (number, snapshot) in lock(&rig.stores).snapshots.iter().enumerate() {
         for shard in state::saved_shards(&mut spare, snapshot, options.processors()) {
             compared += usize::from(shard.fence.is_some());
-            evidence.logs.compare(&shard, false, &format!("in snapshot {number}"), &mut findings);
+            changelogs.compare(&shard, false, &format!("in snapshot {number}"), &mut findings);
         }
     }
-    let (claims, batches): (Vec<_>, Vec<_>) = evidence.logs.checkpoints.iter().partition(|point| point.says.claim);
+    let (claims, batches): (Vec<_>, Vec<_>) = changelogs.checkpoints.iter().partition(|point| point.says.claim);
     tell(&format!("checked {} batches under {} claims, and {compared} saved shards", batches.len(), claims.len()));
-    proof.inspect(|count| tell(&format!("the checker caught all {count} kinds of doctored evidence")));
     findings.examples.iter().for_each(|example| tell(example));
 
     let (panics, verify) = (panics(&logs), rig.verify());
@@ -95,13 +89,74 @@ fn passes(options: &Options) -> bool {
         rig.save_brokers();
         advise();
     }
-    let _ = writeln!(io::stdout(), "faults={faults} records={} {findings}", load.records() + acks.len());
+    let _ = writeln!(io::stdout(), "faults={faults} records={records} {findings}");
     passed
 }
 
+/// What a job's run came to, with its instances stopped.
+struct Outcome {
+    faults: usize,
+    records: usize,
+    findings: Findings,
+    changelogs: Logs,
+}
+
+fn run_groups(rig: &Rig, options: &Options, tell: &(impl Fn(&str) + Sync)) -> Outcome {
+    let (load, dials) = (Load::of(options), Dials::default());
+    let (faults, acks) = thread::scope(|scope| {
+        let _stop = OnPanic(|| dials.stop.store(true, Relaxed));
+        let consumer = scope.spawn(|| load::consume(&rig.brokers.client, &dials));
+        let sender = scope.spawn(|| load.send(&rig.brokers.client, &dials));
+        let faults = inflict(rig, options, load.records(), &dials, tell);
+        sender.join().unwrap();
+        tell("all is sent; waiting for the last outputs");
+        wait_for_outputs(rig, &load, &dials);
+        dials.stop.store(true, Relaxed);
+        (faults, consumer.join().unwrap())
+    });
+    rig.stop_instances();
+
+    let evidence = Evidence::gather(rig, options);
+    let findings = evidence.check(&load, &acks);
+    if findings.is_clean() {
+        tell(&format!(
+            "the checker caught all {} kinds of doctored evidence",
+            evidence.prove_the_checker(&load, &acks)
+        ));
+    }
+    Outcome { faults, records: load.records() + acks.len(), findings, changelogs: evidence.logs }
+}
+
+fn run_backfill(rig: &Rig, options: &Options, job: &Backfill, tell: &(impl Fn(&str) + Sync)) -> Outcome {
+    let (kafka, dials, rest) = (&rig.brokers.client, Dials::default(), job.history()..options.records);
+    let faults = thread::scope(|scope| {
+        let _stop = OnPanic(|| dials.stop.store(true, Relaxed));
+        scope.spawn(|| job.send(kafka, rest.clone(), Some(&dials)));
+        inflict(rig, options, rest.len(), &dials, tell)
+    });
+    let expected = job.expected(rig);
+    tell(&format!("all is sent; waiting for the {} rows of replay", expected.len()));
+    Backfill::wait_for(expected.len(), rig, &dials);
+    rig.stop_instances();
+
+    let (mut findings, changelogs) = (Findings::default(), Logs::read(kafka, options.processors()));
+    Backfill::check(&expected, &Backfill::written(kafka), &mut findings);
+    changelogs.check(&mut findings);
+    let stores = lock(&rig.stores);
+    for shard in state::shards(options.processors(), |key| stores.master(key)) {
+        changelogs.compare(&shard, true, "at the end", &mut findings);
+    }
+    Outcome { faults, records: options.records, findings, changelogs }
+}
+
 /// Does every fault of the plan, and after each burst waits for the instances to recover by themselves.
-fn inflict(rig: &Rig, options: &Options, load: &Load, dials: &Dials, tell: &(impl Fn(&str) + Sync)) -> usize {
-    rig.wait_until_healthy();
+fn inflict(rig: &Rig, options: &Options, records: usize, dials: &Dials, tell: &(impl Fn(&str) + Sync)) -> usize {
+    // A backfill meets its first faults while it is still at its history.
+    if options.job == Job::Groups {
+        rig.wait_until_healthy();
+    } else {
+        rig.wait_until_running();
+    }
     let bursts = match options.upgrade_from {
         Some(_) => plan::upgrade(options.seed, options.lose_redis),
         None => plan::bursts(options),
@@ -110,7 +165,7 @@ fn inflict(rig: &Rig, options: &Options, load: &Load, dials: &Dials, tell: &(imp
     for burst in bursts {
         // The load is spread over the time that the remaining faults are likely to take.
         let seconds_a_fault = (start.elapsed().as_secs_f64() + 12.0) / (done + 4) as f64;
-        let unsent = load.records() as f64 * (1.0 - KEPT_BACK) - dials.sent.load(Relaxed) as f64;
+        let unsent = records as f64 * (1.0 - KEPT_BACK) - dials.sent.load(Relaxed) as f64;
         dials.rate.store((unsent / (seconds_a_fault * (faults - done) as f64)) as u64, Relaxed);
         let share = (2.0 * burst.len() as f64 / (faults - done + burst.len()) as f64).min(1.0);
         dials.quota.store(dials.sent.load(Relaxed) + (unsent * share) as usize, Relaxed);
@@ -129,9 +184,9 @@ fn inflict(rig: &Rig, options: &Options, load: &Load, dials: &Dials, tell: &(imp
         let took = ended.elapsed().as_secs_f64();
         done += burst.len();
         let (sent, consumed) = (dials.sent.load(Relaxed), dials.consumed.load(Relaxed));
-        tell(&format!(
-            "recovered in {took:.1} s: {done} faults, {sent} records sent, {consumed} lane entries consumed"
-        ));
+        let lanes =
+            if options.job == Job::Groups { format!(", {consumed} lane entries consumed") } else { String::new() };
+        tell(&format!("recovered in {took:.1} s: {done} faults, {sent} records sent{lanes}"));
     }
     dials.rate.store(u64::MAX, Relaxed);
     done

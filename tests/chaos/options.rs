@@ -6,12 +6,14 @@ use std::{env, fmt, fs, process};
 
 use crate::plan::{self, Kind};
 
-const USAGE: &str = "usage: chaos [--full] [--brokers 1|3] [--redis node|sentinel|cluster] [--seed N] [--faults N] \
-    [--records N] [--timeout-ms N] [--kinds KIND,...] [--kafka KEY=VALUE] [--upgrade-from PROGRAM [--lose-redis]] \
+const USAGE: &str = "usage: chaos [--full] [--job groups|backfill] [--instances 1|3] [--brokers 1|3] \
+    [--redis node|sentinel|cluster] [--seed N] [--faults N] [--records N] \
+    [--timeout-ms N] [--kinds KIND,...] [--kafka KEY=VALUE] [--upgrade-from PROGRAM [--lose-redis]] \
     [--keep-logs]";
 
-const HELP: &str = "A short run on one broker by default. --full is 200 faults over 1,000,000 records on three \
-    brokers: once with a Redis Cluster and once with Sentinel, unless --redis names one.";
+const HELP: &str = "A short run of each job on one broker by default. --full is 200 faults on three brokers, for each \
+    job once with a Redis Cluster and once with Sentinel, unless --job or --redis names one. With Sentinel, the \
+    backfill has one instance by default.";
 
 /// Enough for a group with a deadline, a forgery and a held wake.
 const FEWEST_RECORDS: usize = 5_000;
@@ -23,9 +25,19 @@ pub enum RedisForm {
     Cluster,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Job {
+    /// Groups, lanes and an aggregate over a table.
+    Groups,
+    /// A join and two windows.
+    Backfill,
+}
+
 /// One run.
 #[derive(Clone)]
 pub struct Options {
+    pub job: Job,
+    pub instances: usize,
     pub brokers: usize,
     pub redis: RedisForm,
     pub seed: u64,
@@ -50,7 +62,10 @@ impl Options {
     }
 
     pub fn processors(&self) -> &'static [&'static str] {
-        &["groups", "lanes", "totals-rows", "totals"][..if self.has_totals() { 4 } else { 2 }]
+        match self.job {
+            Job::Groups => &["groups", "lanes", "totals-rows", "totals"][..if self.has_totals() { 4 } else { 2 }],
+            Job::Backfill => &["owned", "rates", "spells", "owned-wait"],
+        }
     }
 
     /// The runs that are asked for; none if libtest's arguments leave this test out.
@@ -58,7 +73,10 @@ impl Options {
         let full = env::args().any(|arg| arg == "--full");
         let (brokers, faults, records) = if full { (3, 200, 1_000_000) } else { (1, 12, 15_000) };
         let mut forms = if full { vec![RedisForm::Cluster, RedisForm::Sentinel] } else { vec![RedisForm::Node] };
+        let (mut jobs, mut instances, mut own_records) = (vec![Job::Groups, Job::Backfill], None, None);
         let mut options = Self {
+            job: Job::Groups,
+            instances: plan::INSTANCES,
             brokers,
             redis: RedisForm::Node,
             seed: if full { fastrand::u32(..).into() } else { 1 },
@@ -77,19 +95,21 @@ impl Options {
             let mut value = || attached.map(str::to_owned).or_else(|| words.next()).unwrap_or_default();
             let mut number = || value().parse::<u64>().unwrap_or_else(|_| refuse(&format!("{flag} takes a number")));
             match flag {
+                "--job" => jobs = vec![one_of(&[Job::Groups, Job::Backfill], &value())],
+                "--instances" => instances = Some(one_of(&[1, plan::INSTANCES], &value())),
                 "--brokers" => options.brokers = one_of(&[1, 3], &value()),
                 "--redis" => {
                     forms = vec![one_of(&[RedisForm::Node, RedisForm::Sentinel, RedisForm::Cluster], &value())]
                 }
                 "--seed" => options.seed = number(),
                 "--faults" => options.faults = number() as usize,
-                "--records" => options.records = number() as usize,
+                "--records" => own_records = Some(number() as usize),
                 "--timeout-ms" => options.timeout = Duration::from_millis(number()),
                 "--kinds" => kinds = value(),
                 "--kafka" => options.kafka.push(value()),
                 "--upgrade-from" => {
                     let program = fs::canonicalize(value()).unwrap_or_else(|why| refuse(&format!("{flag}: {why}")));
-                    options.upgrade_from = Some(program);
+                    (options.upgrade_from, jobs) = (Some(program), vec![Job::Groups]);
                 }
                 "--lose-redis" => options.lose_redis = true,
                 "--keep-logs" => options.keep_logs = true,
@@ -101,15 +121,23 @@ impl Options {
                 _ => filters.push(word),
             }
         }
-        if options.records < FEWEST_RECORDS {
+        if own_records.is_some_and(|records| records < FEWEST_RECORDS) {
             refuse(&format!("--records must be at least {FEWEST_RECORDS}"));
         }
-        let run = |redis| {
+        let run = |job, redis| {
             let kinds = kinds.split_terminator(',').map(|name| one_of(&plan::kinds(options.brokers, redis), name));
-            Self { redis, kinds: kinds.collect(), ..options.clone() }
+            let is_alone = job == Job::Backfill && redis == RedisForm::Sentinel;
+            let instances = instances.unwrap_or(if is_alone { 1 } else { options.instances });
+            // Each of its records makes far more changes of state.
+            let records = own_records.unwrap_or(if job == Job::Backfill && full { records / 2 } else { records });
+            Self { job, redis, instances, records, kinds: kinds.collect(), ..options.clone() }
         };
         let is_asked = filters.is_empty() || filters.iter().any(|filter| filter == "chaos");
-        forms.into_iter().filter(|_| is_asked).map(run).collect()
+        jobs.into_iter()
+            .filter(|_| is_asked)
+            .flat_map(|job| forms.iter().map(move |form| (job, *form)))
+            .map(|(job, form)| run(job, form))
+            .collect()
     }
 }
 
@@ -129,9 +157,16 @@ impl fmt::Display for RedisForm {
     }
 }
 
+impl fmt::Display for Job {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(if *self == Self::Groups { "groups" } else { "backfill" })
+    }
+}
+
 impl fmt::Display for Options {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let Self { brokers, redis, seed, faults, records, timeout, .. } = self;
+        let Self { job, instances, brokers, redis, seed, faults, records, timeout, .. } = self;
+        write!(out, "--job {job} --instances {instances} ")?;
         write!(out, "--brokers {brokers} --redis {redis} --seed {seed} --records {records}")?;
         write!(out, " --timeout-ms {}", timeout.as_millis())?;
         match &self.upgrade_from {

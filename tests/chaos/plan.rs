@@ -121,7 +121,7 @@ pub fn bursts(options: &Options) -> Vec<Vec<Fault>> {
         let (mut burst, size) = (Vec::<Fault>::new(), rng.usize(2..=5));
         kinds.retain(|&kind| {
             let target = match kind {
-                Kill | Freeze | Twin | Leave | Upgrade => Target::Instance(rng.usize(..INSTANCES)),
+                Kill | Freeze | Twin | Leave | Upgrade => Target::Instance(rng.usize(..options.instances)),
                 Join => Target::Newcomer,
                 RestartBroker
                 | KillLeader

@@ -46,7 +46,7 @@ impl Brokers {
     }
 
     /// Does the fault, and returns when every broker is back and in sync. `instance` is the name of a live one.
-    pub fn harm(&self, kind: Kind, instance: &str, rng: &mut Rng, tell: impl Fn(&str)) {
+    pub fn harm(&self, kind: Kind, topics: &[&str], instance: &str, rng: &mut Rng, tell: impl Fn(&str)) {
         let cluster = match &self.servers {
             Servers::Three(cluster) => cluster,
             Servers::One(one) => {
@@ -59,8 +59,7 @@ impl Brokers {
         };
         let nodes = match kind {
             Kind::KillLeader => {
-                let topics = ["groups-input", "groups-changelog", "lanes-input", "lanes-changelog", "ledger", "claims"];
-                let topic = rng.choice(topics).unwrap();
+                let topic = *rng.choice(topics).unwrap();
                 let partition = if topic == "claims" { 0 } else { rng.i32(0..PARTITIONS) };
                 vec![cluster.leader(&format!("{APP}-{topic}"), partition)]
             }

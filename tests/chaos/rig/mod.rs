@@ -21,15 +21,45 @@ use tempfile::TempDir;
 
 use self::brokers::Brokers;
 pub use self::stores::Stores;
+use crate::backfill;
 use crate::job::scan;
-use crate::options::Options;
+use crate::options::{Job, Options};
 use crate::plan::{Fault, INSTANCES, Kind, Target};
-use crate::support::{Instance, Message, Output, Proxy, data, get, output, scratch, tidemark, wait_for};
+use crate::support::{Client, Instance, Message, Output, Proxy, data, get, output, scratch, tidemark, wait_for};
 
 pub const APP: &str = "chaos";
 pub const PARTITIONS: i32 = 6;
-const SOURCES: [&str; 4] = ["responses", "wakes", "acks", "rows"];
-const SINKS: [&str; 7] = ["ledger", "wakes", "digests", "watermarks", "alarms", "totals", "dead-letters"];
+
+/// A job's topics.
+struct Topics {
+    sources: &'static [&'static str],
+    /// These two are without the application's name.
+    sinks: &'static [&'static str],
+    /// Those whose leaders are killed.
+    targets: &'static [&'static str],
+}
+
+fn topics(job: Job) -> Topics {
+    match job {
+        Job::Groups => Topics {
+            sources: &["responses", "wakes", "acks", "rows"],
+            sinks: &["ledger", "wakes", "digests", "watermarks", "alarms", "totals", "dead-letters"],
+            targets: &["groups-input", "groups-changelog", "lanes-input", "lanes-changelog", "ledger", "claims"],
+        },
+        Job::Backfill => Topics {
+            sources: &["runs", "teams"],
+            sinks: &backfill::OUTPUTS,
+            targets: &["owned-input", "owned-wait-input", "rates-changelog", "spells-input", "rates", "claims"],
+        },
+    }
+}
+
+impl Topics {
+    fn names(&self) -> Vec<String> {
+        let sinks = self.sinks.iter().map(|sink| format!("{APP}-{sink}"));
+        self.sources.iter().map(|source| (*source).to_owned()).chain(sinks).collect()
+    }
+}
 
 /// How long the instances may take to recover, or go without progress.
 pub const RECOVERY: Duration = Duration::from_secs(60);
@@ -83,12 +113,13 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Rig {
-    pub fn start(options: &Options, logs: &Path) -> Self {
+    /// `before` is called when the topics exist, and no instance does.
+    pub fn start(options: &Options, logs: &Path, before: impl FnOnce(&Client)) -> Self {
         let (brokers, redis_links, dir) =
             (Brokers::start(options.brokers), [(); _].map(|()| Proxy::start()), scratch());
         let stores = Stores::start(options.redis, &redis_links);
-        brokers.client.create_topics(&SOURCES, PARTITIONS);
-        brokers.client.create_topics(&SINKS.map(|sink| format!("{APP}-{sink}")), PARTITIONS);
+        brokers.client.create_topics(&topics(options.job).names(), PARTITIONS);
+        before(&brokers.client);
         fs::write(dir.path().join("topology.yaml"), format!("{:#}", topology(options))).unwrap();
 
         let rig = Self {
@@ -103,7 +134,7 @@ impl Rig {
             dir,
         };
         let is_old = options.upgrade_from.is_some();
-        (0..INSTANCES).for_each(|place| *lock(&rig.nodes[place]) = Some(rig.spawn(place, None, is_old)));
+        (0..options.instances).for_each(|place| *lock(&rig.nodes[place]) = Some(rig.spawn(place, None, is_old)));
         rig
     }
 
@@ -141,6 +172,16 @@ impl Rig {
         output(self.command("verify", INSTANCES, false), "")
     }
 
+    /// What `tidemark replay` writes for these lines, with the clock far ahead.
+    pub fn replay(&self, lines: String) -> String {
+        fs::write(self.dir.path().join("lines.jsonl"), lines).unwrap();
+        let mut command = tidemark(&["replay", "-t", "topology.yaml", "lines.jsonl", "--format", "json"]);
+        command.args(["--now", "2100-01-01T00:00:00Z"]).current_dir(&self.dir);
+        let replayed = command.output().unwrap();
+        assert!(replayed.status.success(), "{}", String::from_utf8_lossy(&replayed.stderr));
+        String::from_utf8(replayed.stdout).unwrap()
+    }
+
     /// Waits until every task runs, and has committed more or has no more, with no help from outside.
     pub fn wait_until_healthy(&self) {
         let _report = OnPanic(|| self.save_tasks());
@@ -152,11 +193,17 @@ impl Rig {
             let works = |task: &&Value| {
                 let name = format!("{}/{}", task["topic"], task["partition"]);
                 let first = *first.entry(name).or_insert(task["offset"].as_i64());
-                task["state"] == "running" && (task["lag"] == 0 || task["offset"].as_i64() > first)
+                let may_rest = task["lag"] == 0 || task["paused_for"].is_string();
+                task["state"] == "running" && (may_rest || task["offset"].as_i64() > first)
             };
             let tasks = self.tasks();
             tasks.iter().filter(works).count() == all && tasks.len() == all
         });
+    }
+
+    /// Waits until any task runs.
+    pub fn wait_until_running(&self) {
+        wait_for("a task to run", || self.tasks().iter().any(|task| task["state"] == "running"));
     }
 
     fn tasks(&self) -> Vec<Value> {
@@ -181,7 +228,7 @@ impl Rig {
 
     /// Puts the committed sources and sinks beside the logs, a record a line.
     pub fn save_topics(&self) {
-        for topic in SOURCES.map(String::from).into_iter().chain(SINKS.map(|sink| format!("{APP}-{sink}"))) {
+        for topic in topics(self.options.job).names() {
             let mut file = BufWriter::new(File::create(self.logs.join(format!("{topic}.jsonl"))).unwrap());
             scan(&self.brokers.client, &topic, |message| writeln!(file, "{}", Message::from(message).line()).unwrap());
         }
@@ -213,14 +260,15 @@ impl Rig {
             Target::Broker => {
                 // One that is not itself being harmed, if there is any.
                 let name = |node: &Mutex<Option<Node>>| Some(node.try_lock().ok()?.as_ref()?.name.clone());
-                self.brokers.harm(fault.kind, &self.nodes.iter().find_map(name).unwrap_or_default(), rng, tell);
+                let name = self.nodes.iter().find_map(name).unwrap_or_default();
+                self.brokers.harm(fault.kind, topics(self.options.job).targets, &name, rng, tell);
             }
             Target::KafkaLink | Target::RedisLink => {
                 let links = match fault.target {
                     Target::KafkaLink if self.brokers.links.len() == 1 || rng.bool() => &self.brokers.links,
                     Target::KafkaLink => &self.brokers.links[rng.usize(..self.brokers.links.len())..][..1],
                     _ if rng.bool() => &self.redis_links[..],
-                    _ => &self.redis_links[rng.usize(..INSTANCES)..][..1],
+                    _ => &self.redis_links[rng.usize(..self.options.instances)..][..1],
                 };
                 tell(&format!("{:?} on {} link(s)", fault.kind, links.len()));
                 links.iter().for_each(Proxy::cut);
@@ -312,7 +360,9 @@ fn topology(options: &Options) -> Value {
             "alarms": sink("alarms", "lanes.alarms"),
         },
     });
-    if options.has_totals() {
+    if options.job == Job::Backfill {
+        backfill::describe(&mut topology);
+    } else if options.has_totals() {
         let fields = json!({"rows": "count", "sum": {"sum": "value.n"}, "most": {"max": "value.n"}});
         topology["sources"]["rows"] = json!({"topic": "rows", "format": "json", "table": true});
         topology["processors"]["totals"] =
