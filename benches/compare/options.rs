@@ -24,6 +24,12 @@ pub enum Part {
     Large,
     /// An aggregate over 100,000 keys, and over 1,000,000
     Aggregate,
+    /// Windows over a backfill with one slow partition, and over one ten times as long
+    Backfill,
+    /// How long a million windows that close together hold up other keys
+    Closing,
+    /// The latency that a join of a stream and a table adds
+    Join,
     /// The signed workload through `tidemark replay`
     Replay,
     /// One thread against two

@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod failover;
+mod join;
 mod lanes;
 mod large;
 mod latency;
@@ -10,6 +11,7 @@ mod outage;
 mod replay;
 mod state;
 mod throughput;
+mod windows;
 
 use crate::bench::Bench;
 use crate::options::Part;
@@ -26,6 +28,9 @@ pub fn run(part: Part, bench: &Bench) {
         Part::Lanes => lanes::run(bench),
         Part::Large => large::run(bench),
         Part::Aggregate => aggregate::run(bench),
+        Part::Backfill => windows::backfill(bench),
+        Part::Closing => windows::closing(bench),
+        Part::Join => join::run(bench),
         Part::Replay => replay::run(bench),
         Part::Threads => throughput::threads(bench),
         Part::Tracing => throughput::tracing(bench),
