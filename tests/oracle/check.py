@@ -77,7 +77,7 @@ def attempt(test: Callable[[Case], None], case: Case) -> Mismatch | None:
     except Mismatch as mismatch:
         return mismatch
     except (RuntimeError, subprocess.TimeoutExpired) as error:
-        return Mismatch(type(error).__name__, f"  {error}")
+        return Mismatch("a program failed", f"  {error}")
     except Unspecified:
         pass
     return None

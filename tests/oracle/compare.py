@@ -76,6 +76,8 @@ def rows(flow: Flow, *, times: bool) -> Counter[str]:
 def inputs(case: Case, name: str, flows: dict[str, Flow], trace: Trace) -> differences.Inputs:
     step = case.steps[name]
     theirs = [trace.flow(each, flows[each]) for each in step["inputs"]]
+    if "within" in step:
+        theirs = [trace.arriving(name, side, flow) for side, flow in enumerate(theirs)]
     return differences.Inputs(step, [flows[each] for each in step["inputs"]], theirs)
 
 

@@ -61,9 +61,10 @@ class Flow:
             return self.records
         rows: dict[tuple[str | None, Span | None], Record] = {}
         for change in self.records:
-            rows.pop((change.key, change.window), None)
+            name = (change.key, change.window if self.windowed else None)
+            rows.pop(name, None)
             if change.value is not None:
-                rows[change.key, change.window] = change
+                rows[name] = change
         return list(rows.values())
 
     def rows(self, *, times: bool, windows: bool) -> Counter[str]:

@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from flows import Case, Flow, Json, Record
@@ -23,14 +23,19 @@ class Trace:
     def flow(self, node: str, like: Flow) -> Flow:
         return Flow(self.records.get(node, []), like.table, like.windowed)
 
+    def arriving(self, join: str, side: int, flow: Flow) -> Flow:
+        """One input of a stream-stream join, with the places at which its records reached the join."""
+        arrivals = zip(flow.records, self.records.get(f"{join}/{side}", []), strict=True)
+        return replace(flow, records=[replace(each, line=arrival.line) for each, arrival in arrivals])
+
 
 class KafkaStreams:
     def __init__(self, state: Path) -> None:
         classpath = f"{TARGET / 'classes'}{os.pathsep}{(TARGET / 'classpath').read_text()}"
         options = ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Dorg.slf4j.simpleLogger.defaultLogLevel=off"]
-        self.command = ["java", *options, "-cp", classpath, "oracle.Main", str(state)]
+        command = ["java", *options, "-cp", classpath, "oracle.Main", str(state)]
         self.lock = threading.Lock()
-        self.process = subprocess.Popen(self.command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
     def close(self) -> None:
         self.process.communicate()
@@ -42,7 +47,7 @@ class KafkaStreams:
     def send(self, topology: Json, records: list[Json]) -> Trace:
         with self.lock:
             print(json.dumps({"topology": topology, "records": records}), file=self.process.stdin, flush=True)
-            answer = json.loads(self.process.stdout.readline())
+            answer = json.loads(self.process.stdout.readline() or '{"error": "the program has ended"}')
         if "error" in answer:
             raise RuntimeError(f"Kafka Streams failed: {answer['error']}")
         trace = Trace({}, set())

@@ -13,7 +13,9 @@ START = 1_700_000_000_000
 
 def lines(job: Job) -> list[Json]:
     random = job.random
-    keys = [f"k{number}" for number in range(random.randint(1, 5))]
+    # Few keys make records meet in windows, and more give a table some rows.
+    most_keys = 5 if any("grace" in step for step in job.steps.values()) else 10
+    keys = [f"k{number}" for number in range(random.randint(1, most_keys))]
     nulls = random.choice([0, 0, 0.05, 0.15])
     disorder = random.choice([0, job.grace, job.grace, job.grace + 1, job.grace + 12])
     unit, start = UNITS[job.unit], START + random.randrange(1000) * UNITS[job.unit]

@@ -34,10 +34,10 @@ def read(case: Case, topic: str, table: bool, outcome: Outcome) -> Flow:
         partition, time = line.get("partition", 0), case.time_of(line)
         origin = (topic, partition, offsets[partition])
         offsets[partition] += 1
-        stream_times[partition] = max(time, stream_times.get(partition, time))
         if table and line["key"] is None:
             outcome.dead_letters["malformed"] += 1
         else:
+            stream_times[partition] = max(time, stream_times.get(partition, time))
             records.append(Record(line["key"], line["payload"], time, None, stream_times[partition], origin, number))
     return Flow(records, table)
 
@@ -78,10 +78,7 @@ def stream_step(_step: Step, flow: Flow, _: Outcome) -> Flow:
 def table_step(_: Step, flow: Flow, outcome: Outcome) -> Flow:
     changes = []
     seen: dict[str, list[Record]] = {}
-    outcome.refuse([each for each in flow.records if each.key is None])
-    for each in flow.records:
-        if each.key is None:
-            continue
+    for each in outcome.admit(flow.records, lambda each: "expression" if each.key is None else None):
         seen.setdefault(each.key, []).append(each)
         if outcome.pick(max, seen[each.key]) is each:
             changes.append(replace(each, window=None, origin=None))

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from expressions import by, millis, of_record
+from expressions import by, of_record
 from flows import Flow, Json, Record, Step
 
 from model import windows
@@ -11,8 +11,12 @@ from model.tables import follow
 
 
 def aggregate(step: Step, flow: Flow, outcome: Outcome) -> Flow:
-    grouped = with_a_group(step, flow)
-    outcome.refuse([each for each in flow.records if each not in grouped.records])
+    def refusal(record: Record) -> str | None:
+        if "window" in step and windows.is_too_late(step, record):
+            return "late"
+        return None if has_a_group(step, flow, record) else "expression"
+
+    grouped = replace(flow, records=outcome.admit(flow.records, refusal))
     if "window" in step:
         return windowed(step, grouped, outcome)
 
@@ -25,26 +29,20 @@ def aggregate(step: Step, flow: Flow, outcome: Outcome) -> Flow:
     return Flow(follow(rows, grouped), table=True)
 
 
+def has_a_group(step: Step, flow: Flow, record: Record) -> bool:
+    return (flow.table and record.value is None) or by(step, record) is not None
+
+
 def with_a_group(step: Step, flow: Flow) -> Flow:
     """Leaves out the records whose `by` is null. In a table, the row then stays as it was."""
-    kept = [each for each in flow.records if (flow.table and each.value is None) or by(step, each) is not None]
-    return replace(flow, records=kept)
+    return replace(flow, records=[each for each in flow.records if has_a_group(step, flow, each)])
 
 
 def windowed(step: Step, flow: Flow, outcome: Outcome) -> Flow:
     if windows.is_fixed(step):
-        taken = []
-        for each in flow.result():
-            closed = windows.closed(step, each.time, each.stream_time)
-            outcome.placed |= bool(closed)
-            if closed == windows.fixed(step, each.time):
-                outcome.dead_letters["late"] += 1
-            else:
-                taken.append(each)
-    else:
-        taken = outcome.timely(flow.records, millis(step["grace"]))
+        outcome.placed |= any(windows.closed(step, each.time, each.stream_time) for each in flow.records)
     rows = []
-    for key, group in groups(step, taken).items():
+    for key, group in groups(step, flow.result()).items():
         for span, held in sorted(windows.members(step, group).items()):
             value = fields(step, held, outcome) | {"window_start": span[0], "window_end": span[1]}
             rows.append(Record(key, value, windows.last_millisecond(step, span), span))

@@ -33,16 +33,18 @@ class Outcome:
         self.placed = True
         return extreme(tied, key=lambda each: each.origin)
 
-    def refuse(self, records: list[Record]) -> None:
-        """Makes dead letters of records with no key to keep them under. The items of one record share a letter."""
-        self.dead_letters["expression"] += len({each.origin or index for index, each in enumerate(records)})
+    def admit(self, records: list[Record], reason: Callable[[Record], str | None]) -> list[Record]:
+        """Gives the records with no reason to be dead letters. The items of one source record share a letter."""
+        letters: dict[object, str] = {}
+        for index, each in enumerate(records):
+            if found := reason(each):
+                letters.setdefault(each.origin or index, found)
+                self.placed |= found == "late"
+        self.dead_letters.update(letters.values())
+        return [each for each in records if not reason(each)]
 
     def timely(self, records: list[Record], allowance: int) -> list[Record]:
-        """Makes dead letters of the late records, and gives the others."""
-        kept = [each for each in records if not is_late(each, allowance)]
-        self.dead_letters["late"] += len(records) - len(kept)
-        self.placed |= len(kept) < len(records)
-        return kept
+        return self.admit(records, lambda each: "late" if is_late(each, allowance) else None)
 
 
 def is_late(record: Record, allowance: int) -> bool:

@@ -3,6 +3,8 @@
 from expressions import millis
 from flows import Record, Span, Step
 
+from model.outcome import is_late
+
 
 def kind(step: Step) -> str | None:
     return next((name for name in step.get("window", {}) if name != "every"), None)
@@ -31,6 +33,13 @@ def closed(step: Step, time: int, stream_time: int | None) -> list[Span]:
     if stream_time is None:
         return []
     return [span for span in fixed(step, time) if span[1] <= stream_time - millis(step["grace"])]
+
+
+def is_too_late(step: Step, record: Record) -> bool:
+    """Whether no window takes it."""
+    if is_fixed(step):
+        return closed(step, record.time, record.stream_time) == fixed(step, record.time)
+    return is_late(record, millis(step["grace"]))
 
 
 def members(step: Step, records: list[Record]) -> dict[Span, list[Record]]:

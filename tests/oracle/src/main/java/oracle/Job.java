@@ -86,7 +86,7 @@ final class Job {
     step.get("inputs").forEach(input -> inputs.add(flows.get(input.asText())));
     String type = step.get("type").asText();
     if (type.equals("join")) {
-      return new Joins(name, step, clocks).join(inputs.get(0), inputs.get(1));
+      return new Joins(name, step, clocks, trace).join(inputs.get(0), inputs.get(1));
     }
     Flow input = inputs.stream().reduce((one, other) -> Flow.of(one.stream().merge(other.stream()))).orElseThrow();
     return switch (type) {

@@ -4,13 +4,17 @@ import static oracle.Expressions.duration;
 import static oracle.Expressions.evaluate;
 
 import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.node.NullNode;
 import java.time.Duration;
 import java.util.function.BiFunction;
+import org.apache.kafka.common.serialization.Deserializer;
+import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.streams.KeyValue;
 import org.apache.kafka.streams.kstream.JoinWindows;
 import org.apache.kafka.streams.kstream.Joined;
 import org.apache.kafka.streams.kstream.KStream;
 import org.apache.kafka.streams.kstream.KTable;
+import org.apache.kafka.streams.kstream.Repartitioned;
 import org.apache.kafka.streams.kstream.ValueJoiner;
 
 /** The join step. */
@@ -21,13 +25,15 @@ final class Joins {
   private final String name;
   private final JsonNode step;
   private final Clocks clocks;
+  private final Trace trace;
   private final String how;
   private final Duration grace;
 
-  Joins(String name, JsonNode step, Clocks clocks) {
+  Joins(String name, JsonNode step, Clocks clocks, Trace trace) {
     this.name = name;
     this.step = step;
     this.clocks = clocks;
+    this.trace = trace;
     how = step.path("how").asText("inner");
     grace = step.has("grace") ? duration(step.get("grace")) : Duration.ZERO;
   }
@@ -46,9 +52,22 @@ final class Joins {
       probes = probes.selectKey((key, probe) -> via(key, probe == null ? null : probe.get("value")));
     }
     probes = clocks.attach(name, probes);
-    KStream<JsonNode, JsonNode> pairs =
-        right.isTable() ? lookUp(probes, right.table()) : within(probes, right.stream());
+    KStream<JsonNode, JsonNode> pairs = right.isTable()
+        ? lookUp(probes, right.table())
+        : within(arriving(0, probes), arriving(1, right.stream()));
     return Flow.of(pairs.filter((key, pair) -> !Clocks.isTick(key)).map(this::result));
+  }
+
+  /** Traces a side after its repartition, which may let the other side overtake it. */
+  private KStream<JsonNode, JsonNode> arriving(int side, KStream<JsonNode, JsonNode> input) {
+    // A repartition may drop null keys, so they cross it as JSON's null.
+    Json json = new Json();
+    Deserializer<JsonNode> keys = (topic, bytes) -> Json.orNull(json.deserializer().deserialize(topic, bytes));
+    KStream<JsonNode, JsonNode> arrived = input
+        .selectKey((key, value) -> key == null ? NullNode.getInstance() : key)
+        .repartition(Repartitioned.with(Serdes.serdeFrom(json.serializer(), keys), json));
+    trace.watch(name + "/" + side, Flow.of(arrived.filter((key, value) -> !Clocks.isTick(key))));
+    return arrived;
   }
 
   private KStream<JsonNode, JsonNode> within(KStream<JsonNode, JsonNode> left, KStream<JsonNode, JsonNode> right) {
