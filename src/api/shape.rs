@@ -11,6 +11,8 @@ pub struct Shape {
     /// They are windows' results, with the headers `window.start` and `window.end`. A table then has a row for each key
     /// and window.
     pub is_windowed: bool,
+    /// A row of a table of windows can change after its window has closed, as when it is joined with a plain table.
+    pub outlives_windows: bool,
     /// No record is a CloudEvent.
     pub is_plain: bool,
     /// The fields of the keys.
@@ -25,6 +27,7 @@ impl Shape {
         Self {
             is_table: self.is_table && other.is_table,
             is_windowed: self.is_windowed || other.is_windowed,
+            outlives_windows: self.outlives_windows || other.outlives_windows,
             is_plain: self.is_plain && other.is_plain,
             key: self.key.or(&other.key),
             value: self.value.or(&other.value),

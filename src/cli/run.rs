@@ -10,7 +10,8 @@ use anyhow::Context;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::common::{TopologyArg, Usage, report};
-use super::servers::{Servers, read_secret, secret_variable};
+use super::servers::{Servers, block_on, read_secret, secret_variable};
+use crate::kafka::Cluster;
 use crate::record::Period;
 use crate::runtime::{Config, StatusBoard};
 use crate::service::{Service, default_threads, instance_name};
@@ -90,6 +91,7 @@ pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
         ..Config::new(kafka.transaction_timeout())
     };
     let (threads, grace) = (args.threads.map_or_else(default_threads, usize::from), duration(args.grace));
+    exit_after_a_deadlock(kafka.clone(), grace)?;
     let service = Service { plan, kafka, redis, instance, config, threads, grace, token, board };
 
     let system = actix::System::new();
@@ -107,6 +109,17 @@ pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
     let failed = ended.map_err(report).is_err();
     // Threads may still be waiting for a server, and exit handlers would free OpenSSL's state under them.
     crate::kafka::exit_now(i32::from(failed))
+}
+
+/// The instance ends by itself after a deadlock, unless its main thread is caught in that too.
+fn exit_after_a_deadlock(kafka: Cluster, grace: Duration) -> std::io::Result<()> {
+    let wait = move || {
+        let Ok(why) = block_on(kafka.deadlock()) else { return };
+        std::thread::sleep(grace + Duration::from_secs(1));
+        report(anyhow::anyhow!(why));
+        crate::kafka::exit_now(1)
+    };
+    std::thread::Builder::new().name("deadlocks".into()).spawn(wait).map(drop)
 }
 
 fn host_name() -> String {

@@ -125,7 +125,8 @@ impl Timing {
     /// True if a processor's gate, or else its timers, may wait for a stage.
     pub fn may_wait_for(&self, processor: usize, stage: Stage) -> bool {
         let side = &self.table_sides[processor];
-        if side.is_empty() { self.ancestors[processor].contains(&stage) } else { side.contains(&stage) }
+        let by_timers = || stage == Stage::Processor(processor) || self.ancestors[processor].contains(&stage);
+        if side.is_empty() { by_timers() } else { side.contains(&stage) }
     }
 
     /// The stages whose backlog makes state pile up while this one runs ahead of them.

@@ -4,10 +4,9 @@
 //! nothing, and stopping any of its readers blocks for ever, so it cannot be replaced. Its statistics, which come
 //! whether or not a broker answers, are the sign of life.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::Notify;
+use tokio::sync::watch;
 
 pub(super) const STATISTICS_EVERY: Duration = Duration::from_secs(5);
 
@@ -18,12 +17,12 @@ const LONGEST_STEP: Duration = Duration::from_secs(1);
 
 /// Shared by the clients of one instance.
 #[derive(Clone, Default)]
-pub(super) struct Deadlocks(Arc<Notify>);
+pub(super) struct Deadlocks(watch::Sender<bool>);
 
 impl Deadlocks {
     /// Waits for one, and says what it is.
     pub async fn first(&self) -> String {
-        self.0.notified().await;
+        let _ = self.0.subscribe().wait_for(|is_found| *is_found).await;
         let seconds = DEAD_AFTER.as_secs();
         format!(
             "a Kafka client has shown no sign of life for {seconds} s; nothing is lost, so start this instance again"
@@ -46,7 +45,7 @@ impl Watchdog {
     pub fn waited(&mut self, time: Duration, is_heard: bool) {
         self.silence = if is_heard { Duration::ZERO } else { self.silence + time.min(LONGEST_STEP) };
         if self.silence >= DEAD_AFTER {
-            self.deadlocks.0.notify_one();
+            self.deadlocks.0.send_replace(true);
         }
     }
 }

@@ -45,6 +45,9 @@ pub(crate) struct Times {
     /// A record or a timer of the task waits for earlier stages, up to this time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub awaits: Option<Time>,
+    /// The offset of the next record, and how many of its facts are done, if a batch has ended within it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub within: Option<(i64, usize)>,
 }
 
 impl Checkpoint {
@@ -111,8 +114,12 @@ mod tests {
         assert_eq!(read(&written), Ok(Logged::Checkpoint("t/2".into(), checkpoint)));
 
         let [time, active, passes, event_timer, awaits] = [1, 2, 3, 4, 5].map(|millis| Some(Time::from_millis(millis)));
-        let timed = Checkpoint { times: Times { time, active, passes, event_timer, awaits }, ..checkpoint };
-        let json = r#"{"offset":7,"epoch":3,"claim":false,"time":1,"active":2,"passes":3,"event_timer":4,"awaits":5}"#;
+        let times = Times { time, active, passes, event_timer, awaits, within: Some((7, 6)) };
+        let timed = Checkpoint { times, ..checkpoint };
+        let json = concat!(
+            r#"{"offset":7,"epoch":3,"claim":false,"#,
+            r#""time":1,"active":2,"passes":3,"event_timer":4,"awaits":5,"within":[7,6]}"#
+        );
         assert_eq!((serde_json::to_string(&timed).unwrap(), serde_json::from_str(json).unwrap()), (json.into(), timed));
     }
 

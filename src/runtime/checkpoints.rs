@@ -8,7 +8,7 @@ use std::slice;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::changelog::{self, Checkpoint, Logged};
-use super::{Edge, Fault, Instance, Log, TaskId, next_chunk, span, within};
+use super::{Edge, Fault, Instance, Isolation, Log, Reader, TaskId, next_chunk, span, within};
 use crate::engine::Stage;
 
 /// How many offsets the first reading covers. Each further one covers `GROWTH` times as many.
@@ -31,12 +31,14 @@ struct Tail {
     unread: Range<i64>,
     window: i64,
     last: BTreeMap<String, Located>,
+    /// It is read beside the partition's own task, which may be restoring from it for long.
+    is_aside: bool,
 }
 
 impl Tail {
     /// No transaction may be open in `offsets`.
     fn new(checkpoint_log: TaskId, offsets: Range<i64>) -> Self {
-        Self { checkpoint_log, unread: offsets, window: FIRST_WINDOW, last: BTreeMap::new() }
+        Self { checkpoint_log, unread: offsets, window: FIRST_WINDOW, last: BTreeMap::new(), is_aside: false }
     }
 
     /// Waits for every transaction that has written to the partition so far. `None` if one stays open.
@@ -53,7 +55,11 @@ impl Tail {
         let name = task.to_string();
         while !self.last.contains_key(&name) && !self.unread.is_empty() {
             let from = self.unread.start.max(self.unread.end - self.window);
-            for (task, checkpoint) in read(log, &self.checkpoint_log, from..self.unread.end).await? {
+            let reader = match self.is_aside {
+                true => log.open_aside(&self.checkpoint_log, from, Isolation::Committed).await?,
+                false => log.open(&self.checkpoint_log, from).await?,
+            };
+            for (task, checkpoint) in read(reader, &self.checkpoint_log, self.unread.end).await? {
                 self.last.entry(task).or_insert(checkpoint);
             }
             (self.unread.end, self.window) = (from, self.window * GROWTH);
@@ -62,19 +68,23 @@ impl Tail {
     }
 }
 
-/// The last checkpoint of each task in a range of a partition.
-async fn read(log: &dyn Log, checkpoint_log: &TaskId, offsets: Range<i64>) -> Result<BTreeMap<String, Located>, Fault> {
-    let (mut reader, mut checkpoints) = (log.open(checkpoint_log, offsets.start).await?, BTreeMap::new());
+/// The last checkpoint of each task that a reader finds before `end`.
+async fn read(
+    mut reader: Box<dyn Reader>,
+    checkpoint_log: &TaskId,
+    end: i64,
+) -> Result<BTreeMap<String, Located>, Fault> {
+    let mut checkpoints = BTreeMap::new();
     loop {
         let chunk = next_chunk(&mut *reader, CHUNK).await?;
-        for (offset, record) in chunk.records().filter(|(offset, _)| *offset < offsets.end) {
+        for (offset, record) in chunk.records().filter(|(offset, _)| *offset < end) {
             let logged = changelog::read(&record)
                 .map_err(|why| Fault::Failed(format!("offset {offset} of {checkpoint_log}: {why}")))?;
             if let Logged::Checkpoint(task, checkpoint) = logged {
                 checkpoints.insert(task, Located { checkpoint, at: offset });
             }
         }
-        if chunk.position() >= offsets.end {
+        if chunk.position() >= end {
             return Ok(checkpoints);
         }
         drop(chunk);
@@ -127,7 +137,7 @@ pub(super) async fn recent(instance: &Instance, tasks: &[TaskId]) -> Result<Vec<
         let (start, stable) =
             tokio::try_join!(log.offsets(&checkpoint_log, Edge::Start), log.offsets(&checkpoint_log, Edge::Stable))?;
         let [checkpoint_log] = checkpoint_log;
-        let mut tail = Tail::new(checkpoint_log, start[0]..stable[0]);
+        let mut tail = Tail { is_aside: true, ..Tail::new(checkpoint_log, start[0]..stable[0]) };
         for task in neighbours {
             found.push(tail.find(log, task).await?);
         }

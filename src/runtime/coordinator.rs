@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use actix::{Actor, Addr, ArbiterHandle, AsyncContext, Context, Handler, Message, ResponseFuture, WrapFuture};
-use tokio::sync::watch;
+use futures_util::FutureExt;
+use tokio::sync::{oneshot, watch};
 
 use super::committer::{Assign, Committer, Revoke};
 use super::task::{Abandon, Stop, Task};
@@ -114,7 +115,18 @@ impl Actor for Coordinator {
     fn started(&mut self, ctx: &mut Context<Self>) {
         ctx.spawn(stalls::watch(self.instance.clone()).into_actor(self));
         if self.instance.engine.timing.is_used() {
-            ctx.spawn(event_time::watch(self.instance.clone()).into_actor(self));
+            // It opens readers, and those block if their client has deadlocked. The main thread must hear of that.
+            let (instance, (stopped, mut has_stopped)) = (self.instance.clone(), oneshot::channel::<()>());
+            self.arbiters[0].spawn_fn(move || {
+                actix::spawn(async move {
+                    tokio::select! {
+                        biased;
+                        _ = &mut has_stopped => {}
+                        () = event_time::watch(instance) => {}
+                    }
+                });
+            });
+            ctx.spawn(std::future::pending::<()>().map(move |()| drop(stopped)).into_actor(self));
         }
         ctx.run_interval(RULES_EVERY, |this, _| {
             let instance = this.instance.clone();

@@ -99,7 +99,7 @@ impl Cache {
             self.entries.extend((!entry.state.is_empty()).then(|| (entry.key.clone(), entry)));
             return;
         }
-        let (batch, mut bytes) = (self.open, self.changed_bytes);
+        let (batch, applied, mut bytes) = (self.open, self.applied, self.changed_bytes);
         self.change(key, |entry, written| {
             for (name, value) in writes {
                 bytes += value.as_ref().map_or(0, |value| value.len());
@@ -111,6 +111,7 @@ impl Cache {
                     Write::Again { replaced } => bytes -= replaced,
                 }
             }
+            entry.state.prune(applied);
         });
         self.changed_bytes = bytes;
     }
@@ -213,6 +214,19 @@ mod tests {
         cache.trim();
         assert_eq!(cache.state("k").get("f"), None);
         assert_eq!(cache.bytes, 0);
+    }
+
+    #[test]
+    fn a_busy_key_does_not_pile_up_its_removed_fields() {
+        let mut cache = Cache::new(usize::MAX);
+        cache.fill("k", ReadResult { fields: Vec::new(), complete: true, covered: Vec::new() });
+        for name in 0..1_000 {
+            cache.write("k", [(name.to_string().into(), None), ((name + 1).to_string().into(), Some([1].into()))]);
+            cache.seal();
+            cache.applied();
+        }
+        assert!(cache.bytes < 1_000, "{}", cache.bytes);
+        assert_eq!((cache.state("k").get("7"), cache.state("k").fields().count()), (Some(None), 1));
     }
 
     #[test]

@@ -11,6 +11,8 @@ const FIELD_OVERHEAD: usize = 80;
 /// The fewest fields of a range that are fetched, since the next call often wants those that follow.
 const LEAST_FETCHED: usize = 16;
 
+const LEAST_PRUNED: usize = if cfg!(test) { 2 } else { 64 };
+
 /// Fields that are written, or removed if they have no value.
 pub(crate) type Writes = BTreeMap<Box<str>, Option<Box<[u8]>>>;
 
@@ -38,6 +40,8 @@ pub(crate) struct KeyState {
     /// And so everywhere.
     complete: bool,
     bytes: usize,
+    /// How many fields have been removed since the last `prune` that did anything.
+    removals: usize,
 }
 
 impl KeyState {
@@ -106,6 +110,7 @@ impl KeyState {
 
     pub(super) fn write(&mut self, name: Box<str>, value: Option<Box<[u8]>>, batch: u64) -> Write {
         self.bytes += weight(&name, &value);
+        self.removals += usize::from(value.is_none());
         match self.fields.get_mut(&name) {
             Some(cached) => {
                 let old = std::mem::replace(cached, Cached { value, batch });
@@ -126,6 +131,21 @@ impl KeyState {
             Some(_) => self.fields.insert(name, Cached { value, batch: 0 }),
             None => self.fields.remove(&name),
         };
+    }
+
+    /// Forgets the removals that the store has, once there are many. Each range would otherwise pass over them.
+    pub(super) fn prune(&mut self, applied: u64) {
+        if self.removals < LEAST_PRUNED.max(self.fields.len() / 2) {
+            return;
+        }
+        let Self { fields, covered, complete, bytes, removals } = self;
+        let is_needless = |name: &str, cached: &Cached| {
+            cached.value.is_none() && cached.batch <= applied && (*complete || covered.contains(name))
+        };
+        for (name, cached) in fields.extract_if(.., |name, cached| is_needless(name, cached)) {
+            *bytes -= weight(&name, &cached.value);
+        }
+        *removals = 0;
     }
 
     /// Forgets all that the store has, given that it has all batches up to `applied`.

@@ -31,6 +31,7 @@ pub(super) fn build(options: Options, setup: &Setup) -> Result<Stages, String> {
 pub(crate) fn stages(retention: Option<Period>, setup: &Setup) -> Result<Stages, String> {
     let (mut shape, goes_by_time) = (setup.input().clone(), !setup.reads_table()?);
     (shape.is_table, shape.is_windowed) = (true, shape.is_windowed && !goes_by_time);
+    shape.outlives_windows &= shape.is_windowed;
     let table = Table {
         retention,
         goes_by_time,

@@ -165,6 +165,7 @@ fn source(
     let shape = Shape {
         is_table: spec.table,
         is_windowed: false,
+        outlives_windows: false,
         is_plain: !formats.has_events(),
         key: fields(&formats.key),
         value: formats.value.as_ref().map(fields).unwrap_or_default(),

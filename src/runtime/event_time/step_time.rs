@@ -28,13 +28,17 @@ pub(super) struct Found {
     pub held_by: Option<String>,
     /// Every partition that feeds it is idle.
     is_idle: bool,
+    /// If so, the least time that an earlier step's timers may still bring.
+    timers: Option<Hold>,
 }
+
+/// A time that a step cannot pass, with the partition to look at for that.
+type Hold = (Option<Time>, Option<String>);
 
 /// What a step's feeders say, taken together.
 #[derive(Default)]
 struct Feeders {
-    /// Each time that it cannot pass, with the partition to look at for that.
-    holds: Vec<(Option<Time>, Option<String>)>,
+    holds: Vec<Hold>,
     is_any_active: bool,
     /// Of the idle source partitions: the greatest stream time, and when the last became idle.
     greatest: Option<Time>,
@@ -79,21 +83,26 @@ impl Feeders {
         }
     }
 
-    /// An idle step holds back only as far as its timers may still write.
+    /// An idle step holds back only as far as its timers, or those of the steps before it, may still write.
     fn add_step(&mut self, engine: &Engine, processor: usize, tasks: &[Seen], own: &Found) {
         if !(own.is_idle && tasks.iter().all(|seen| seen.is_read)) {
             let to_blame =
                 |seen: &Seen| if seen.has_backlog { Some(seen.task.to_string()) } else { own.held_by.clone() };
             return tasks.iter().for_each(|seen| self.hold(seen.times.passes, to_blame(seen)));
         }
-        let logic = &engine.plan.processors[processor].logic;
-        let of_timers = |times: Times| Some(Some(logic.earliest_timer_result(times.event_timer?)?).max(times.passes));
-        self.holds.extend(tasks.iter().filter_map(|seen| Some((of_timers(seen.times)?, None))));
+        let step = &engine.plan.processors[processor];
+        for Seen { task, times, .. } in tasks {
+            let result = times.event_timer.and_then(|at| step.logic.earliest_timer_result(at));
+            let earlier = own.timers.iter().map(|(time, by)| (step.passes_on(*time, None), by.clone()));
+            let holds = result.map(|time| (Some(time), Some(task.to_string()))).into_iter().chain(earlier);
+            self.holds.extend(holds.map(|(time, by)| (time.max(times.passes), by)));
+        }
         let least = |of: fn(&Seen) -> Option<Time>| tasks.iter().map(of).min().flatten();
         self.idle_steps.push((least(|seen| seen.times.time), least(|seen| seen.times.passes)));
     }
 
     fn conclude(mut self, now: Time) -> Found {
+        let timers = self.holds.iter().min().filter(|_| !self.is_any_active).cloned();
         if !self.is_any_active {
             let lasted = self.idle_since.map_or(0, |since| (now.millis() - since.millis()) / IDLE_STEP * IDLE_STEP);
             let own = self.greatest.map(|time| Time::from_millis(time.millis() + lasted));
@@ -103,7 +112,7 @@ impl Feeders {
             self.holds.push((furthest.max(least.flatten()), None));
         }
         let (time, held_by) = self.holds.into_iter().min_by_key(|(time, _)| *time).unwrap_or_default();
-        Found { time, held_by, is_idle: !self.is_any_active }
+        Found { time, held_by, is_idle: !self.is_any_active, timers }
     }
 }
 
@@ -158,6 +167,31 @@ mod tests {
         assert_eq!(time("1m", &[LIVE, (Some(20), 941, true)], LIVE).0, Some(20));
         assert_eq!(time("1m", &[LIVE, (Some(20), 0, false)], LIVE).0, Some(20));
         assert_eq!(time("off", &[LIVE, (Some(20), 0, true)], LIVE).0, Some(20));
+    }
+
+    #[test]
+    fn an_open_window_of_an_idle_step_holds_back_every_later_step_and_is_named() {
+        let window = "type: aggregate, window: {tumbling: 100s}, grace: 0s, emit: final, fields: {n: count}";
+        let yaml = format!(
+            "{{application: x, dead_letter: d, sources: {{a: {{topic: a}}, b: {{topic: b}}}}, processors: {{
+              first: {{inputs: [b], {window}}}, once: {{type: dedupe, inputs: [first], for: 1s}},
+              last: {{inputs: [a, once], {window}}}}}}}"
+        );
+        let plan = topology::from_text(&yaml, &Registry::default()).unwrap();
+        let (engine, at) = (Engine::new(plan.into(), Resets::default(), None), |it| Some(Time::from_millis(it)));
+        let seen = |topic: &str, times| {
+            let task = TaskId { topic: topic.into(), partition: 0 };
+            vec![Seen { task, times, end: 0, is_read: true, has_backlog: false }]
+        };
+        let open = Times { time: at(20_000), passes: at(99_999), ..Times::default() };
+        let stages = Stages::from([
+            (Stage::Source(0), seen("a", Times { time: at(500_000), active: at(999_000), ..Times::default() })),
+            (Stage::Source(1), seen("b", Times { time: at(20_000), active: at(939_000), ..Times::default() })),
+            (Stage::Processor(0), seen("x-first-input", Times { event_timer: at(100_000), ..open })),
+            (Stage::Processor(1), seen("x-once-input", Times { time: at(99_999), ..open })),
+        ]);
+        let Found { time, held_by, .. } = of_all(&engine, &stages, Time::from_millis(1_000_000)).remove(&2).unwrap();
+        assert_eq!((time, held_by.as_deref()), (at(99_999), Some("x-first-input/0")));
     }
 
     #[test]

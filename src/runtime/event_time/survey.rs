@@ -31,7 +31,7 @@ pub(in crate::runtime) async fn watch(instance: Arc<Instance>) {
         (Surveyor { instance: &instance, rivals, expected: <_>::default(), ends: <_>::default() }, FIRST_PAUSE);
     loop {
         let (began, mut is_news) = (Instant::now(), false);
-        // A panic would end the coordinator. Nothing that it leaves half done can make a time too late.
+        // A panic would end the surveys. Nothing that it leaves half done can make a time too late.
         match unless_panic(surveyor.survey(), Fault::Failed).await {
             Ok(survey) => {
                 is_news = instance.event_time.survey.send_if_modified(|last| std::mem::replace(last, survey) != *last);
@@ -61,8 +61,11 @@ impl Surveyor<'_> {
         let is_quiet = |seen: &Seen| {
             seen.times.active.zip(instance.plan().idle).is_some_and(|(active, idle)| active + idle <= now)
         };
-        self.wait_for_quiet(stages.values_mut().flatten().filter(|seen| !seen.is_read && is_quiet(seen)).collect())
-            .await?;
+        let quiet = Vec::from_iter(stages.values_mut().flatten().filter(|seen| !seen.is_read && is_quiet(seen)));
+        if !quiet.is_empty() {
+            self.wait_for_quiet(quiet).await?;
+            self.note_internal_ends(&mut stages).await?;
+        }
 
         let mut survey = Survey::default();
         for (processor, found) in step_time::of_all(&instance.engine, &stages, now) {
@@ -127,10 +130,19 @@ impl Surveyor<'_> {
             known.refresh(self.instance, &tasks, |_| true).await?;
             Ok(quiet.iter().all(|seen| stays_quiet(seen).is_none_or(|now| now.offset >= seen.end)).then_some(()))
         };
-        if !quiet.is_empty() {
-            within(QUIET_PATIENCE, is_decided).await?;
-        }
+        within(QUIET_PATIENCE, is_decided).await?;
         quiet.into_iter().for_each(|seen| seen.is_read = stays_quiet(seen).is_some_and(|now| now.offset >= seen.end));
+        Ok(())
+    }
+
+    /// Notes them again, to be past all that was written with the checkpoints that have been read since.
+    async fn note_internal_ends(&self, stages: &mut Stages) -> Result<(), Fault> {
+        let internal = stages.iter_mut().filter(|(stage, _)| matches!(stage, Stage::Processor(_)));
+        let all = Vec::from_iter(internal.flat_map(|(_, tasks)| tasks));
+        let tasks = Vec::from_iter(all.iter().map(|seen| seen.task.clone()));
+        for (seen, end) in all.into_iter().zip(self.instance.services.log.offsets(&tasks, Edge::End).await?) {
+            (seen.is_read, seen.end) = (seen.is_read && seen.end == end, end);
+        }
         Ok(())
     }
 

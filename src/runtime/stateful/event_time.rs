@@ -87,7 +87,7 @@ impl StatefulTask {
         let of_timer = self.timers.waited().filter(|waited| *waited >= OF_NOTE).map(|_| Time::MAX);
         let awaits = self.time.gate.as_ref().and_then(Gatekeeper::awaits).or(of_timer);
         let awaits = awaits.filter(|_| self.instance.engine.timing.is_used());
-        let times = Times { time, passes, event_timer, awaits, active: None };
+        let times = Times { time, passes, event_timer, awaits, ..last };
         self.batches.set_times(times, self.time.is_awaited || awaits != last.awaits);
     }
 

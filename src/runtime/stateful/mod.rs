@@ -15,6 +15,7 @@ use self::event_time::TaskTime;
 use self::phase::{Conditions, Phase};
 use self::store_writer::StoreWriter;
 use super::batches::PendingBatches;
+use super::changelog::Times;
 use super::fenced_store::FencedStore;
 use super::task::{Stop, TICK, show_lag};
 use super::timers::Timers;
@@ -237,8 +238,8 @@ impl StatefulTask {
             if place.is_none() {
                 self.instance.engine.dead_letter_stray(record, task.origin(*offset), &mut self.batches.out);
             }
-            for call in &calls[own.clone()] {
-                self.call(call, now).await?;
+            if !self.call_facts(*offset, &calls[own.clone()], now).await? {
+                break;
             }
             self.note_processed(own.len(), mark);
             done += 1;
@@ -250,6 +251,25 @@ impl StatefulTask {
         self.write_deferred_letters().await?;
         tokio::task::yield_now().await;
         Ok(())
+    }
+
+    /// Makes the calls of one record. False if the batch has ended within it.
+    ///
+    /// A fact of a window or a join can have thousands of results, so a record's may be more than a transaction takes.
+    /// Other steps' records are never split, since the first release would process such a one again from its start.
+    async fn call_facts(&mut self, offset: i64, calls: &[Call<'_>], now: Time) -> Result<bool, Fault> {
+        let (times, may_split) =
+            (self.batches.times(), self.instance.plan().processors[self.processor].uses_event_time());
+        let done = times.within.filter(|(at, _)| *at == offset).map_or(0, |(_, done)| done);
+        for (index, call) in calls.iter().enumerate().skip(done) {
+            if may_split && index > done && self.is_full() {
+                self.batches.set_times(Times { within: Some((offset, index)), ..times }, true);
+                return Ok(false);
+            }
+            self.call(call, now).await?;
+        }
+        self.batches.set_times(Times { within: None, ..times }, false);
+        Ok(true)
     }
 
     /// Revisits some of the flagged keys, and takes those off the list.

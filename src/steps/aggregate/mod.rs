@@ -82,9 +82,10 @@ pub(crate) fn stages<F: Fold>(
     setup: &Setup,
 ) -> Result<Stages, String> {
     let (grouping, place) = (Grouping { by, input, place: setup.place() }, setup.place());
+    let Shape { is_windowed, outlives_windows, .. } = *setup.input();
     let (regroup, origin) = match setup.reads_table()? {
         true => (
-            Some(Regroup { grouping, windows, is_windowed: setup.input().is_windowed }),
+            Some(Regroup { grouping, windows, is_windowed, forgets: is_windowed && !outlives_windows }),
             Origin::Regroup(place.clone()),
         ),
         false => (None, Origin::Stream(grouping)),

@@ -14,8 +14,10 @@ pub(super) struct Regroup {
     pub grouping: Grouping,
     /// Those of the aggregate.
     pub windows: Option<Windows>,
-    /// The table's rows are windows, and each is forgotten once it has closed.
+    /// The table's rows are windows.
     pub is_windowed: bool,
+    /// Each is forgotten once it has closed, since it can change no more.
+    pub forgets: bool,
 }
 
 impl Processor for Regroup {
@@ -55,7 +57,7 @@ impl Processor for Regroup {
             if !stays {
                 ctx.put(GROUP, &(&group, ctx.time()))?;
             }
-            if !stays && self.is_windowed {
+            if !stays && self.forgets {
                 ctx.set_event_timer("", ctx.time() + TICK);
             }
             ctx.emit_row(OUT, Row::new(group, Value::map([row, ("input", value), ("order", order.into())])), false);
@@ -64,7 +66,7 @@ impl Processor for Regroup {
     }
 
     fn uses_event_time(&self) -> bool {
-        self.is_windowed
+        self.forgets
     }
 
     fn on_event_timer(&self, _: &str, ctx: &mut Context) -> Result<()> {

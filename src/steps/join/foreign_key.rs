@@ -17,12 +17,12 @@ use super::{Pairing, Side};
 /// The field of a row, in each stage.
 const ROW: &str = "r";
 
-/// In `Right`: what the fields of the left rows begin with, and the last of them that has heard of the right row's change.
+/// In `Right`: what the fields of the left rows begin with, and the [`Round`] of telling them of a change.
 const SUBSCRIBER: &str = "s";
 const TOLD: &str = "t";
 
-/// The most left rows that one call answers.
-const PAGE: usize = 200;
+/// The most left rows that one call answers. The simulation's tables are tiny.
+const PAGE: usize = if cfg!(test) { 2 } else { 200 };
 
 /// How long a deleted row's number is remembered. In `Left` that must outlast any difference between instances' clocks.
 /// In `Answers` any time will do, since a timer waits for all that is on its way.
@@ -147,14 +147,31 @@ enum Change {
     Right(Half),
 }
 
+/// A change that comes midway does not start it again, or the last left rows might never be told.
+#[derive(Default, Serialize, Deserialize)]
+struct Round {
+    /// The field of the left row that was told last.
+    after: String,
+    /// Where it stood at the latest change. It goes on to the end, and then from the start up to this.
+    until: String,
+    has_wrapped: bool,
+}
+
 impl Right {
-    /// Answers some left rows after the one that was told last, and leaves the rest to a timer.
-    fn tell(after: &str, ctx: &mut Context) -> Result<()> {
-        let (right, page) = (ctx.get::<Half>(ROW), ctx.range::<Message>(&Range::prefix(SUBSCRIBER).after(after), PAGE));
+    /// Answers some left rows, and leaves the rest to a timer.
+    fn tell(round: Round, ctx: &mut Context) -> Result<()> {
+        let rest = Range::prefix(SUBSCRIBER).after(&round.after);
+        let rest = if round.has_wrapped { rest.through(&round.until) } else { rest };
+        let (right, page) = (ctx.get::<Half>(ROW), ctx.range::<Message>(&rest, PAGE));
         let (right, page) =
             (right?, Vec::from_iter(page?.into_iter().map(|(name, message)| (name.to_owned(), message))));
-        match page.get(PAGE - 1) {
-            Some((last, _)) => ctx.put(TOLD, last).map(|()| ctx.set_event_timer(TOLD, Time::MIN))?,
+        let next = match page.get(PAGE - 1) {
+            Some((last, _)) => Some(Round { after: last.clone(), ..round }),
+            None if round.has_wrapped || round.until.is_empty() => None,
+            None => Some(Round { after: String::new(), has_wrapped: true, ..round }),
+        };
+        match next {
+            Some(next) => ctx.put(TOLD, &next).map(|()| ctx.set_event_timer(TOLD, Time::MIN))?,
             None if ctx.get::<()>(TOLD)?.is_some() => ctx.delete(TOLD),
             None => {}
         }
@@ -203,11 +220,12 @@ impl Processor for Right {
                 return Ok(());
             }
         }
-        Self::tell("", ctx)
+        let after = ctx.get::<Round>(TOLD)?.unwrap_or_default().after;
+        Self::tell(Round { until: after.clone(), after, has_wrapped: false }, ctx)
     }
 
     fn on_event_timer(&self, _: &str, ctx: &mut Context) -> Result<()> {
-        ctx.get::<String>(TOLD)?.map_or(Ok(()), |told| Self::tell(&told, ctx))
+        ctx.get(TOLD)?.map_or(Ok(()), |round| Self::tell(round, ctx))
     }
 }
 

@@ -132,6 +132,8 @@ pub(crate) fn stages(
     }
     let pairing = Pairing { how, inputs: [left_name.clone(), right_name.clone()], via, value, place: setup.place() };
     (shape.is_table, shape.is_windowed, shape.is_plain) = (left.is_table, left.is_windowed && right.is_table, true);
+    shape.outlives_windows =
+        left.is_table && left.is_windowed && (!is_by_window || left.outlives_windows || right.outlives_windows);
     let stages = match (left.is_table, right.is_table) {
         (false, false) => {
             only("two streams", &["within", "grace"])?;
@@ -154,7 +156,8 @@ pub(crate) fn stages(
         (true, false) => return Err("inputs: list the stream first, and the table second".into()),
         (true, true) if pairing.via.is_none() && left.is_windowed == right.is_windowed => {
             only("two tables", &["retention"])?;
-            Stages::processor(Tables { pairing, is_windowed: is_by_window, retention }).joins()
+            let forgets = is_by_window && !shape.outlives_windows;
+            Stages::processor(Tables { pairing, is_windowed: is_by_window, forgets, retention }).joins()
         }
         (true, true) if how == How::Outer => {
             return Err("how: a join of tables with via, or of windows with a plain table, is inner or left".into());

@@ -7,7 +7,7 @@ use tidemark::{
 
 use super::super::reader::{in_window, place, row_key, span};
 use super::super::retention::Age;
-use super::super::time::TICK;
+use super::super::time::{Reached, TICK, ZERO};
 use super::super::{OUT, made_by_its_step, table};
 use super::{Pairing, Side};
 
@@ -15,8 +15,10 @@ const PAIR: &str = "p";
 
 pub(super) struct Tables {
     pub pairing: Pairing,
-    /// Both have a row for each key and window, and a pair is forgotten once that has closed.
+    /// Both have a row for each key and window.
     pub is_windowed: bool,
+    /// A pair is forgotten once that has closed, since it can change no more.
+    pub forgets: bool,
     pub retention: Option<Period>,
 }
 
@@ -97,8 +99,14 @@ impl Processor for Tables {
     }
 
     fn process(&self, (changed, sides): Self::Fact, ctx: &mut Context) -> Result<()> {
+        if self.forgets
+            && let Err(late) = Reached::at(ctx).admits(changed.time, ("the grace of a join of windows", ZERO))
+        {
+            ctx.dead_letter(late.of(&self.pairing.place));
+            return Ok(());
+        }
         let old: Option<Pair> = ctx.get(PAIR)?;
-        if old.is_none() && self.is_windowed {
+        if old.is_none() && self.forgets {
             ctx.set_event_timer("", changed.time + TICK);
         }
         let Pair { mut halves, mut joined, mut age } = old.unwrap_or_default();
@@ -121,7 +129,7 @@ impl Processor for Tables {
     }
 
     fn uses_event_time(&self) -> bool {
-        self.is_windowed
+        self.forgets
     }
 
     fn on_event_timer(&self, _: &str, ctx: &mut Context) -> Result<()> {

@@ -121,6 +121,18 @@ fn windowed_tables_are_joined_by_key_and_window() {
     );
 }
 
+const COUNTS: &str = "as: {type: aggregate, inputs: [a], window: {tumbling: 10ms}, grace: 0s, fields: {n: count}}";
+
+#[test]
+fn a_closed_window_that_is_joined_with_a_plain_table_still_moves_between_groups() {
+    let mut job = Timed::new(&format!(
+        "{COUNTS}, j: {{type: join, inputs: [as, t], value: {{n: left.n, team: right}}}},
+         z: {{type: aggregate, inputs: [j], by: value.team, fields: {{n: {{sum: value.n}}}}}}"
+    ));
+    assert_eq!(job.send("t", 0, "k", "red").send("a", 1, "k", 0).advance(100).take(), ["red {n:1}"]);
+    assert_eq!(job.send("t", 101, "k", "blue").take(), ["red null", "blue {n:1}"]);
+}
+
 #[test]
 fn mistakes_in_a_join_are_named() {
     for (options, why) in [
