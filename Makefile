@@ -19,7 +19,7 @@ demo: ## Show a forged result and a held entry, with no servers
 	$(CARGO) run --locked --bin tidemark -- demo
 
 test: ## Run every test on real servers, with a short fault test
-	$(NEED) build kafka redis valkey kcat openssl python helm kubernetes prometheus jaeger chromium registry confluent
+	$(NEED) build kafka redis valkey kcat curl openssl python helm kubernetes prometheus jaeger chromium registry confluent
 	$(CARGO) test --locked --no-fail-fast
 	$(CARGO) test --locked --features msk-iam --test it msk_iam
 
@@ -38,14 +38,16 @@ test-oracle: ## Compare seeded jobs with Kafka Streams' test driver (options go 
 	tests/oracle/run.py $(ARGS)
 
 lint: ## Check the format, lints and types of every language here
-	$(NEED) build lint java node go
+	$(NEED) build lint java node go python confluent
 	$(CARGO) fmt --check
 	tests/layers/check.sh
 	$(CARGO) clippy --locked --all-targets --all-features -- -D warnings
 	shellcheck -x .ci/run $$(find tests benches -name target -prune -o -name '*.sh' -print)
 	luacheck --quiet --std lua51 --read-globals redis KEYS ARGV -- src/redis
 	npm ci --silent --no-audit --no-fund --prefix src/http/page && npm run --silent --prefix src/http/page lint
-	ruff check --quiet --no-cache --line-length 120 tests && ruff format --quiet --no-cache --line-length 120 --check tests
+	ruff check --quiet --no-cache --line-length 120 tests examples
+	ruff format --quiet --no-cache --line-length 120 --check tests examples
+	$(TIDEMARK_TOOLS)/confluent/bin/mypy --strict --cache-dir=/dev/null examples/agent
 	! gofmt -d tests/services/registry | grep . && CGO_ENABLED=0 go -C tests/services/registry vet
 	mvn -B -q -f benches/peer/pom.xml
 	mvn -B -q -f tests/oracle/pom.xml

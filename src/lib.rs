@@ -11,7 +11,7 @@ mod api;
 mod cli;
 mod engine;
 mod expr;
-mod http;
+pub mod http;
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals;
@@ -37,7 +37,7 @@ pub use api::{
 };
 pub use cli::{command, main};
 pub use expr::{Expression, Template};
-pub use record::{Event, Fields, Object, Period, Reason, Record, Span, Time, Unfit, Value};
+pub use record::{Event, Fields, Object, Period, Reason, Record, Span, Time, Trace, Unfit, Value};
 pub use service::{Application, Settings};
 pub use state::Range;
 pub use topology::{Registry, Stages, Topology, TopologyBuilder};

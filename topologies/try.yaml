@@ -17,7 +17,13 @@ sources:
   acks: {topic: acks, trust: prefer}
 processors:
   groups: {type: groups, inputs: [responses]}
-  lanes: {type: lanes, inputs: [wakes, acks, groups.wakes]}
+  lanes:
+    type: lanes
+    inputs: [wakes, acks, groups.wakes]
+    debounce: 250ms
+    coalesce: true
+    ahead: 10
+    remind_after: 1h
 sinks:
   ledger: {topic: ledger, inputs: [groups.ledger]}
   digests: {topic: digests, inputs: [lanes.digests]}

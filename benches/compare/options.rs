@@ -20,6 +20,10 @@ pub enum Part {
     Handoff,
     /// Wakes and acks, in 10,000 lanes and in one deep lane
     Lanes,
+    /// The digests of a burst of wakes, and the time to a lone wake's, with the shipped options and with none
+    Burst,
+    /// Working off wakes with 5,000 requests waiting, and with none
+    Waiting,
     /// Paging and clearing one group of 1,000,000 members
     Large,
     /// An aggregate over 100,000 keys, and over 1,000,000

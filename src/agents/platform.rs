@@ -3,12 +3,15 @@
 use tidemark::Event;
 
 pub(crate) const RESPONSE: &str = "dev.rossoctl.agent.response.v1";
+pub(crate) const REQUEST: &str = "dev.rossoctl.agent.request.v1";
 pub(crate) const STARTED: &str = "dev.rossoctl.agent.group.started.v1";
 pub(crate) const COMPLETED: &str = "dev.rossoctl.agent.group.completed.v1";
 
 /// What a platform event is. Only signed attributes decide it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
+    /// One that is part of a group.
+    Request,
     Frame,
     Terminal,
     Started,
@@ -22,6 +25,7 @@ impl Kind {
         match event.ty() {
             RESPONSE if is_final() => Some(Self::Terminal),
             RESPONSE => Some(Self::Frame),
+            REQUEST if event.attribute("groupid").is_some() => Some(Self::Request),
             STARTED => Some(Self::Started),
             COMPLETED => Some(Self::Completed),
             _ => None,

@@ -8,9 +8,9 @@ use tidemark::Record;
 use tidemark::command::{Firsts, Summary};
 use tidemark::text::{Page, Tone, clip, plain};
 
-use super::commands::digest_text;
 use super::groups::{self, Ledger};
 use super::lanes::events::{self, Alarm, Digest, Stop, Watermark};
+use super::render::digest_text;
 
 /// For each processor and key, what was written last.
 type Latest<T> = BTreeMap<String, HashMap<String, T>>;
@@ -42,7 +42,7 @@ impl Summary for Sections {
         match note {
             "conflict" => self.conflicts.total > 0,
             "clamped" => self.clamps.total > 0,
-            "held" | "forced" | "refused" => self.alarms.total > 0,
+            "held" | "forced" | "refused" | "overdue" => self.alarms.total > 0,
             _ => false,
         }
     }
@@ -71,7 +71,7 @@ impl Sections {
             }
             events::WATERMARK => {
                 let watermark: Watermark = serde_json::from_slice(value).ok()?;
-                self.acks += 1;
+                self.acks += u64::from(!watermark.forgotten);
                 if watermark.clamped {
                     self.clamps.add(self.limit, || watermark);
                 }

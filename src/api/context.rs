@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use serde::{Deserialize, Serialize};
 
 use super::Row;
-use crate::record::{Record, Time, Unfit};
+use crate::record::{Origin, Record, Time, Trace, Unfit};
 use crate::state::{self, KeyState, Range, ReadRequest, Writes};
 use crate::trust::Verdict;
 
@@ -69,6 +69,8 @@ pub(crate) struct Cause<'a> {
     pub generation: u32,
     pub stream_time: Option<Time>,
     pub step_time: Option<Time>,
+    pub origin: Option<Origin<'a>>,
+    pub trace: Option<&'a Trace>,
 }
 
 /// What a call wrote to a port.
@@ -108,6 +110,8 @@ pub(crate) struct Effects {
     /// Each with whether it is set or cancelled.
     pub event_timers: Vec<(String, Time, bool)>,
     pub flag: Option<Option<Flag>>,
+    pub pending: Option<Option<Flag>>,
+    pub trace: Option<Trace>,
     pub outputs: Vec<Emitted>,
     pub dead_letter: Option<Unfit>,
     pub refused_rows: Vec<(Row, Unfit)>,
@@ -171,6 +175,16 @@ impl<'a> Context<'a> {
     /// The entry of the processor's `inputs` that the event came by. Empty where there is no event.
     pub fn input(&self) -> &'a str {
         self.cause.input
+    }
+
+    /// Where a source read the event. `None` where there is no event, or an earlier processor wrote it.
+    pub fn origin(&self) -> Option<Origin<'a>> {
+        self.cause.origin
+    }
+
+    /// The event's place in its trace, if it has one.
+    pub fn trace(&self) -> Option<&'a Trace> {
+        self.cause.trace
     }
 
     /// How many times the application has been reset.
@@ -251,7 +265,8 @@ impl<'a> Context<'a> {
     /// Has [`on_event_timer`](super::Processor::on_event_timer) called once the step's time has reached `at`. A timer is
     /// its name and its time together, so one name may be set for many times.
     ///
-    /// One for [`Time::MIN`] fires as soon as it can, in any processor. That spreads long work over many commits.
+    /// In a processor that does not use event time it goes by the clock, and waits for no earlier stage. One for
+    /// [`Time::MIN`] fires as soon as it can, in any processor. That spreads long work over many commits.
     pub fn set_event_timer(&mut self, name: &str, at: Time) {
         self.effects.event_timers.push((name.to_owned(), at, true));
     }
@@ -264,6 +279,16 @@ impl<'a> Context<'a> {
     /// Sets or removes the key's flag.
     pub fn set_flag(&mut self, flag: Option<Flag>) {
         self.effects.flag = Some(flag);
+    }
+
+    /// Says how many things wait in this key and since when, for the `pending` metrics, or that none does.
+    pub fn set_pending(&mut self, pending: Option<Flag>) {
+        self.effects.pending = Some(pending);
+    }
+
+    /// Makes this call and its outputs part of a trace that was kept, as a timer's are of none.
+    pub fn continue_trace(&mut self, trace: Trace) {
+        self.effects.trace = Some(trace);
     }
 
     /// Writes an event of type `ty` to a port, keyed by this key and timed as [`time`](Self::time).

@@ -17,6 +17,8 @@ pub struct Incoming<'a> {
     /// `None` if a processor wrote it.
     pub(crate) origin: Option<Origin<'a>>,
     pub(crate) stream_time: Option<Time>,
+    /// A step chose its event's type.
+    pub(crate) is_made: bool,
 }
 
 impl<'a> Incoming<'a> {
@@ -41,6 +43,12 @@ impl<'a> Incoming<'a> {
     /// The source or the port that it came from, such as `orders` or `totals.out`.
     pub fn input(&self) -> &'a str {
         self.input
+    }
+
+    /// False for an event that a processor made, or a step made of a processor's result. One that a processor only passed
+    /// on, as `dedupe` does, is still from its source.
+    pub fn is_from_a_source(&self) -> bool {
+        self.origin.is_some() || !self.is_made
     }
 
     /// What its source's `time` gave, else the event's time, else the record's timestamp.
@@ -111,7 +119,8 @@ impl<'a> Incoming<'a> {
         self.event.map_or_else(|| self.record.json(), Event::json)
     }
 
-    pub(crate) fn required_event(&self) -> Result<&'a Event<'a>, Unfit> {
+    /// Its CloudEvent, or the cause of a dead letter if it has none.
+    pub fn required_event(&self) -> Result<&'a Event<'a>, Unfit> {
         self.event.ok_or_else(|| {
             let why =
                 "takes CloudEvents, as a router does and a processor with no select_record; this is a plain record";

@@ -94,9 +94,21 @@ pub trait Processor: Sized + Send + Sync + 'static {
         Ok(())
     }
 
+    /// The options that its stored keys depend on, as text. When a task starts with other text than it last did,
+    /// [`on_start`](Self::on_start) revisits every key, before any input.
+    fn settings(&self) -> Option<String> {
+        None
+    }
+
     /// Describes a key for the HTTP API and the command line, or `None` if it is unknown. Effects are discarded.
     fn view(&self, _query: &Query, _ctx: &mut Context) -> Result<Option<serde_json::Value>> {
         Ok(None)
+    }
+
+    /// Describes a key in a list, as an object whose first field is the key. `None` leaves it out, as when it does not
+    /// fit the `filter`.
+    fn list_item(&self, _filter: &Query, ctx: &mut Context) -> Result<Option<serde_json::Value>> {
+        Ok(Some(serde_json::json!({"key": ctx.key()})))
     }
 
     /// Brings up to date a fact that was still unread when [`FORMAT`](Self::FORMAT) was raised.

@@ -11,6 +11,8 @@ pub struct Profile {
     pub(crate) options: Option<fn(&mut SchemaGenerator) -> Schema>,
     pub(crate) takes_frames: bool,
     pub(crate) needed_ports: Vec<(&'static str, &'static str)>,
+    pub(crate) latest_port: Option<&'static str>,
+    pub(crate) has_pending: bool,
     pub(crate) notes: &'static [&'static str],
     pub(crate) has_route: bool,
     pub(crate) key_label: Option<&'static str>,
@@ -37,12 +39,22 @@ impl Profile {
         self
     }
 
+    /// Says that each record of this port replaces its key's last. A topic that gets nothing else is created compacted.
+    pub fn latest_port(self, port: &'static str) -> Self {
+        Self { latest_port: Some(port), ..self }
+    }
+
+    /// Gives it the metrics of what is [pending](crate::Context::set_pending).
+    pub fn pending(self) -> Self {
+        Self { has_pending: true, ..self }
+    }
+
     /// The kinds of its [notes](crate::Context::note), whose counters then begin at 0.
     pub fn notes(self, notes: &'static [&'static str]) -> Self {
         Self { notes, ..self }
     }
 
-    /// Serves its views at `/v1/TYPE/KEY` too.
+    /// Serves its views at `/v1/TYPE/KEY` too, and its list at `/v1/TYPE`.
     pub fn route(self) -> Self {
         Self { has_route: true, ..self }
     }

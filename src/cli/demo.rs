@@ -10,6 +10,7 @@ use anyhow::{Context, anyhow, bail};
 use super::offline::print;
 use super::offline::replay::{Replay, SHOWN};
 use crate::cli::common::Format;
+use crate::engine::MemoryDriver;
 use crate::record::lines::{BadLine, Parser};
 use crate::text;
 use crate::topology::{self, Environment, Registry};
@@ -58,7 +59,7 @@ impl DemoArgs {
         });
         let narrate = |words| if self.format == Format::Text { print(words).map(drop) } else { Ok(()) };
         narrate(demo.story)?;
-        let mut replay = Replay::new(checked.plan, registry, self.format, SHOWN);
+        let mut replay = Replay::new(MemoryDriver::new(checked.plan), registry, self.format, SHOWN);
         replay.feed(items.collect())?;
         let code = replay.finish(None)?;
         narrate(NEXT).map(|()| code)

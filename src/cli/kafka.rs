@@ -24,6 +24,19 @@ impl Kafka {
         Ok(self.0.read_all(topic, &mut visit)?)
     }
 
+    /// The committed record at an offset. `None` if the topic has none there, or no longer.
+    pub fn read(&self, Origin { topic, partition, offset }: Origin) -> Result<Option<Record<'static>>> {
+        let edge = |edge| self.0.offsets(topic, edge).map(|all| all.get(partition as usize).copied().unwrap_or(0));
+        let mut found = None;
+        if (edge(Edge::Start)?..edge(Edge::Stable)?).contains(&offset) {
+            let _ = self.0.read(topic, partition, offset..offset + 1, &mut |_, record| {
+                found = Some(record.to_static());
+                ControlFlow::Break(())
+            })?;
+        }
+        Ok(found)
+    }
+
     /// What is committed to a topic from now on.
     pub fn follow(&self, topic: &str) -> Result<Tail> {
         let offsets = self.0.offsets(topic, Edge::Stable)?;

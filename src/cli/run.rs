@@ -11,12 +11,14 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::common::{TopologyArg, Usage, report};
 use super::servers::{Servers, block_on, read_secret, secret_variable};
+use super::signing::SigningArgs;
+use crate::http::Guard;
 use crate::kafka::Cluster;
 use crate::record::Period;
 use crate::runtime::{Config, StatusBoard};
 use crate::service::{Service, default_threads, instance_name};
 use crate::telemetry::{LogFormat, Telemetry};
-use crate::topology::{self, Environment, Registry, Topology};
+use crate::topology::Registry;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -49,6 +51,11 @@ pub(super) struct Args {
     /// A file that holds the bearer token for all routes but the probes; or set TIDEMARK_TOKEN
     #[arg(long, env = "TIDEMARK_TOKEN_FILE", value_name = "FILE")]
     token_file: Option<PathBuf>,
+    /// A file of bearer tokens, each with the keys that it reaches and what it may do; it is read again when it changes
+    #[arg(long, env = "TIDEMARK_TOKENS", value_name = "FILE")]
+    tokens: Option<PathBuf>,
+    #[command(flatten)]
+    signing: SigningArgs,
     /// How to write the log
     #[arg(long, env = "TIDEMARK_LOG_FORMAT", value_enum, default_value_t = LogFormat::Text)]
     log_format: LogFormat,
@@ -62,13 +69,17 @@ fn address(text: &str) -> Result<String, String> {
 }
 
 pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
-    let Topology { plan, warnings } =
-        topology::read(&args.topology.file, registry, Environment::REAL).map_err(Usage)?;
-    let (kafka, redis) = (args.servers.cluster()?, args.servers.redis(&plan)?);
+    let (topology, signer) = (args.topology.load(registry)?, args.signing.signer()?.map(Arc::new));
+    let of_key =
+        topology.check_signer(signer.as_deref()).map_err(|why| Usage(format!("{why}; give --key and --kid")))?;
+    let (kafka, redis) = (args.servers.cluster()?, args.servers.redis(&topology.plan)?);
     let token = match &args.token_file {
         Some(file) => Some(read_secret(file)?),
         None => secret_variable("TIDEMARK_TOKEN"),
     };
+    let guard = Guard::new(token.as_deref(), args.tokens, &topology).map_err(Usage)?;
+    // Each waiting request takes a file, and the usual soft limit is 1,024.
+    let _ = rlimit::increase_nofile_limit(u64::MAX);
     let listener = TcpListener::bind(&args.listen)
         .with_context(|| format!("cannot listen on {}; choose another --listen", args.listen))?;
     let instance = match args.instance {
@@ -76,8 +87,8 @@ pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
         None => format!("{}-{}", host_name(), listener.local_addr()?.port()),
     };
     let board = Arc::new(StatusBoard::default());
-    let telemetry = Telemetry::start(args.log_format, &plan, &instance, board.clone())?;
-    for warning in warnings {
+    let telemetry = Telemetry::start(args.log_format, &topology.plan, &instance, board.clone())?;
+    for warning in topology.warnings().iter().chain(&of_key) {
         tracing::warn!("{warning}");
     }
 
@@ -92,7 +103,7 @@ pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
     };
     let (threads, grace) = (args.threads.map_or_else(default_threads, usize::from), duration(args.grace));
     exit_after_a_deadlock(kafka.clone(), grace)?;
-    let service = Service { plan, kafka, redis, instance, config, threads, grace, token, board };
+    let service = Service { topology, kafka, redis, instance, config, threads, grace, guard, signer, board };
 
     let system = actix::System::new();
     let ended = system.block_on(async {

@@ -8,7 +8,7 @@ use super::kafka::Kafka;
 use crate::api::Query;
 use crate::engine::Plan;
 use crate::kafka::{Cluster, Settings};
-use crate::redis::{Address, Lookup, Redis, Secrets};
+use crate::redis::{Address, Lookup, LookupError, Redis, Secrets};
 use crate::topology::Topology;
 
 const DEFAULT_BROKERS: &str = "127.0.0.1:9092";
@@ -122,10 +122,33 @@ impl Servers {
         query: &Query,
     ) -> anyhow::Result<Option<serde_json::Value>> {
         let (plan, processor) = (&*topology.plan, topology.processor(processor)?);
-        let lookup = Lookup(self.redis(plan)?);
-        match block_on(lookup.view(plan, processor, key, query))? {
-            Err(crate::redis::LookupError::Query(why)) => Err(Usage(why).into()),
-            view => Ok(view?),
+        self.look_up(plan, processor, key, async |lookup| lookup.view(plan, processor, key, query).await)
+    }
+
+    /// A page of a processor's [list](crate::Processor::list_item), and the `after` of the next if there may be one. The
+    /// query has `prefix`, `after` and `limit`, and the rest is the filter.
+    pub fn list(
+        &self,
+        topology: &Topology,
+        processor: &str,
+        query: &Query,
+    ) -> anyhow::Result<(Vec<serde_json::Value>, Option<String>)> {
+        let (plan, processor) = (&*topology.plan, topology.processor(processor)?);
+        self.look_up(plan, processor, "", async |lookup| lookup.list(plan, processor, query.clone()).await)
+    }
+
+    /// Asks Redis about a key, or about many, by the number of partitions that the application really has.
+    pub(super) fn look_up<T>(
+        &self,
+        plan: &Plan,
+        processor: usize,
+        key: &str,
+        ask: impl AsyncFnOnce(Lookup) -> Result<T, LookupError>,
+    ) -> anyhow::Result<T> {
+        let redis = self.redis(plan)?;
+        match block_on(async { ask(Lookup::discover(redis, plan, processor, key).await?).await })? {
+            Err(LookupError::Query(why)) => Err(Usage(why).into()),
+            answer => Ok(answer?),
         }
     }
 }

@@ -6,10 +6,9 @@ use anyhow::Context;
 use serde_json::{Value, json};
 
 use super::common::{Format, TopologyArg, Usage};
-use super::servers::{Servers, block_on};
+use super::servers::Servers;
 use crate::api::Query;
 use crate::record::Time;
-use crate::redis::Lookup;
 use crate::state::Range;
 use crate::text::{Page, Tone, clip, plain};
 use crate::topology::Registry;
@@ -47,7 +46,7 @@ pub(super) struct Args {
 
 pub(super) fn run(args: &Args, registry: &Registry) -> anyhow::Result<ExitCode> {
     let plan = args.topology.load(registry)?.plan;
-    let (table, lookup) = (plan.table(&args.step).map_err(Usage)?, Lookup(args.servers.redis(&plan)?));
+    let table = plan.table(&args.step).map_err(Usage)?;
     let bounds = [("from", args.from), ("to", args.to)].into_iter();
     let query = Query::from_iter(bounds.filter_map(|(name, time)| Some((name.to_owned(), time?.to_string()))));
     if !query.is_empty() && !plan.processors[table].has_windows() {
@@ -55,13 +54,13 @@ pub(super) fn run(args: &Args, registry: &Registry) -> anyhow::Result<ExitCode> 
     }
     let (rows, next) = match &args.key {
         Some(key) => {
-            let row = block_on(lookup.row(&plan, table, key, &query))??;
+            let row = args.servers.look_up(&plan, table, key, async |it| it.row(&plan, table, key, &query).await)?;
             (vec![row.with_context(|| format!("table {} has no row {key:?}", args.step))?], None)
         }
         None => {
             let range = Range::prefix(&args.prefix);
             let range = args.after.as_ref().map_or(range.clone(), |after| range.after(after));
-            block_on(lookup.rows(&plan, table, range, args.limit.into()))??
+            args.servers.look_up(&plan, table, "", async |it| it.rows(&plan, table, range, args.limit.into()).await)?
         }
     };
     super::offline::print(match args.format {

@@ -1,7 +1,7 @@
 //! Calls a processor for one fact, timer, start or look-up.
 
-use super::{Engine, Envelope, Plan, Step, panics};
-use crate::api::{Cause, Context, Effects, Query, Result};
+use super::{Engine, Envelope, Look, Plan, Step, panics};
+use crate::api::{Cause, Context, Effects, Result};
 use crate::record::{Origin, Period, Reason, Time, Unfit};
 use crate::state::{self, EventTimer, KeyState, Note, ReadRequest};
 use crate::trust::Verdict;
@@ -54,6 +54,8 @@ impl Call<'_> {
             generation,
             stream_time: envelope.and_then(|envelope| envelope.stream_time),
             step_time,
+            origin: envelope.map(|envelope| envelope.origin),
+            trace: envelope.and_then(|envelope| envelope.trace.as_ref()),
         }
     }
 
@@ -95,7 +97,7 @@ pub(crate) fn view(
     plan: &Plan,
     processor: usize,
     key: &str,
-    query: &Query,
+    look: Look,
     now: Time,
     generation: u32,
     state: &KeyState,
@@ -103,7 +105,7 @@ pub(crate) fn view(
     let Step { name, logic, .. } = &plan.processors[processor];
     let call = Call::Start { key };
     let mut ctx = Context::new(call.cause(now, None, generation), logic.format(), state, true);
-    let result = panics::catch(name, || logic.view(query, &mut ctx));
+    let result = panics::catch(name, || logic.view(look, &mut ctx));
     ctx.finish().map_err(Halt::Missing)?;
     result.map_err(|panic| Halt::Failed(panic.detail))?.map_err(|error| Halt::Failed(error.to_string()))
 }
@@ -124,8 +126,9 @@ impl Engine {
             );
         }
         let Step { name, logic, .. } = &self.plan.processors[processor];
-        let mut ctx =
-            Context::new(call.cause(now, step_time, self.resets.generation), logic.format(), state, rehearsal);
+        let mut cause = call.cause(now, step_time, self.resets.generation);
+        cause.origin.take_if(|origin| self.plan.source_of(origin.topic).is_none());
+        let mut ctx = Context::new(cause, logic.format(), state, rehearsal);
         let result = panics::catch(name, || match call {
             Call::Fact(envelope, _) => logic.process(envelope.fact, &mut ctx),
             Call::Timer { name, .. } => logic.on_timer(name, &mut ctx),

@@ -5,6 +5,13 @@ use crate::record::Event;
 use crate::record::{Reason, Time, Unfit};
 use crate::state;
 
+/// Which of a key's descriptions is asked for.
+#[derive(Clone, Copy)]
+pub(crate) enum Look<'a> {
+    View(&'a Query),
+    ListItem(&'a Query),
+}
+
 /// [`Processor`], without its associated types.
 pub(crate) trait AnyProcessor: Send + Sync {
     fn format(&self) -> u8;
@@ -21,7 +28,8 @@ pub(crate) trait AnyProcessor: Send + Sync {
     fn earliest_result(&self, time: Time) -> Option<Time>;
     fn earliest_timer_result(&self, at: Time) -> Option<Time>;
     fn on_start(&self, ctx: &mut Context) -> Result<()>;
-    fn view(&self, query: &Query, ctx: &mut Context) -> Result<Option<serde_json::Value>>;
+    fn settings(&self) -> Option<String>;
+    fn view(&self, look: Look, ctx: &mut Context) -> Result<Option<serde_json::Value>>;
 }
 
 fn erase<P: Processor>(keyed: Keyed<P::Fact>) -> Result<Keyed<Vec<u8>>, Unfit> {
@@ -86,8 +94,15 @@ impl<P: Processor> AnyProcessor for P {
         Processor::on_start(self, ctx)
     }
 
-    fn view(&self, query: &Query, ctx: &mut Context) -> Result<Option<serde_json::Value>> {
-        Processor::view(self, query, ctx)
+    fn settings(&self) -> Option<String> {
+        Processor::settings(self)
+    }
+
+    fn view(&self, look: Look, ctx: &mut Context) -> Result<Option<serde_json::Value>> {
+        match look {
+            Look::View(query) => Processor::view(self, query, ctx),
+            Look::ListItem(filter) => self.list_item(filter, ctx),
+        }
     }
 }
 

@@ -32,6 +32,8 @@ pub(super) struct Passing<'a> {
     pub origin: Origin<'a>,
     /// The original can be read again at `origin`.
     pub is_on_a_topic: bool,
+    /// A step has made its event, and not only passed it on.
+    pub is_own: bool,
     pub now: Time,
     pub before_reset: bool,
     pub trace: Option<&'a Trace>,
@@ -71,7 +73,16 @@ impl<'a> Passing<'a> {
     pub fn incoming(&self, input: &'a str) -> Option<Incoming<'a>> {
         let Self { record, event, contents, stream_time, .. } = *self;
         let origin = self.is_on_a_topic.then_some(self.origin);
-        Some(Incoming { record, event, contents, origin, verdict: self.verdict.ok()?, input, stream_time })
+        Some(Incoming {
+            record,
+            event,
+            contents,
+            origin,
+            verdict: self.verdict.ok()?,
+            input,
+            stream_time,
+            is_made: self.is_own,
+        })
     }
 
     /// Takes what a step has made of it from the allowance, given each output's size.
@@ -191,8 +202,10 @@ impl Engine {
                 from.is_unsigned_frame,
             )?;
         }
-        let new =
-            Passing { record: &record, event: event.as_ref(), contents: &contents, verdict: Ok(verdict), ..*from };
+        let is_same = |(new, old): (&Event, &Event)| new.ty() == old.ty();
+        let (event, is_own) = (event.as_ref(), from.is_own || !event.as_ref().zip(from.event).is_some_and(is_same));
+        let is_own = is_own && event.is_some();
+        let new = Passing { record: &record, event, contents: &contents, verdict: Ok(verdict), is_own, ..*from };
         Ok(self.forward(stream, &new, span, out))
     }
 

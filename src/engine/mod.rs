@@ -15,6 +15,7 @@ mod plan;
 mod repartition;
 mod rules;
 mod runner;
+mod signing;
 mod source;
 mod stream_time;
 #[cfg(test)]
@@ -30,20 +31,21 @@ pub(crate) use buffer::Outgoing;
 pub(crate) use buffer::RecordBuffer;
 pub(crate) use call::{Call, Halt, view};
 pub(crate) use counts::{Caution, Counts};
-pub(crate) use erased::{AnyProcessor, Stateless};
+pub(crate) use erased::{AnyProcessor, Look, Stateless};
 pub(crate) use memory::{Input, MemoryDriver};
 pub(crate) use migration::migrate;
 pub(crate) use out::{BatchOutput, Written};
 pub(crate) use plan::{Gate, Plan, RegistryAccess, Source, Start, Step, Stream, Target, TimeOf, TopicSettings};
 pub(crate) use repartition::{Envelope, RepartitionRecord, partition_of};
 pub(crate) use rules::TopicRules;
-pub(crate) use runner::StepRunner;
+pub(crate) use runner::{Flags, StepRunner};
 pub(crate) use source::Decoded;
 pub(crate) use stream_time::StreamTime;
 pub(crate) use timing::{Stage, Timing};
 pub(crate) use tracer::{OpenSpan, SpanInfo, Tracer};
 
 use crate::record::{Origin, Trace};
+use crate::trust::Signer;
 
 /// Kafka's default `max.message.bytes`.
 pub(crate) const DEFAULT_MESSAGE_LIMIT: usize = 1_048_588;
@@ -63,6 +65,7 @@ pub(crate) struct Engine {
     pub timing: Timing,
     resets: Resets,
     tracer: Option<Arc<dyn Tracer>>,
+    signer: Option<Arc<Signer>>,
     /// For each processor, the `source` of its events.
     sources: Vec<String>,
     input_topics: Vec<String>,
@@ -82,7 +85,17 @@ impl Engine {
         let uncompactable =
             plan.output_topics().into_iter().filter_map(|it| Some((it.clone(), plan.refuses_compaction(&it)?)));
         let uncompactable = uncompactable.collect();
-        Self { sources, timing, input_topics, uncompactable, rules: RwLock::default(), plan, resets, tracer }
+        Self {
+            sources,
+            timing,
+            input_topics,
+            uncompactable,
+            rules: RwLock::default(),
+            plan,
+            resets,
+            tracer,
+            signer: None,
+        }
     }
 
     pub fn generation(&self) -> u32 {

@@ -42,7 +42,8 @@ impl Engine {
     ) -> Result<(), String> {
         let node = &self.plan.processors[processor];
         let (key, envelope) = (call.key(), call.envelope());
-        let parent = envelope.and_then(|envelope| envelope.trace.as_ref());
+        let continued = effects.trace.take();
+        let parent = continued.as_ref().or(envelope.and_then(|envelope| envelope.trace.as_ref()));
         let read_at = if let Call::Fact(_, origin) = call { Some(*origin) } else { None };
         let idle = read_at.is_none() && effects.outputs.is_empty() && effects.notes.is_empty();
         let info = SpanInfo { stage: &node.name, origin: read_at, record: None, event: None, key: Some(key), parent };
@@ -97,7 +98,11 @@ impl Engine {
             match port.targets.as_slice() {
                 [] => {}
                 // It has been checked, and has no timestamp to be replaced.
-                [Target::Sink(topic)] if record.timestamp.is_none() && !self.plan.sink_formats.contains_key(topic) => {
+                [Target::Sink(topic)]
+                    if record.timestamp.is_none()
+                        && !self.plan.sink_formats.contains_key(topic)
+                        && !self.signs(topic) =>
+                {
                     out.counts.outputs += 1;
                     out.write(topic, record);
                 }
@@ -115,6 +120,7 @@ impl Engine {
                         original: record,
                         origin: here,
                         is_on_a_topic: false,
+                        is_own: matches!(payload, Payload::Event { .. }),
                         now,
                         before_reset: call.envelope().is_some_and(|envelope| envelope.before_reset),
                         trace,
@@ -172,14 +178,14 @@ impl Engine {
                 Payload::Row(_) if effects.undo == Undo::Never => Ok(()),
                 Payload::Event { ty, data, .. } if !self.plan.sink_formats.contains_key(topic) => {
                     let size = EVENT_HEADERS + self.sources[processor].len() + ty.len() + key.len() + data.len();
-                    self.rules(topic).check_size(topic, size)
+                    self.rules(topic).check_size(topic, size + self.signature_size(topic))
                 }
                 _ => {
                     let (stamp, rules) = (Stamp::of(key, emitter.call.time(now), payload), self.rules(topic));
                     let record = &*self.output(processor, key, &stamp, payload, None);
                     let event = event_of(payload, record);
                     let written = self.as_written(topic, record, &contents_of(payload), event.as_ref(), now)?;
-                    rules.check_size(topic, written.size() + 2 * TRACE_HEADERS)?;
+                    rules.check_size(topic, written.size() + 2 * TRACE_HEADERS + self.signature_size(topic))?;
                     rules.check(topic, &written, now)
                 }
             };

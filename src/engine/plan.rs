@@ -151,6 +151,8 @@ pub(crate) struct Plan {
     pub stamped_now: BTreeSet<Arc<str>>,
     /// The topics of the sinks with `window_key: true`.
     pub window_keyed: BTreeSet<Arc<str>>,
+    /// The topics of the sinks with `sign: true`.
+    pub signed: BTreeSet<Arc<str>>,
     /// For every topic that tidemark creates. Internal topics keep their own cleanup, retention and size settings.
     pub topic_defaults: TopicSettings,
     /// For single topics, over the defaults.
@@ -256,6 +258,16 @@ impl Plan {
             Target::Processor(index) => *index == processor,
             Target::Stateless(index) => self.stateless[*index].ports.iter().any(|port| self.feeds(port, processor)),
         })
+    }
+
+    /// True if each record of a sink's topic replaces its key's last, so that compaction suits it.
+    pub fn keeps_latest(&self, topic: &str) -> bool {
+        let is_latest = |stream: &Stream| {
+            let name = |step: &Step<_>| Some(format!("{}.{}", step.name, step.profile.latest_port?));
+            self.processors.iter().filter_map(name).any(|name| name == stream.name)
+        };
+        let mut inputs = self.streams().filter(|stream| stream.targets.contains(&Target::Sink(topic.into())));
+        *self.dead_letter != *topic && inputs.all(is_latest)
     }
 
     /// Why a topic cannot be compacted, if it cannot.

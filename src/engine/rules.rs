@@ -122,7 +122,9 @@ impl Engine {
         out: &mut BatchOutput,
     ) -> Result<(), Unfit> {
         let Passing { record, contents, event, now, .. } = *passing;
-        let (record, rules) = (&*self.as_written(topic, record, contents, event, now)?, self.rules(topic));
+        let mut record = self.as_written(topic, record, contents, event, now)?;
+        self.sign(topic, &mut record, passing.is_own)?;
+        let (record, rules) = (&*record, self.rules(topic));
         rules.check(topic, record, now)?;
         if record.timestamp.zip(rules.retention).is_some_and(|(timestamp, kept)| now.millis() - timestamp >= kept) {
             *out.counts.cautions.entry(Caution::PastRetention(topic.clone())).or_default() += 1;

@@ -66,8 +66,16 @@ impl Source {
             }
         } else {
             let (event, input, origin) = (decoded.event.as_ref(), &*self.stream.name, Some(decoded.origin));
-            let incoming =
-                Incoming { record: &record, event, contents: &contents, verdict, input, origin, stream_time: None };
+            let incoming = Incoming {
+                record: &record,
+                event,
+                contents: &contents,
+                verdict,
+                input,
+                origin,
+                stream_time: None,
+                is_made: false,
+            };
             let time = time_of(&incoming)?;
             (record.to_mut().timestamp, contents.time) = (Some(time.0.millis()), Some(time));
         }
@@ -184,6 +192,7 @@ impl Engine {
             original: record,
             origin: *origin,
             is_on_a_topic: true,
+            is_own: false,
             now,
             before_reset: self.before_reset(*origin),
             trace: own.as_ref().or(parent),

@@ -96,7 +96,7 @@ impl Expression {
     }
 
     /// True if it is covered for no record.
-    pub(crate) fn reads_unsigned(&self) -> bool {
+    pub fn reads_unsigned(&self) -> bool {
         self.reads_unsigned
     }
 

@@ -13,8 +13,16 @@ fn evaluate_on(template: impl Into<Template>, value: &str) -> Result<Value, Stri
     let record =
         Record::default().with_key("k").with_value(value).with_header("h", "v").with_time(Time::from_millis(1_500));
     let (verdict, contents) = (&Verdict::UNVERIFIED, &Contents::default());
-    let incoming =
-        Incoming { record: &record, event: None, verdict, input: "in", contents, origin: None, stream_time: None };
+    let incoming = Incoming {
+        record: &record,
+        event: None,
+        verdict,
+        input: "in",
+        contents,
+        origin: None,
+        stream_time: None,
+        is_made: false,
+    };
     expression.evaluate(&incoming).map_err(|why| why.to_string())
 }
 

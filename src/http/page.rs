@@ -13,6 +13,7 @@ const STYLE: &str = include_str!("page/style.css");
 const SCRIPT: &str = concat!(
     include_str!("page/dom.js"),
     include_str!("page/graph.js"),
+    include_str!("page/view.js"),
     include_str!("page/lookup.js"),
     include_str!("page/status.js"),
 );

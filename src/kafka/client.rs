@@ -124,6 +124,11 @@ impl Client {
         Self::from_config(&settings.source_reader(), settings)
     }
 
+    /// A client that follows a topic.
+    pub(super) fn of_follower(settings: &Settings) -> Result<Self, Error> {
+        Self::from_config(&settings.follower(), settings)
+    }
+
     /// A client that also reads the records of aborted transactions.
     pub(super) fn of_uncommitted(settings: &Settings) -> Result<Self, Error> {
         Self::from_config(&settings.uncommitted_reader(), settings)

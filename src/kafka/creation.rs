@@ -4,9 +4,12 @@ use rdkafka::types::RDKafkaErrorCode as Code;
 
 use super::admin::TopicConfig;
 use super::{Client, Error};
-use crate::engine::TopicSettings;
+use crate::engine::{Plan, TopicSettings};
 
 pub(super) const REPLICAS: i32 = 3;
+
+/// Kafka's default `retention.ms`.
+const WEEK: &str = "604800000";
 
 /// A setting that a topic can do without.
 #[derive(Clone)]
@@ -46,6 +49,22 @@ fn with_all(config: &TopicConfig, preferences: &[Preference]) -> TopicConfig {
 impl NewTopic {
     pub fn new(name: &str, partitions: i32, required: TopicSettings) -> Self {
         Self { name: name.to_owned(), partitions, required, preferences: Vec::new() }
+    }
+
+    /// A sink's topic, or the dead-letter topic. One that is compacted by default keeps all its records for as long as it
+    /// otherwise would, and each key's latest for good.
+    pub fn of_output(plan: &Plan, name: &str) -> Self {
+        let settings = plan.settings_of(name);
+        let lag = Preference::new("min.compaction.lag.ms", [settings.config.get("retention.ms").map_or(WEEK, |it| it)]);
+        let compaction = Self::compacts(plan, name).then(|| [lag, Preference::new("cleanup.policy", ["compact"])]);
+        Self::new(name, plan.partitions, settings).preferring(compaction.into_iter().flatten())
+    }
+
+    /// True if an output topic is compacted by default, and the topology does not say otherwise.
+    pub fn compacts(plan: &Plan, name: &str) -> bool {
+        let config = plan.settings_of(name).config;
+        let is_kept = config.get("retention.ms").is_some_and(|it| it.starts_with('-'));
+        plan.keeps_latest(name) && !config.contains_key("cleanup.policy") && !is_kept
     }
 
     pub fn preferring(mut self, preferences: impl IntoIterator<Item = Preference>) -> Self {

@@ -9,6 +9,7 @@ mod cluster;
 mod creation;
 mod durability;
 mod ffi;
+mod follower;
 mod log;
 mod manifest;
 mod member;
@@ -28,12 +29,14 @@ pub(crate) use admin::TopicInfo;
 pub(crate) use client::Client;
 pub(crate) use cluster::{Cluster, Tail};
 pub(crate) use ffi::exit_now;
+pub(crate) use follower::{Follower, Heard};
 pub(crate) use log::KafkaLog;
 pub(crate) use manifest::{Entry, Manifest};
 pub(crate) use member::{Member, Rebalances};
+pub(crate) use poster::Poster;
 pub(crate) use sender::Sender;
 pub(crate) use settings::Settings;
-pub(crate) use topics::{Internal, Obstacle, Topics};
+pub(crate) use topics::{Internal, Obstacle, Topics, output_settings};
 
 use rdkafka::types::RDKafkaErrorCode;
 

@@ -183,6 +183,11 @@ impl Settings {
         self.config(&[READER, SOURCE_READER].concat())
     }
 
+    /// A reader that opens its partitions once, so its fetches can wait at the broker.
+    pub(super) fn follower(&self) -> ClientConfig {
+        self.config(&[READER, &[("fetch.wait.max.ms", "1000")]].concat())
+    }
+
     pub(super) fn uncommitted_reader(&self) -> ClientConfig {
         let mut config = self.reader();
         config.set("isolation.level", "read_uncommitted");

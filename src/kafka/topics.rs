@@ -112,6 +112,11 @@ impl Internal {
     }
 }
 
+/// What a sink's topic or the dead-letter topic is created with, where the cluster allows all of it.
+pub(crate) fn output_settings(plan: &Plan, topic: &str) -> TopicSettings {
+    NewTopic::of_output(plan, topic).ideal()
+}
+
 /// The partitions for transactions in doubt. An application whose ACLs were granted without their topic runs all the same.
 /// Its settings are added to `configs`.
 fn in_doubt_partitions(
@@ -167,8 +172,7 @@ impl Topics {
         let outputs: Vec<String> = plan.output_topics().into_iter().map(|topic| topic.to_string()).collect();
         let found = cluster.client.topics(&outputs)?;
         for topic in outputs.iter().filter(|topic| !found.contains_key(*topic)) {
-            let topic = NewTopic::new(topic, plan.partitions, plan.settings_of(topic));
-            cluster.create_logged(&topic).map_err(Obstacle::of_creation)?;
+            cluster.create_logged(&NewTopic::of_output(plan, topic)).map_err(Obstacle::of_creation)?;
         }
         let names = internal.iter().chain([&own]).map(|topic| &topic.name).chain(&outputs);
         let mut configs = cluster.client.configs(&names.cloned().collect::<Vec<_>>())?;
@@ -176,6 +180,14 @@ impl Topics {
         let mut compacted = outputs.iter().filter(|topic| rules::of(&configs[*topic]).compacted);
         if let Some(why) = compacted.find_map(|topic| plan.refuses_compaction(topic)) {
             return Err(Obstacle::Refusal(why));
+        }
+        for topic in outputs.iter().filter(|topic| NewTopic::compacts(plan, topic)) {
+            if rules::of(&configs[topic]).retention.is_some() {
+                tracing::warn!(
+                    "topic {topic} deletes records by age, a quiet key's latest too; give it cleanup.policy=compact, \
+                    and its retention.ms as min.compaction.lag.ms"
+                );
+            }
         }
         topics.register(cluster, plan, true)?;
 
@@ -209,15 +221,11 @@ impl Topics {
         Ok(topics)
     }
 
-    /// Checks that no topic was replaced and no reset has begun, and gives the source topics that are missing. It blocks.
-    pub fn verify(&mut self, cluster: &Cluster, plan: &Plan) -> Result<Vec<String>, Obstacle> {
-        let found = self.register(cluster, plan, false)?;
-        Ok(plan
-            .sources
-            .iter()
-            .map(|source| source.topic.to_string())
-            .filter(|topic| !found.contains_key(topic))
-            .collect())
+    /// Checks that no topic was replaced and no reset has begun, and gives the partitions of each source topic that exists.
+    /// It blocks.
+    pub fn verify(&mut self, cluster: &Cluster, plan: &Plan) -> Result<BTreeMap<String, i32>, Obstacle> {
+        let found = self.register(cluster, plan, false)?.into_iter();
+        Ok(found.filter(|(name, _)| plan.source_of(name).is_some()).map(|(name, it)| (name, it.partitions)).collect())
     }
 
     /// Adds to the manifest the topics that it lacks. A source that appears after the start is read from its beginning.

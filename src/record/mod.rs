@@ -17,7 +17,8 @@ use std::borrow::Cow;
 pub use cloudevents::Event;
 #[cfg(test)]
 pub(crate) use cloudevents::SIGNED;
-pub(crate) use cloudevents::{Trace, members};
+pub use cloudevents::Trace;
+pub(crate) use cloudevents::members;
 pub(crate) use contents::{Contents, Lineage};
 pub use fields::Fields;
 pub(crate) use format::{Format, Formats, MAX_HEADERS, MAX_RECORD, check_limits, finite_json};
@@ -64,6 +65,13 @@ pub struct Origin<'a> {
     pub partition: i32,
     /// Its offset.
     pub offset: i64,
+}
+
+impl<'a> Origin<'a> {
+    /// A place in a topic.
+    pub fn new(topic: &'a str, partition: i32, offset: i64) -> Self {
+        Self { topic, partition, offset }
+    }
 }
 
 impl<'a> Record<'a> {

@@ -59,7 +59,8 @@ impl Redis {
         let now = seconds * 1_000 + micros / 1_000;
         let live =
             |json: &[u8]| serde_json::from_slice::<Published>(json).ok().filter(|one| now - one.at < SILENT_MILLIS);
-        Ok((now, fields.into_iter().map(|(name, json)| (name, live(&json).map(|one| one.status))).collect()))
+        let status = |one: Published| InstanceStatus { silence: now - one.at, ..one.status };
+        Ok((now, fields.into_iter().map(|(name, json)| (name, live(&json).map(status))).collect()))
     }
 
     /// Each of these commands can be sent twice, as a read is.

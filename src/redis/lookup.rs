@@ -1,28 +1,20 @@
 //! Answers questions from Redis alone, so any instance or command can answer for any key.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use futures_util::{StreamExt, stream};
-
 use super::Redis;
-use crate::api::{MAX_PAGE, Query};
-use crate::engine::{self, Halt, Plan, StepRunner};
+use crate::api::Query;
+use crate::engine::{self, Halt, Look, Plan};
 use crate::record::{Time, Value};
 use crate::runtime::{Fault, InstanceStatus, Meta, Shard, Store};
-use crate::state::{CLEARED, Cleared, EVENT_TIMERS, KeyState, Range, ReadRequest, ReadResult, is_reserved};
+use crate::state::{CLEARED, Cleared, KeyState, ReadRequest, ReadResult, is_reserved};
 use crate::steps::stored_key;
 
 /// How often a view may ask for more of a key that keeps changing.
 const MAX_ROUNDS: usize = 200;
 
-/// Of a page of rows: the most keys beyond its limit that are tried, how many are read together, and its size.
-const MAX_SKIPPED: usize = 200;
-const VIEWS_AT_ONCE: usize = 16;
-const MAX_PAGE_BYTES: usize = 8 << 20;
-
 /// How long a look-up waits for a shard that is between two states.
-const SETTLE_TRIES: usize = 40;
+pub(super) const SETTLE_TRIES: usize = 40;
 const SETTLE_PAUSE: Duration = Duration::from_millis(50);
 
 /// Why a look-up has no answer.
@@ -39,7 +31,7 @@ pub(crate) enum LookupError {
 }
 
 impl LookupError {
-    fn too_fast() -> Self {
+    pub(super) fn too_fast() -> Self {
         Self::Unavailable("it changes faster than it can be read; ask again".into())
     }
 }
@@ -65,14 +57,30 @@ impl Lookup {
         key: &str,
         query: &Query,
     ) -> Result<Option<serde_json::Value>, LookupError> {
+        Ok(self.look(plan, processor, key, Look::View(query)).await?.0)
+    }
+
+    pub(super) fn partitions(&self, plan: &Plan) -> i32 {
+        self.0.partitions.unwrap_or(plan.partitions)
+    }
+
+    /// A description of a key, and the changelog position of the state that it is of.
+    pub async fn look(
+        &self,
+        plan: &Plan,
+        processor: usize,
+        key: &str,
+        look: Look<'_>,
+    ) -> Result<(Option<serde_json::Value>, i64), LookupError> {
         if is_reserved(key) {
-            return Ok(None);
+            return Ok((None, i64::MAX));
         }
-        let shard = Shard::of(plan, processor, engine::partition_of(key, plan.partitions));
-        let (mut request, mut state, mut generation) = (ReadRequest::default(), KeyState::default(), None);
+        let shard = Shard::of(plan, processor, engine::partition_of(key, self.partitions(plan)));
+        let (mut request, mut state, mut read_at) = (ReadRequest::default(), KeyState::default(), None);
         for _ in 0..MAX_ROUNDS {
-            match engine::view(plan, processor, key, query, Time::now(), generation.unwrap_or(0), &state) {
-                Ok(view) if generation.is_some() => return Ok(view),
+            let (generation, position) = read_at.unwrap_or_default();
+            match engine::view(plan, processor, key, look, Time::now(), generation, &state) {
+                Ok(view) if read_at.is_some() => return Ok((view, position)),
                 // It read no state, and only the shard knows the generation.
                 Ok(_) => {}
                 Err(Halt::Missing(more)) => _ = request.add(more),
@@ -83,30 +91,10 @@ impl Lookup {
             // Each round reads all of it again, so that the last is one snapshot.
             let (meta, mut found) = self.read(&shard, key, &request).await?;
             engine::migrate(&plan.processors[processor], key, &mut found.fields).map_err(LookupError::Failed)?;
-            (state, generation) = (KeyState::default(), Some(meta.lineage.generation));
+            (state, read_at) = (KeyState::default(), Some((meta.lineage.generation, meta.fence.position)));
             state.fill(found);
         }
         Err(LookupError::too_fast())
-    }
-
-    /// The first `limit` keys in a range that have any field. One that comes or goes meanwhile may be left out.
-    pub async fn keys(
-        &self,
-        plan: &Plan,
-        processor: usize,
-        range: &Range,
-        limit: usize,
-    ) -> Result<Vec<String>, LookupError> {
-        if limit > MAX_PAGE {
-            return Err(LookupError::Query(format!("at most {MAX_PAGE} keys are listed at once")));
-        }
-        let (mut keys, mut range) = (Vec::new(), range.clone());
-        for partition in 0..plan.partitions {
-            keys.extend(self.keys_of(&Shard::of(plan, processor, partition), &range, limit).await?);
-            keys = range.first(keys, limit);
-            range = range.covered_by(&keys, limit);
-        }
-        Ok(keys)
     }
 
     /// A table's row, or a key's open windows. Its key is text, or else JSON in any spelling.
@@ -126,62 +114,13 @@ impl Lookup {
         Ok(None)
     }
 
-    /// The views of a table's first rows in a range, and the key to go on after if there may be more.
-    ///
-    /// A deleted row may still have state, and a page is cut at 8 MiB, so one can be short and not be the last.
-    pub async fn rows(
-        &self,
-        plan: &Plan,
-        processor: usize,
-        range: Range,
-        limit: usize,
-    ) -> Result<(Vec<serde_json::Value>, Option<String>), LookupError> {
-        let (keys, query) = (self.keys(plan, processor, &range, limit + MAX_SKIPPED).await?, Query::new());
-        let mut views = stream::iter(&keys).map(|key| self.view(plan, processor, key, &query)).buffered(VIEWS_AT_ONCE);
-        let (mut rows, mut bytes, mut read) = (Vec::new(), 0, 0);
-        while rows.len() < limit
-            && bytes < MAX_PAGE_BYTES
-            && let Some(view) = views.next().await.transpose()?
-        {
-            bytes += view.as_ref().map_or(0, |row| row.to_string().len());
-            rows.extend(view);
-            read += 1;
-        }
-        Ok((rows, (read < keys.len() || read == limit + MAX_SKIPPED).then(|| keys[read - 1].clone())))
-    }
-
-    /// At least the first `limit` of a shard's keys in a range, in no order.
-    async fn keys_of(&self, shard: &Shard, range: &Range, limit: usize) -> Result<Vec<String>, LookupError> {
-        let mut cleared = self.cleared(shard).await?;
-        for _ in 0..SETTLE_TRIES {
-            let hidden = [EVENT_TIMERS].len()
-                + StepRunner::LOADED.len()
-                + cleared.values().map(|one| one.stale.len() + 2).sum::<usize>();
-            let (_, keys) = self.settled(shard, async || self.0.read_keys(shard, range, limit + hidden).await).await?;
-            let older = || format!("shard {shard} has no index of keys until an instance of this version has taken it");
-            let mut keys = keys.ok_or_else(|| LookupError::Unavailable(older()))?;
-            keys.retain(|key| !is_reserved(key) && !cleared.contains_key(key));
-            for key in cleared.keys().filter(|key| range.contains(key)) {
-                let (_, found) = self.read(shard, key, &ReadRequest::range(Range::all(), 1)).await?;
-                keys.extend(found.fields.first().map(|_| key.clone()));
-            }
-            if std::mem::replace(&mut cleared, self.cleared(shard).await?) == cleared {
-                return Ok(keys);
-            }
-        }
-        Err(LookupError::too_fast())
-    }
-
-    async fn cleared(&self, shard: &Shard) -> Result<BTreeMap<String, Cleared>, LookupError> {
-        let (_, found) =
-            self.settled(shard, async || self.0.read(shard, &[(CLEARED, &ReadRequest::all())]).await).await?;
-        let entries = found.into_iter().flat_map(|found| found.fields).filter_map(|(key, value)| Some((key, value?)));
-        let read = |(key, value): (Box<str>, Box<[u8]>)| Ok(Cleared::read(&key, &value)?.map(|one| (key.into(), one)));
-        entries.map(read).filter_map(Result::transpose).collect::<Result<_, _>>().map_err(LookupError::Failed)
-    }
-
     /// Reads a key where it is stored now.
-    async fn read(&self, shard: &Shard, key: &str, request: &ReadRequest) -> Result<(Meta, ReadResult), LookupError> {
+    pub(super) async fn read(
+        &self,
+        shard: &Shard,
+        key: &str,
+        request: &ReadRequest,
+    ) -> Result<(Meta, ReadResult), LookupError> {
         let (mut version, entry) = (0, ReadRequest::field(key));
         for _ in 0..SETTLE_TRIES {
             let stored_key = Cleared::stored_key(key, version);
@@ -197,7 +136,7 @@ impl Lookup {
     }
 
     /// Reads until the shard is in a committed state.
-    async fn settled<T>(
+    pub(super) async fn settled<T>(
         &self,
         shard: &Shard,
         read: impl AsyncFn() -> Result<(Option<Meta>, T), Fault>,
@@ -219,6 +158,16 @@ impl Lookup {
                 "Redis at {address} has no state of application {application} for shard {shard}; is an instance running, and ready?"
             )
         }))
+    }
+
+    /// For each of a processor's shards, the changelog position that it has reached, if any.
+    pub async fn positions(&self, plan: &Plan, processor: usize) -> Result<Vec<Option<i64>>, LookupError> {
+        let mut positions = Vec::new();
+        for partition in 0..self.partitions(plan) {
+            let meta = self.0.meta(&Shard::of(plan, processor, partition)).await?;
+            positions.push(meta.map(|meta| meta.fence.position).filter(|position| *position >= 0));
+        }
+        Ok(positions)
     }
 
     /// The live instances, by name.

@@ -7,8 +7,10 @@ mod contents;
 mod fields;
 mod instances;
 mod layout;
+mod lists;
 mod lookup;
 mod memory;
+mod partitions;
 mod reads;
 mod shards;
 #[cfg(test)]
@@ -17,6 +19,7 @@ mod upgrade;
 mod writes;
 
 pub(crate) use address::{Address, Secrets};
+pub(crate) use lists::{MAX_ITEMS, take_paging};
 pub(crate) use lookup::{Lookup, LookupError};
 pub(crate) use shards::Redis;
 

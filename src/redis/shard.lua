@@ -61,12 +61,13 @@ local function index(set, adding, names, from, to, step)
   end
 end
 
--- ARGV[6] says whether large keys are to have their order kept.
+-- ARGV[6] says whether large keys are to have their order kept, and ARGV[7] how many shards the processor has.
 if operation == 'claim' then
   if (epoch or '') ~= ARGV[2] then return nil end
   if lineage ~= ARGV[4] or has_lost_sizes() then discard() end
   redis.call('HSET', meta, 'format', ARGV[5], 'lineage', ARGV[4], 'writes', '0', 'epoch', ARGV[3])
   redis.call('HSET', meta, 'ordered', ARGV[6])
+  if ARGV[7] then redis.call('HSET', meta, 'partitions', ARGV[7]) end
   if indexed and ordered == ARGV[6] then
     redis.call('HSET', meta, 'indexed', ARGV[3])
   else

@@ -11,7 +11,7 @@ use super::connection::Connection;
 use super::layout::Prefix;
 use super::writes;
 use crate::runtime::{Advance, Applied, Epoch, Fault, Fence, Lineage, Meta, Shard, Store, Timer, WhenFull, Wiped};
-use crate::state::{Change, Names, ReadRequest, ReadResult};
+use crate::state::{Change, Names, Range, ReadRequest, ReadResult};
 
 /// One application's keys in one Redis. Clones share a connection.
 #[derive(Clone)]
@@ -20,6 +20,8 @@ pub(crate) struct Redis {
     pub(super) application: Arc<str>,
     /// A read that finds that a shard has lost keys has it rebuilt.
     pub(super) mends: bool,
+    /// How many shards each processor has, where that is known. An instance writes it into each that it claims.
+    pub(super) partitions: Option<i32>,
     /// The processors whose large keys get no order.
     pub(super) unordered: Arc<BTreeSet<String>>,
     /// The shard whose node was last found full, until it is found to have room.
@@ -37,6 +39,7 @@ impl Redis {
             connection,
             application: application.into(),
             mends: false,
+            partitions: None,
             unordered: Arc::default(),
             full: Arc::default(),
         }
@@ -50,6 +53,10 @@ impl Redis {
     /// The same Redis, which keeps no order of fields in the shards that it claims for these processors.
     pub fn without_order(self, processors: BTreeSet<String>) -> Self {
         Self { unordered: processors.into(), ..self }
+    }
+
+    pub fn with_partitions(self, partitions: i32) -> Self {
+        Self { partitions: Some(partitions), ..self }
     }
 
     /// Fails if Redis cannot be reached.
@@ -101,6 +108,15 @@ impl Store for Redis {
 
     async fn names(&self, shard: &Shard, key: &str, limit: usize) -> Result<(Option<Meta>, Names), Fault> {
         self.read_names(shard, key, limit).await
+    }
+
+    async fn keys(
+        &self,
+        shard: &Shard,
+        range: &Range,
+        limit: usize,
+    ) -> Result<(Option<Meta>, Option<Vec<String>>), Fault> {
+        self.read_keys(shard, range, limit).await
     }
 
     async fn timers(&self, shard: &Shard, limit: usize) -> Result<(Option<Meta>, Vec<Timer>), Fault> {

@@ -80,8 +80,9 @@ impl Redis {
         let seen = seen.map(|epoch| epoch.0.to_string()).unwrap_or_default();
         let lineage = format!("{}/{}", lineage.generation, lineage.topic_id);
         let ordered = !self.unordered.contains(&shard.processor);
-        let args =
-            |args: &mut Cmd| _ = args.arg("claim").arg(&seen).arg(epoch.0).arg(&lineage).arg(FORMAT).arg(ordered);
+        let args = |args: &mut Cmd| {
+            args.arg("claim").arg(&seen).arg(epoch.0).arg(&lineage).arg(FORMAT).arg(ordered).arg(self.partitions);
+        };
         let fields: MetaFields = self.force(shard, &[], args).await?;
         let meta = layout::meta(&self.prefix(shard), &fields)?;
         let mut meta = meta.ok_or_else(|| Fault::State(format!("Redis lost the claim on shard {shard}")))?;

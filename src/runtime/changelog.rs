@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Epoch, TaskId};
 use crate::record::{Record, Time};
-use crate::state::{Change, Slot};
+use crate::state::{Change, Cleared, Slot};
 
 /// The first byte of every key.
 const FORMAT: u8 = b'1';
@@ -75,6 +75,12 @@ pub(super) fn record<'a>(change: &'a Change, key: &'a mut Vec<u8>) -> Record<'a>
     key.extend_from_slice(change.key.as_bytes());
     key.extend_from_slice(change.name.as_bytes());
     Record { key: Some(key.as_slice().into()), value: change.value.as_deref().map(Into::into), ..Record::default() }
+}
+
+/// The processor's key that a record changes. `None` for a checkpoint.
+pub(crate) fn changed_key<'a>(record: &'a Record) -> Option<&'a [u8]> {
+    let [FORMAT, FIELD | TIMER, high, low, rest @ ..] = record.key.as_deref()? else { return None };
+    rest.get(..u16::from_be_bytes([*high, *low]).into()).map(Cleared::key_of)
 }
 
 pub(crate) fn read(record: &Record) -> Result<Logged, String> {

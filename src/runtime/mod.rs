@@ -48,7 +48,9 @@ pub(crate) use listener::{BatchReport, Listener, Outcome};
 pub(crate) use log::*;
 pub(crate) use schemas::{SchemaError, Schemas, until_answered};
 use status::Activity;
-pub(crate) use status::{Dependency, Flagged, InstanceStatus, Progress, StatusBoard, TaskState, TaskStatus};
+pub(crate) use status::{
+    Dependency, Flagged, InstanceStatus, MAX_FLAGGED, Pending, Progress, StatusBoard, TaskState, TaskStatus,
+};
 pub(crate) use store::*;
 
 /// How long an internal topic may seem to be gone before it is believed. A broker that has just started knows no topic.

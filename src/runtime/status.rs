@@ -16,7 +16,7 @@ use crate::record::Time;
 const STUCK_AFTER: Duration = Duration::from_secs(60);
 
 /// The most flagged keys that a task's status names.
-const MAX_FLAGGED: usize = 20;
+pub(crate) const MAX_FLAGGED: usize = 20;
 
 /// ```text
 ///              ┌──────────────────── lost its lease, or Redis lost its state ───┐
@@ -100,6 +100,21 @@ impl Flagged {
     }
 }
 
+/// What is pending in a task's keys.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Pending {
+    pub keys: u64,
+    pub count: u64,
+    pub since: Option<Time>,
+}
+
+impl Pending {
+    pub(super) fn of(by_key: &BTreeMap<String, Flag>) -> Self {
+        let (count, since) = (by_key.values().map(|it| it.count).sum(), by_key.values().map(|it| it.since).min());
+        Self { keys: by_key.len() as u64, count, since }
+    }
+}
+
 /// One row of `/v1/tasks`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -121,6 +136,7 @@ pub(crate) struct TaskStatus {
     /// How long a due timer has waited for earlier stages, in seconds.
     pub barrier_wait: Option<f64>,
     pub flagged: Flagged,
+    pub pending: Pending,
     /// A source partition's stream time, or how far a step's task has come.
     pub time: Option<Time>,
     /// The partition, or the missing topic, that holds the step's time back.
@@ -141,6 +157,9 @@ pub(crate) struct InstanceStatus {
     pub version: String,
     pub tasks: Vec<TaskStatus>,
     pub waiting: Vec<String>,
+    /// For how many milliseconds it has said nothing since.
+    #[serde(skip)]
+    pub silence: i64,
 }
 
 /// Something that an instance lacks.
@@ -163,6 +182,8 @@ pub(crate) enum Dependency {
 struct Inner {
     tasks: BTreeMap<TaskId, TaskStatus>,
     missing: BTreeMap<Dependency, String>,
+    /// The partitions of the sources and the input topics, as last seen.
+    expected_tasks: Option<usize>,
     polled: Option<Instant>,
     joined: bool,
     stopping: bool,
@@ -202,8 +223,23 @@ impl StatusBoard {
         lock(&self.0).missing.contains_key(dependency)
     }
 
+    /// This instance as it describes itself to the others.
+    pub fn describe(&self, instance: &str) -> InstanceStatus {
+        let (instance, version) = (instance.to_owned(), env!("CARGO_PKG_VERSION").to_owned());
+        InstanceStatus { instance, version, tasks: self.tasks(), waiting: self.waiting(), silence: 0 }
+    }
+
+    /// How many tasks the whole application has, once Kafka has said.
+    pub fn expected_tasks(&self) -> Option<usize> {
+        lock(&self.0).expected_tasks
+    }
+
+    pub fn expect_tasks(&self, count: usize) {
+        lock(&self.0).expected_tasks = Some(count);
+    }
+
     /// The sentence for something that the instance lacks.
-    pub(super) fn why(&self, dependency: &Dependency) -> Option<String> {
+    pub fn why(&self, dependency: &Dependency) -> Option<String> {
         lock(&self.0).missing.get(dependency).cloned()
     }
 

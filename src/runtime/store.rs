@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use super::{Epoch, Fault};
 use crate::engine::Plan;
 use crate::record::Time;
-use crate::state::{Change, Names, ReadRequest, ReadResult};
+use crate::state::{Change, Names, Range, ReadRequest, ReadResult};
 
 /// One partition of one processor's state.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -115,6 +115,14 @@ pub(crate) trait Store: Send + Sync {
 
     /// The shard's meta, and the names of any `limit` fields of a key.
     async fn names(&self, shard: &Shard, key: &str, limit: usize) -> Result<(Option<Meta>, Names), Fault>;
+
+    /// The shard's meta, and its first `limit` stored keys in a range. `None` if a full Redis had no room for their index.
+    async fn keys(
+        &self,
+        shard: &Shard,
+        range: &Range,
+        limit: usize,
+    ) -> Result<(Option<Meta>, Option<Vec<String>>), Fault>;
 
     /// The shard's meta, and its earliest timers.
     async fn timers(&self, shard: &Shard, limit: usize) -> Result<(Option<Meta>, Vec<Timer>), Fault>;

@@ -46,7 +46,7 @@ pub struct Application {
 impl Application {
     /// Starts an instance. It does not wait for the servers, and fails only for a setting that is wrong.
     pub fn start(topology: &Topology, settings: Settings) -> Result<Self> {
-        let (service, listener) = settings.into_service(topology.plan.clone()).map_err(Error::new)?;
+        let (service, listener) = settings.into_service(topology).map_err(Error::new)?;
         topology.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
         let (board, lookup) = (service.board.clone(), Lookup(service.redis.clone().mending()));
         let telemetry = Telemetry::without_traces(&topology.plan, board.clone());

@@ -22,7 +22,7 @@ use self::probes::{Fatal, Inspector};
 pub(crate) use self::reset::Reset;
 pub use self::settings::Settings;
 pub(crate) use self::settings::{default_threads, instance_name};
-use crate::engine::{Engine, Plan};
+use crate::engine::Engine;
 use crate::http;
 use crate::kafka::{Cluster, KafkaLog, Member, Rebalances};
 use crate::record::Time;
@@ -33,13 +33,15 @@ use crate::runtime::{
 };
 use crate::schema_registry::SchemaRegistry;
 use crate::telemetry::Telemetry;
+use crate::topology::Topology;
+use crate::trust::Signer;
 
 /// How long a rebalance waits for the revoked tasks' transaction to end. Going on sooner is safe: it
 /// carries the old generation, and the next owner waits for its outcome.
 const REVOKE_PATIENCE: Duration = Duration::from_secs(3);
 
 pub(crate) struct Service {
-    pub plan: Arc<Plan>,
+    pub topology: Topology,
     pub kafka: Cluster,
     pub redis: Redis,
     pub instance: String,
@@ -47,7 +49,9 @@ pub(crate) struct Service {
     pub threads: usize,
     /// The longest that stopping takes.
     pub grace: Duration,
-    pub token: Option<String>,
+    pub guard: http::Guard,
+    /// The key of the sinks that sign, and of the events that requests have it send.
+    pub signer: Option<Arc<Signer>>,
     pub board: Arc<StatusBoard>,
 }
 
@@ -59,8 +63,9 @@ impl Service {
         telemetry: &Telemetry,
         stop: impl Future<Output = ()>,
     ) -> anyhow::Result<()> {
-        let unordered = self.plan.processors.iter().filter(|step| !step.logic.is_ordered());
-        self.redis = self.redis.mending().without_order(unordered.map(|step| step.name.clone()).collect());
+        let plan = self.topology.plan.clone();
+        let unordered = plan.processors.iter().filter(|step| !step.logic.is_ordered()).map(|step| step.name.clone());
+        self.redis = self.redis.mending().without_order(unordered.collect()).with_partitions(plan.partitions);
         let server = listener.map(|listener| self.serve(listener, telemetry)).transpose()?;
         let ended = self.work(telemetry, stop).await;
         if let Some(server) = server {
@@ -72,17 +77,20 @@ impl Service {
     fn serve(&self, listener: TcpListener, telemetry: &Telemetry) -> std::io::Result<ServerHandle> {
         let address = listener.local_addr()?;
         let backend = http::Backend {
-            plan: self.plan.clone(),
+            topology: self.topology.clone(),
             instance: self.instance.clone(),
             board: self.board.clone(),
             metrics: telemetry.metrics(),
             lookup: Lookup(self.redis.clone()),
-            token: self.token.clone(),
+            kafka: self.kafka.clone(),
+            guard: self.guard.clone(),
+            signer: self.signer.clone(),
         };
         let server = http::serve(listener, backend)?;
         let handle = server.handle();
         actix::spawn(server);
-        tracing::info!(application = self.plan.application, instance = self.instance, "listening on {address}");
+        actix::spawn(self.guard.clone().reload());
+        tracing::info!(application = self.topology.application(), instance = self.instance, "listening on {address}");
         Ok(handle)
     }
 
@@ -95,9 +103,9 @@ impl Service {
                 why = self.kafka.deadlock() => Err(anyhow::anyhow!("{why}")),
             }
         };
-        actix::spawn(probes::reload_keys(self.plan.clone(), telemetry.listener()));
+        actix::spawn(probes::reload_keys(self.topology.plan.clone(), telemetry.listener()));
         let announcing = actix::spawn(redis_probes::watch_redis(
-            self.plan.clone(),
+            self.topology.plan.clone(),
             self.redis.clone(),
             self.board.clone(),
             self.instance.clone(),
@@ -127,7 +135,7 @@ impl Service {
 
     /// Waits for both servers, checks what they hold, and joins the consumer group.
     async fn start(&self, telemetry: &Telemetry, fatal: Fatal) -> anyhow::Result<(Addr<Coordinator>, Member)> {
-        let (plan, board) = (&self.plan, &self.board);
+        let (plan, board) = (&self.topology.plan, &self.board);
         let topics = probes::prepare_topics(plan, &self.kafka, board).await?;
         redis_probes::check_shards(plan, &self.redis, &topics.metadata, board).await?;
 
@@ -149,7 +157,7 @@ impl Service {
         // The client that reads the group's offsets finds its coordinator while the group is joined.
         let (log, any) = (services.log.clone(), TaskId::all(&plan.claims_topic(), 1));
         actix::spawn(async move { log.committed(&any, false).await });
-        let engine = Engine::new(plan.clone(), topics.resets.clone(), telemetry.tracer());
+        let engine = Engine::new(plan.clone(), topics.resets.clone(), telemetry.tracer()).signing(self.signer.clone());
         let instance = Instance::new(&self.instance, engine, services, self.config.clone(), topics.metadata.clone());
         let coordinator =
             Coordinator::launch(instance.clone(), (0..self.threads).map(|_| Arbiter::new().handle()).collect());

@@ -125,8 +125,8 @@ impl Inspector {
     /// `None` if Kafka cannot say.
     fn inspect(&self) -> Option<bool> {
         let (topics, gone) = &mut *lock(&self.topics);
-        let missing = match topics.verify(&self.kafka, &self.plan) {
-            Ok(missing) => missing,
+        let sources = match topics.verify(&self.kafka, &self.plan) {
+            Ok(sources) => sources,
             Err(obstacle) => {
                 self.fatal.raise(report_obstacle(obstacle, gone, &self.board)?);
                 return Some(false);
@@ -135,9 +135,12 @@ impl Inspector {
         *gone = None;
         self.board.set_missing(Dependency::Kafka, None);
         for topic in self.plan.sources.iter().map(|source| source.topic.to_string()) {
-            let why = missing.contains(&topic).then(|| format!("source topic {topic} does not exist; waiting for it"));
+            let why =
+                (!sources.contains_key(&topic)).then(|| format!("source topic {topic} does not exist; waiting for it"));
             self.board.set_missing(Dependency::Topic(topic), why);
         }
+        let internal = self.plan.processors.iter().map(|_| &self.plan.partitions);
+        self.board.expect_tasks(sources.values().chain(internal).sum::<i32>() as usize);
         Some(true)
     }
 

@@ -9,7 +9,7 @@ use tokio::time::sleep;
 use super::probes::Fatal;
 use crate::engine::Plan;
 use crate::redis::Redis;
-use crate::runtime::{Dependency, Fault, InstanceStatus, Shard, StatusBoard, TopicMetadata};
+use crate::runtime::{Dependency, Fault, Shard, StatusBoard, TopicMetadata};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -75,9 +75,7 @@ pub(super) async fn watch_redis(
     let shards: Vec<_> = shards(&plan).collect();
     // A topology without state needs no Redis.
     for (_, shard) in shards.iter().cycle() {
-        let version = env!("CARGO_PKG_VERSION").to_owned();
-        let status =
-            InstanceStatus { instance: instance.clone(), version, tasks: board.tasks(), waiting: board.waiting() };
+        let status = board.describe(&instance);
         // A failover can bring a server with other settings.
         let probe = async {
             redis.publish(status).await?;

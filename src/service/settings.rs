@@ -2,14 +2,17 @@
 
 use std::net::TcpListener;
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::Service;
-use crate::engine::Plan;
+use crate::http::Guard;
 use crate::kafka::{self, Cluster};
 use crate::redis::{Address, Redis, Secrets};
 use crate::runtime::Config;
+use crate::topology::Topology;
+use crate::trust::Signer;
 
 /// Where an [`Application`](super::Application) finds its servers, and how it runs. The defaults are those of `run`.
 /// Nothing is read from the environment.
@@ -22,6 +25,8 @@ pub struct Settings {
     secrets: Secrets,
     listener: Option<TcpListener>,
     token: Option<String>,
+    tokens: Option<PathBuf>,
+    signing_key: Option<(PathBuf, String)>,
     threads: usize,
     grace: Duration,
     commit_interval: Option<Duration>,
@@ -39,6 +44,8 @@ impl Settings {
             secrets: Secrets::default(),
             listener: None,
             token: None,
+            tokens: None,
+            signing_key: None,
             threads: default_threads(),
             grace: Duration::from_secs(10),
             commit_interval: None,
@@ -69,6 +76,16 @@ impl Settings {
         Self { listener: Some(listener), token: token.map(str::to_owned), ..self }
     }
 
+    /// Names a file of tokens that each reach some keys, as `run --tokens` does.
+    pub fn tokens(self, file: impl Into<PathBuf>) -> Self {
+        Self { tokens: Some(file.into()), ..self }
+    }
+
+    /// Names the key to sign with, as `run --key` and `--kid` do.
+    pub fn signing_key(self, file: impl Into<PathBuf>, kid: &str) -> Self {
+        Self { signing_key: Some((file.into(), kid.to_owned())), ..self }
+    }
+
     /// Sets how many threads the tasks run on, from 1 to 256.
     pub fn threads(self, threads: usize) -> Self {
         Self { threads, ..self }
@@ -89,7 +106,7 @@ impl Settings {
         Self { cache_bytes: Some(bytes), ..self }
     }
 
-    pub(super) fn into_service(self, plan: Arc<Plan>) -> Result<(Service, Option<TcpListener>), String> {
+    pub(super) fn into_service(self, topology: &Topology) -> Result<(Service, Option<TcpListener>), String> {
         const HOUR: Duration = Duration::from_secs(3_600);
         let instance = instance_name(&self.instance).map_err(|why| format!("the instance's name: {why}"))?;
         if !(1..=256).contains(&self.threads) {
@@ -107,9 +124,12 @@ impl Settings {
         let mut config = Config::new(kafka.transaction_timeout());
         config.commit_interval = self.commit_interval.unwrap_or(config.commit_interval).min(HOUR);
         config.cache_bytes = self.cache_bytes.unwrap_or(config.cache_bytes);
-        let (redis, grace) = (Redis::new(address, &plan.application), self.grace.min(HOUR));
-        let (threads, token, board) = (self.threads, self.token, Arc::default());
-        Ok((Service { plan, kafka, redis, instance, config, threads, grace, token, board }, self.listener))
+        let (redis, grace) = (Redis::new(address, topology.application()), self.grace.min(HOUR));
+        let signer = self.signing_key.map(|(file, kid)| Signer::load(&file, &kid)).transpose()?.map(Arc::new);
+        topology.check_signer(signer.as_deref())?.inspect(|warning| tracing::warn!("{warning}"));
+        let guard = Guard::new(self.token.as_deref(), self.tokens, topology)?;
+        let (topology, threads, board) = (topology.clone(), self.threads, Arc::default());
+        Ok((Service { topology, kafka, redis, instance, config, threads, grace, guard, signer, board }, self.listener))
     }
 }
 

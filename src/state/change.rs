@@ -7,6 +7,12 @@ use serde::{Deserialize, Serialize};
 /// The key whose fields are the other keys' flags. No processor's key is empty.
 pub(crate) const FLAGS: &str = "";
 
+/// The key whose fields say what is pending in the other keys, in the form of flags.
+pub(crate) const PENDING: &str = "\u{ffff}tidemark:pending";
+
+/// The key that has the processor's settings as of its last start.
+pub(crate) const SETTINGS: &str = "\u{ffff}tidemark:settings";
+
 /// The two things that a key can hold under a name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Slot {

@@ -35,6 +35,12 @@ impl Cleared {
         if version == 0 { key.into() } else { format!("{RESERVED}{version}:{key}").into() }
     }
 
+    /// The key that a stored key is a version of.
+    pub fn key_of(stored_key: &[u8]) -> &[u8] {
+        let versioned = stored_key.strip_prefix(RESERVED.as_bytes());
+        versioned.and_then(|rest| rest.splitn(2, |byte| *byte == b':').nth(1)).unwrap_or(stored_key)
+    }
+
     pub fn to_bytes(&self) -> Box<[u8]> {
         [&MAGIC[..], &encode(FORMAT, self).expect("numbers can be stored")].concat().into()
     }

@@ -10,7 +10,7 @@ mod range;
 mod read;
 
 pub(crate) use cache::Cache;
-pub(crate) use change::{Change, FLAGS, Note, Slot};
+pub(crate) use change::{Change, FLAGS, Note, PENDING, SETTINGS, Slot};
 pub(crate) use cleared::{CLEARED, Cleared, is_reserved};
 pub(crate) use codec::{decode, decode_whole, encode};
 pub(crate) use event_timer::{EVENT_TIMERS, EventTimer};

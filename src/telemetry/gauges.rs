@@ -11,7 +11,7 @@ use prometheus_client::metrics::MetricType;
 use crate::api::FlagWords;
 use crate::engine::Plan;
 use crate::record::Time;
-use crate::runtime::{Dependency, StatusBoard, TaskState, TaskStatus};
+use crate::runtime::{Dependency, Pending, StatusBoard, TaskState, TaskStatus};
 
 const STATES: [(TaskState, &str); 7] = [
     (TaskState::Claiming, "claiming"),
@@ -31,6 +31,8 @@ pub(super) struct Gauges {
     board: Arc<StatusBoard>,
     source_topics: Vec<String>,
     processors: Vec<String>,
+    /// Those of them that say what is pending.
+    with_pending: Vec<String>,
     words: FlagWords,
     started: Time,
 }
@@ -39,7 +41,28 @@ impl Gauges {
     pub fn new(plan: &Plan, board: Arc<StatusBoard>) -> Self {
         let source_topics = plan.sources.iter().map(|source| source.topic.to_string()).collect();
         let processors = plan.processors.iter().map(|node| node.name.clone()).collect();
-        Self { board, source_topics, processors, words: plan.flag_words, started: Time::now() }
+        let with_pending = plan.processors.iter().filter(|node| node.profile.has_pending);
+        let with_pending = with_pending.map(|node| node.name.clone()).collect();
+        Self { board, source_topics, processors, with_pending, words: plan.flag_words, started: Time::now() }
+    }
+
+    /// One series of each for a processor, however many keys it has.
+    fn pending(&self, out: &mut DescriptorEncoder, tasks: &[TaskStatus]) -> fmt::Result {
+        if self.with_pending.is_empty() {
+            return Ok(());
+        }
+        let mut by_stage = |name: &str, help: &str, read: &dyn Fn(Pending) -> f64, merge: fn(f64, f64) -> f64| {
+            let own = |stage: &str| {
+                tasks.iter().filter(|task| task.stage == stage).map(|task| read(task.pending)).fold(0.0, merge)
+            };
+            gauge(out, name, help, self.with_pending.iter().map(|stage| (vec![("stage", stage.clone())], own(stage))))
+        };
+        let (FlagWords { keys: [_, keys], things: [_, things] }, now) = (self.words, Time::now().millis());
+        let (count, holders) = (format!("tidemark_pending_{things}"), format!("tidemark_pending_{keys}"));
+        by_stage(&count, &format!("How many {things} are pending."), &|it| it.count as f64, |a, b| a + b)?;
+        by_stage(&holders, &format!("How many {keys} have any."), &|it| it.keys as f64, |a, b| a + b)?;
+        let age = |it: Pending| it.since.map_or(0.0, |since| (now - since.millis()) as f64 / 1e3);
+        by_stage("tidemark_pending_oldest_age_seconds", "The age of what has been pending longest.", &age, f64::max)
     }
 
     fn instance(&self, out: &mut DescriptorEncoder) -> fmt::Result {
@@ -129,6 +152,7 @@ impl Collector for Gauges {
         let wait = |task: &TaskStatus| task.barrier_wait.unwrap_or(0.0);
         by_stage("tidemark_barrier_wait_seconds", "How long a due timer has waited for input.", &wait, f64::max)?;
 
+        self.pending(out, &tasks)?;
         self.instance(out)?;
         self.process(out)
     }

@@ -32,10 +32,14 @@ sinks:
 ";
 
 /// A plan with one processor of type `groups` and two of type `lanes`.
-pub(crate) fn plan() -> Plan {
+pub(crate) fn topology() -> crate::Topology {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, TOPOLOGY).unwrap();
-    Arc::into_inner(crate::Topology::load(file.path(), &crate::Registry::default()).unwrap().plan).unwrap()
+    crate::Topology::load(file.path(), &crate::Registry::default()).unwrap()
+}
+
+fn plan() -> Plan {
+    Arc::into_inner(topology().plan).unwrap()
 }
 
 fn env<'a>(pairs: &'a [(&str, &str)]) -> impl Fn(&str) -> Option<String> + 'a {

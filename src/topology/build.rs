@@ -68,6 +68,7 @@ pub(super) fn plan(
         sink_formats: formats.sinks(spec, findings),
         stamped_now: topics_with(spec, "timestamp: now", |sink| sink.timestamp == Some(Timestamp::Now), findings),
         window_keyed: topics_with(spec, "window_key: true", |sink| sink.window_key, findings),
+        signed: topics_with(spec, "sign: true", |sink| sink.sign, findings),
         topic_defaults: settings(&["topics"], topics.replication, &topics.config, findings),
         topic_settings: BTreeMap::new(),
         routes: registry.types.iter().filter(|(_, it)| it.profile.has_route).map(|(name, _)| name.clone()).collect(),

@@ -91,7 +91,10 @@ fn check(
     let mut findings = Findings { root, text, errors: Vec::new(), warnings: Vec::new() };
     let plan = build::plan(&spec, file, registry, environment, &mut findings);
     match plan.filter(|_| findings.errors.is_empty()) {
-        Some(plan) => Ok(Topology { plan: plan.into(), warnings: listed(findings.warnings, file) }),
+        Some(plan) => {
+            let (warnings, extensions) = (listed(findings.warnings, file), registry.extensions.clone());
+            Ok(Topology { plan: plan.into(), warnings, extensions })
+        }
         None => Err(listed(findings.errors, file).join("\n")),
     }
 }

@@ -36,8 +36,17 @@ pub struct Registry {
     pub(crate) signing_rules: SigningRules,
     pub(super) flag_words: FlagWords,
     own: Option<Arc<AssertUnwindSafe<Topology>>>,
-    /// What the layers above this one have registered, each under a type of their own.
-    extensions: Vec<Arc<dyn Extension>>,
+    pub(super) extensions: Extensions,
+}
+
+/// What the layers above this one have registered, each under a type of their own.
+#[derive(Clone, Default)]
+pub(crate) struct Extensions(Vec<Arc<dyn Extension>>);
+
+impl Extensions {
+    pub fn of<T: Extension>(&self) -> impl Iterator<Item = &T> {
+        self.0.iter().filter_map(|extension| (&**extension as &dyn Any).downcast_ref())
+    }
 }
 
 /// The bounds keep a registry what it was released as: safe to share and to unwind past.
@@ -164,12 +173,12 @@ impl Registry {
     }
 
     pub(crate) fn extend(mut self, extension: impl Extension) -> Self {
-        self.extensions.push(Arc::new(extension));
+        self.extensions.0.push(Arc::new(extension));
         self
     }
 
     pub(crate) fn extensions<T: Extension>(&self) -> impl Iterator<Item = &T> {
-        self.extensions.iter().filter_map(|extension| (&**extension as &dyn Any).downcast_ref())
+        self.extensions.of()
     }
 
     pub(super) fn names(&self) -> Vec<&str> {

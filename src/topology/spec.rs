@@ -180,6 +180,9 @@ pub(super) struct Sink {
     /// Adds each result's window to its key. A compacted topic of windows needs that.
     #[serde(default)]
     pub window_key: bool,
+    /// Signs each event with the --key of run or replay.
+    #[serde(default)]
+    pub sign: bool,
 }
 
 #[derive(Clone, Copy, Deserialize)]

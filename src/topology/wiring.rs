@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Findings;
-use super::spec::{Format, Spec};
+use super::spec::{Format, Sink, Spec};
 use super::steps::{Entrances, Fronts};
 use crate::engine::{Plan, Source, Stream, Target};
 use crate::text::{advice, quote};
@@ -43,6 +43,14 @@ pub(super) fn connect(spec: &Spec, fronts: &Fronts, plan: &mut Plan, findings: &
         check_windows(name, &sink.topic, plan, findings);
     }
     check_flow(spec, findings);
+    // With a cycle, the walk from a source would not end.
+    if findings.errors.is_empty() {
+        spec.sinks
+            .0
+            .iter()
+            .filter(|(_, sink)| sink.sign)
+            .for_each(|(name, sink)| check_signing(name, sink, plan, findings));
+    }
     check_merged_tables(spec, fronts, plan, findings);
 
     for source in plan.sources.iter().filter(|source| source.stream.targets.is_empty()) {
@@ -95,6 +103,24 @@ fn check_windows(sink: &str, topic: &str, plan: &Plan, findings: &mut Findings) 
     let is_compacted = plan.settings_of(topic).config.get("cleanup.policy").is_some_and(|it| it.contains("compact"));
     if let Some(why) = plan.refuses_compaction(topic).filter(|_| is_compacted) {
         findings.error(&["sinks", sink], why);
+    }
+}
+
+/// Refuses to sign what is no event, and what anyone who can write a source could choose.
+fn check_signing(name: &str, sink: &Sink, plan: &Plan, findings: &mut Findings) {
+    fn reaches(plan: &Plan, stream: &Stream, sink: &Target) -> bool {
+        stream.targets.iter().any(|target| match target {
+            Target::Stateless(index) => plan.stateless[*index].ports.iter().any(|port| reaches(plan, port, sink)),
+            _ => target == sink,
+        })
+    }
+    let (path, target) = (["sinks", name, "sign"], Target::Sink(sink.topic.as_str().into()));
+    let has_plain = plan.streams().any(|stream| stream.shape.is_plain && stream.targets.contains(&target));
+    if let Some(source) = plan.sources.iter().find(|source| reaches(plan, &source.stream, &target)) {
+        let why = "reaches this sink through no step with state, so whoever writes it could have anything signed";
+        findings.error(&path, format!("source {} {why}", source.stream.name));
+    } else if has_plain || sink.format.is_some_and(|format| format != Format::CloudEvents) {
+        findings.error(&path, "only CloudEvents can be signed; map the records with an event_type, and name no format");
     }
 }
 

@@ -10,6 +10,7 @@ use base64::engine::general_purpose::{STANDARD_PAD_INDIFFERENT, URL_SAFE_PAD_IND
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::Value;
 
+use super::Signer;
 use super::verify::PublicKey;
 use crate::text::clip;
 use crate::text::file;
@@ -63,6 +64,15 @@ impl Keys {
 
     pub fn has(&self, kid: &str) -> bool {
         self.snapshot().contains_key(kid)
+    }
+
+    /// True if it has the public half of a key, under that one's id.
+    pub fn has_half_of(&self, signer: &Signer) -> bool {
+        self.snapshot().get(signer.kid()).is_some_and(|key| key.bytes() == signer.public_key())
+    }
+
+    pub fn role(&self, role: &str) -> Option<&[String]> {
+        self.roles.get(role).map(Vec::as_slice)
     }
 
     pub(super) fn snapshot(&self) -> Arc<KeySet> {

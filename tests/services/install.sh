@@ -115,6 +115,7 @@ part_redis() {
 }
 
 part_kcat() { have kcat || debian kcat; }
+part_curl() { have curl || debian curl; }
 part_openssl() { have openssl || debian openssl; }
 part_valkey() { have valkey-server || conda valkey valkey-server valkey-server; }
 part_helm() { have helm || conda helm kubernetes-helm helm; }
@@ -153,7 +154,7 @@ part_prometheus() {
 part_kubernetes() {
   have etcd || conda etcd etcd etcd
   have kube-apiserver || conda kube-apiserver kubernetes-server kube-apiserver
-  have curl || debian curl
+  part_curl
 }
 
 [ $# -gt 0 ] || die "usage: install.sh PART..., of: $(compgen -A function part_ | sed 's/^part_//' | xargs)"

@@ -1,6 +1,7 @@
 //! The measurements, one module for each kind.
 
 mod aggregate;
+mod delivery;
 mod failover;
 mod join;
 mod lanes;
@@ -26,6 +27,8 @@ pub fn run(part: Part, bench: &Bench) {
         Part::Limits => limits::run(bench),
         Part::Handoff => state::handoff(bench),
         Part::Lanes => lanes::run(bench),
+        Part::Burst => delivery::burst(bench),
+        Part::Waiting => delivery::waiting(bench),
         Part::Large => large::run(bench),
         Part::Aggregate => aggregate::run(bench),
         Part::Backfill => windows::backfill(bench),

@@ -5,6 +5,7 @@ use super::output::{notice, print, print_json, ranges};
 use super::target::LaneArg;
 use crate::agents::lanes::events::{self, Ack, Block, Force, Revision, Seq, Stop, Watermark};
 use crate::agents::lanes::{WATERMARKS, lane_argument, limits};
+use crate::agents::roles::Provenance;
 use tidemark::Event;
 use tidemark::Registry;
 use tidemark::command::Format;
@@ -30,7 +31,7 @@ pub(crate) struct Args {
     send: SendArgs,
 }
 
-fn parse_reason(reason: &str) -> Result<String, String> {
+pub(super) fn parse_reason(reason: &str) -> Result<String, String> {
     let fits = !reason.trim().is_empty() && reason.len() <= limits::NOTE;
     if fits { Ok(reason.into()) } else { Err(format!("give a reason, of at most {} bytes", limits::NOTE)) }
 }
@@ -49,6 +50,8 @@ impl Args {
         let ack =
             Ack { lane: lane.into(), upto: Seq(self.upto), digest, force: self.reason.map(|reason| Force { reason }) };
 
+        let provenance = Provenance::of(&live.topology, &[&live.processor]).filter(|_| live.topology.signs(&topic));
+        let is_sound = |event: &Event| provenance.as_ref().is_none_or(|it| it.check(event).is_ok());
         let mut watermarks = exchange.follow(&topic)?;
         let id = exchange.send(lane, &ack)?;
         let watermark = exchange.wait(|| {
@@ -56,8 +59,9 @@ impl Args {
             watermarks.poll(PAUSE, |record| {
                 let event =
                     Event::decode(record).ok().filter(|event| event.ty() == events::WATERMARK && live.wrote(event));
-                let watermark = event.and_then(|event| event.json::<Watermark>().ok());
-                found = found.take().or(watermark.filter(|watermark| watermark.ack == id));
+                let answer =
+                    |event: Event| event.json::<Watermark>().ok().filter(|it| it.ack == id && is_sound(&event));
+                found = found.take().or(event.and_then(answer));
             })?;
             Ok(found)
         })?;

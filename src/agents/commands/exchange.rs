@@ -1,4 +1,4 @@
-//! Sends events to a lane through Kafka, and waits for what comes of them.
+//! Sends events to a processor through Kafka, and waits for what comes of them.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -8,12 +8,12 @@ use serde::Serialize;
 
 use super::target::{Live, LiveArgs};
 use crate::agents::lanes::ALARMS;
-use crate::agents::lanes::events::{self, Alarm, AlarmKind};
+use crate::agents::lanes::events::{self, Alarm, AlarmKind, new_event};
 use tidemark::command::Signer;
 use tidemark::command::SigningArgs;
 use tidemark::command::{Format, Usage};
 use tidemark::command::{Kafka, Sender, Tail};
-use tidemark::{Event, Period, Record, Time};
+use tidemark::{Event, Period, Record};
 
 /// How long one look for an answer takes.
 pub(super) const PAUSE: Duration = Duration::from_millis(50);
@@ -86,17 +86,8 @@ impl Exchange {
     }
 
     /// Sends one event, and gives its id once the broker has it.
-    pub fn send(&mut self, lane: &str, data: &impl Serialize) -> anyhow::Result<String> {
-        let mut random = [0; 16];
-        getrandom::fill(&mut random).map_err(|why| anyhow!("the system gave no random bytes: {why}"))?;
-        let id = hex::encode(random);
-        let mut record = (Record::default().with_key(lane).with_value(serde_json::to_vec(data)?))
-            .with_header("ce_specversion", "1.0")
-            .with_header("ce_id", &*id)
-            .with_header("ce_source", "tidemark:cli")
-            .with_header("ce_type", self.ty)
-            .with_header("ce_time", Time::now().to_string())
-            .with_header("content-type", "application/json");
+    pub fn send(&mut self, key: &str, data: &impl Serialize) -> anyhow::Result<String> {
+        let (id, mut record) = new_event(self.ty, "tidemark:cli", key, data).map_err(|why| anyhow!(why))?;
         if let Some(signer) = &self.signer {
             signer.sign(&mut record)?;
         }

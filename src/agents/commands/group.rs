@@ -4,6 +4,7 @@ use anyhow::Context;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::member;
 use super::output::{print, print_json};
 use super::target::processor_of;
 use crate::agents::groups::{DEFAULT_PAGE, MemberStatus, Trust, View};
@@ -29,8 +30,11 @@ pub(crate) struct Args {
     #[arg(long, value_name = "MEMBER")]
     after: Option<String>,
     /// List only the members with this status
-    #[arg(long, value_parser = ["running", "succeeded", "failed"])]
+    #[arg(long, value_parser = ["requested", "running", "succeeded", "failed"])]
     status: Option<String>,
+    /// Print what this member answered, from its place in the source topic, and check its signature again
+    #[arg(long, value_name = "MEMBER", conflicts_with_all = ["limit", "after", "status"])]
+    member: Option<String>,
     /// Who the output is for
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
@@ -42,8 +46,8 @@ impl Args {
     pub fn run(self, registry: &Registry) -> anyhow::Result<()> {
         let topology = self.topology.load(registry)?;
         let processor = processor_of(&topology, "groups", self.processor.as_deref())?;
-        let query =
-            [("limit", self.limit.map(|limit| limit.to_string())), ("after", self.after), ("status", self.status)];
+        let limit = self.limit.map(|limit| limit.to_string());
+        let query = [("limit", limit), ("after", self.after), ("status", self.status), ("member", self.member.clone())];
         let query: Query = query.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect();
         let look_up = |query: &Query| self.servers.view(&topology, processor, &self.id, query);
         let found = full_page(look_up, query, self.limit.unwrap_or(DEFAULT_PAGE))?.with_context(|| {
@@ -52,6 +56,11 @@ impl Args {
                 "{application} has no group {id:?}: none of its events has been processed, or its retention is over"
             )
         })?;
+        if let Some(id) = &self.member {
+            let row = View::deserialize(&found)?.members.pop();
+            let row = row.with_context(|| format!("group {:?} has no member {id:?}", self.id))?;
+            return member::print_answer(&topology, &self.servers, &self.id, &row, self.format);
+        }
         if self.format == Format::Json {
             return Ok(print_json(&found)?);
         }
@@ -89,7 +98,8 @@ fn summary(view: &View, page: &mut Page) {
         fact(Tone::Bad, "ending", "unfounded: its reason does not hold by the events that stand".into());
     }
     let expected = ledger.expected.map_or_else(String::new, |expected| format!(", of {expected} expected"));
-    let counts = format!("{} succeeded, {} failed, {} running", ledger.succeeded, ledger.failed, ledger.running);
+    let mut counts = format!("{} succeeded, {} failed, {} running", ledger.succeeded, ledger.failed, ledger.running);
+    counts.extend((ledger.requested > 0).then(|| format!(", {} requested", ledger.requested)));
     fact(if ledger.failed > 0 { Tone::Bad } else { Tone::Plain }, "members", counts + &expected);
     let terminals = count(ledger.succeeded + ledger.failed, "terminal");
     let conflicts = count(ledger.conflicts, "conflict");
@@ -144,7 +154,7 @@ fn rejections(view: &View, page: &mut Page) {
     page.table(["reason", "claimed", "member", "event", "time"], rows.collect());
 }
 
-fn signer(trust: Trust, kid: Option<&str>) -> String {
+pub(super) fn signer(trust: Trust, kid: Option<&str>) -> String {
     match (trust, kid) {
         (Trust::Verified, Some(kid)) => format!("verified, key {}", plain(kid)),
         (Trust::Verified, None) => "verified".into(),

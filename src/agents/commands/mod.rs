@@ -5,17 +5,18 @@ mod audit;
 mod demo;
 mod digest;
 mod exchange;
+mod forget;
 mod group;
 mod import;
+mod list;
+mod member;
 mod output;
-mod page;
 mod release;
 mod render;
 mod target;
 
 use std::process::ExitCode;
 
-pub(super) use self::page::digest_text;
 use tidemark::Registry;
 use tidemark::command::{Commands, DemoArgs};
 
@@ -24,14 +25,20 @@ pub(super) enum Command {
     /// Show a forged result losing and a held entry stopping an ack, with no servers and no files
     #[command(display_order = 0)]
     Demo(DemoArgs),
-    /// Print a group's ledger, its members and what was rejected
+    /// Print a group's ledger, its members and what was rejected; or what one member answered
     Group(group::Args),
+    /// List groups
+    Groups(list::Groups),
+    /// List lanes
+    Lanes(list::Lanes),
     /// Print a lane's latest digest
     Digest(digest::Args),
     /// Ack a lane's entries, and print the watermark; exit 1 if the ack was stopped short
     Ack(ack::Args),
     /// Put a held entry through the gate again
     Release(release::Args),
+    /// Remove a lane or a group
+    Forget(forget::Args),
     /// Turn digests in record lines into text or Markdown
     Render(render::Args),
     /// Check digests and watermarks against each other; exit 1 on a violation
@@ -45,10 +52,13 @@ impl Commands for Command {
         let done = match self {
             Self::Demo(args) => return args.run(&demo::DEMO, registry),
             Self::Group(args) => args.run(registry).map(|()| true),
+            Self::Groups(args) => args.run(registry).map(|()| true),
+            Self::Lanes(args) => args.run(registry).map(|()| true),
+            Self::Forget(args) => args.run(registry).map(|()| true),
             Self::Digest(args) => args.run(registry).map(|()| true),
             Self::Ack(args) => args.run(registry),
             Self::Release(args) => args.run(registry).map(|()| true),
-            Self::Render(args) => args.run(),
+            Self::Render(args) => args.run(registry),
             Self::Audit(args) => args.run(registry),
             Self::Import(args) => args.run(registry).map(|()| true),
         };

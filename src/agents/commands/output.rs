@@ -5,8 +5,8 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::page::{self, Style};
 use crate::agents::lanes::events::{Digest, Seq};
+use crate::agents::render::{Style, render};
 use tidemark::text;
 
 /// Prints a command's whole result. A reader that has gone changes nothing, least of all the exit code.
@@ -61,8 +61,8 @@ impl Printer {
         let gap = if self.printed > 0 { "\n" } else { "" };
         self.printed += 1;
         let page = match self.format {
-            DigestFormat::Text => gap.to_owned() + &page::render(digest, Style::Text),
-            DigestFormat::Markdown => gap.to_owned() + &page::render(digest, Style::Markdown),
+            DigestFormat::Text => gap.to_owned() + &render(digest, Style::Text),
+            DigestFormat::Markdown => gap.to_owned() + &render(digest, Style::Markdown),
             DigestFormat::Json => serde_json::to_string(digest)? + "\n",
         };
         io::stdout().write_all(page.as_bytes())

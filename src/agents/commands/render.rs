@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::output::{DigestFormat, Printer, notice};
-use crate::agents::lanes::events::{self, Digest};
-use tidemark::command::LineReader;
-use tidemark::command::Usage;
-use tidemark::{Event, Record};
+use super::target::provenance;
+use crate::agents::lanes::events::{self, Digest, Revision};
+use crate::agents::roles::Provenance;
+use tidemark::command::{LineReader, TopologyArg, Usage};
+use tidemark::{Event, Record, Registry};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -23,6 +24,12 @@ pub(crate) struct Args {
     /// The topic of lines that name none
     #[arg(long, default_value = "digests")]
     topic: String,
+    /// The topology. Where it lists the role `processor`, only digests that such a key signed are believed
+    #[arg(short = 't', long, env = "TIDEMARK_TOPOLOGY", value_name = "FILE")]
+    topology: Option<PathBuf>,
+    /// Believe only this lanes processor
+    #[arg(long, value_name = "NAME", requires = "topology")]
+    processor: Option<String>,
     /// How to print them
     #[arg(long, value_enum, default_value_t = DigestFormat::Text)]
     format: DigestFormat,
@@ -40,22 +47,34 @@ pub(super) fn event_of<'a>(record: &'a Record, types: &[&str]) -> Result<Option<
     }
 }
 
-fn digest_of(record: &Record) -> Result<Option<Digest>, String> {
-    let parse = |event: Event| serde_json::from_slice(event.data()).map_err(|why| format!("it is not a digest: {why}"));
-    event_of(record, &[events::DIGEST])?.map(parse).transpose()
+/// What a line comes to.
+enum Found {
+    Digest(Box<Digest>),
+    Unbelieved(String),
+    Other,
+}
+
+/// Believes a digest only if a processor signed it, and it is later than all of its lane before it.
+struct Sceptic {
+    provenance: Provenance,
+    /// By the processor and the lane.
+    highest: BTreeMap<(String, String), Revision>,
 }
 
 impl Args {
     /// False if a line could not be read.
-    pub(super) fn run(self) -> anyhow::Result<bool> {
+    pub(super) fn run(self, registry: &Registry) -> anyhow::Result<bool> {
+        let topology = self.topology.clone().map(|file| TopologyArg { file }.load(registry)).transpose()?;
+        let provenance = topology.map(|it| provenance(&it, self.processor.as_deref())).transpose()?.flatten();
+        let mut sceptic = provenance.map(|provenance| Sceptic { provenance, highest: BTreeMap::new() });
         let mut reader = LineReader::open(&self.files, Some(&self.topic)).map_err(Usage)?;
         let (mut printer, mut latest, mut sound) = (Printer::new(self.format), BTreeMap::new(), true);
         while let Some(line) = reader.next() {
-            match line.and_then(|line| digest_of(line.record()).map_err(|why| reader.bad(why))) {
-                Ok(Some(digest)) if self.lane.as_ref().is_some_and(|lane| *lane != digest.lane) => {}
-                Ok(Some(digest)) if self.last => _ = latest.insert(digest.lane.clone(), digest),
-                Ok(Some(digest)) => printer.print(&digest)?,
-                Ok(None) => {}
+            match line.and_then(|line| self.read(line.record(), sceptic.as_mut()).map_err(|why| reader.bad(why))) {
+                Ok(Found::Digest(digest)) if self.last => _ = latest.insert(digest.lane.clone(), digest),
+                Ok(Found::Digest(digest)) => printer.print(&digest)?,
+                Ok(Found::Unbelieved(why)) => notice(reader.bad(format!("the digest is not believed: {why}"))),
+                Ok(Found::Other) => {}
                 Err(bad) => {
                     notice(bad);
                     sound = false;
@@ -67,5 +86,26 @@ impl Args {
             notice("the input has no digest to render");
         }
         Ok(sound)
+    }
+
+    fn read(&self, record: &Record, sceptic: Option<&mut Sceptic>) -> Result<Found, String> {
+        let Some(event) = event_of(record, &[events::DIGEST])? else { return Ok(Found::Other) };
+        if let Some(Err(why)) = sceptic.as_ref().map(|sceptic| sceptic.provenance.check(&event)) {
+            return Ok(Found::Unbelieved(why));
+        }
+        let digest: Digest =
+            serde_json::from_slice(event.data()).map_err(|why| format!("it is not a digest: {why}"))?;
+        if self.lane.as_ref().is_some_and(|lane| *lane != digest.lane) {
+            return Ok(Found::Other);
+        }
+        if let Some(sceptic) = sceptic {
+            let processor = event.source().split('?').next().unwrap_or_default();
+            let highest = sceptic.highest.entry((processor.into(), digest.lane.clone())).or_default();
+            if digest.revision <= *highest {
+                return Ok(Found::Unbelieved(format!("it is replayed, as {} comes after {highest}", digest.revision)));
+            }
+            *highest = digest.revision;
+        }
+        Ok(Found::Digest(digest.into()))
     }
 }

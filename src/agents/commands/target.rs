@@ -6,8 +6,9 @@ use std::sync::Arc;
 use anyhow::anyhow;
 use serde_json::Value;
 
-use crate::agents::lanes::events::Digest;
-use crate::agents::lanes::limits;
+use crate::agents::lanes::events::{Digest, Revision};
+use crate::agents::lanes::{limits, written_after};
+use crate::agents::roles::{Provenance, writer};
 use tidemark::Event;
 use tidemark::Registry;
 use tidemark::Topology;
@@ -31,7 +32,7 @@ impl LaneArg {
     }
 }
 
-fn parse_lane(lane: &str) -> Result<String, String> {
+pub(super) fn parse_lane(lane: &str) -> Result<String, String> {
     if (1..=limits::LANE).contains(&lane.len()) {
         Ok(lane.into())
     } else {
@@ -39,7 +40,7 @@ fn parse_lane(lane: &str) -> Result<String, String> {
     }
 }
 
-fn parse_hex_lane(digits: &str) -> Result<String, String> {
+pub(super) fn parse_hex_lane(digits: &str) -> Result<String, String> {
     let bytes = hex::decode(digits).map_err(|why| why.to_string())?;
     parse_lane(str::from_utf8(&bytes).map_err(|_| "these bytes are not UTF-8")?)
 }
@@ -49,7 +50,7 @@ pub(super) struct LiveArgs {
     /// The topology file
     #[arg(short = 't', long, env = "TIDEMARK_TOPOLOGY", value_name = "FILE")]
     pub topology: Option<PathBuf>,
-    /// The lanes processor, where the topology has several
+    /// The processor, where the topology has several
     #[arg(long, value_name = "NAME")]
     pub processor: Option<String>,
     #[command(flatten)]
@@ -63,8 +64,12 @@ impl LiveArgs {
     }
 
     pub fn open(&self, registry: &Registry) -> Result<Live<'_>, Usage> {
+        self.open_as("lanes", registry)
+    }
+
+    pub fn open_as(&self, ty: &str, registry: &Registry) -> Result<Live<'_>, Usage> {
         let topology = self.topology(registry)?;
-        let processor = processor_of(&topology, "lanes", self.processor.as_deref())?.into();
+        let processor = processor_of(&topology, ty, self.processor.as_deref())?.into();
         Ok(Live { topology, processor, servers: &self.servers })
     }
 }
@@ -79,7 +84,13 @@ pub(super) fn processor_of<'t>(topology: &'t Topology, ty: &str, name: Option<&s
     }
 }
 
-/// One lanes processor of a running application.
+/// What tells the events of the named lanes processor, or else of any, from forgeries. `None` if nothing does.
+pub(super) fn provenance(topology: &Topology, name: Option<&str>) -> Result<Option<Provenance>, Usage> {
+    let named = name.map(|_| processor_of(topology, "lanes", name)).transpose()?;
+    Ok(Provenance::of(topology, &named.map_or_else(|| topology.processors("lanes"), |name| vec![name])))
+}
+
+/// One processor of a running application.
 pub(super) struct Live<'a> {
     pub topology: Topology,
     pub processor: String,
@@ -98,8 +109,15 @@ impl Live<'_> {
         Ok(self.view(lane, 0, 0)?.map(serde_json::from_value).transpose()?)
     }
 
+    /// The latest digest as it was written, if it is later than this one.
+    pub fn written_after(&self, lane: &str, seen: Revision) -> anyhow::Result<Option<Digest>> {
+        let found = self.servers.view(&self.topology, &self.processor, lane, &written_after(seen))?;
+        Ok(found.map(serde_json::from_value).transpose()?)
+    }
+
     pub fn known_digest(&self, lane: &str) -> anyhow::Result<Digest> {
-        self.digest(lane)?.ok_or_else(|| anyhow!("lane {lane:?} has no digest: it has never had an entry"))
+        self.digest(lane)?
+            .ok_or_else(|| anyhow!("lane {lane:?} has no digest: it has never had an entry, or is forgotten"))
     }
 
     pub fn sink(&self, port: &str) -> Option<Arc<str>> {
@@ -126,9 +144,8 @@ impl Live<'_> {
         }
     }
 
-    /// True if this processor wrote the event, before or after any reset.
+    /// True if the event names this processor as its source.
     pub fn wrote(&self, event: &Event) -> bool {
-        let path = event.source().split('?').next().and_then(|source| source.strip_prefix("tidemark://"));
-        path.and_then(|path| path.split_once('/')) == Some((self.topology.application(), &self.processor))
+        writer(&self.topology, event) == Some(&self.processor)
     }
 }

@@ -3,9 +3,11 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::agents::lanes::events::FORGET;
 use crate::agents::platform::Kind;
+use crate::agents::values::whole_number;
 use tidemark::text::clip;
-use tidemark::{Event, Keyed, Reason, Time, Unfit};
+use tidemark::{Event, Expression, Incoming, Keyed, Reason, Time, Unfit};
 
 /// The longest group id, member id or `userkey`, in bytes.
 pub(super) const MAX_ID: usize = 512;
@@ -31,6 +33,15 @@ pub(crate) enum Fact {
         members: u64,
     },
     Rejected(Rejection),
+    Request {
+        member: String,
+    },
+    Forget,
+    /// A terminal on which `failed_when` fails, and why. It counts as failed, or a forged one could stand in its place.
+    Unjudged {
+        member: String,
+        why: String,
+    },
 }
 
 /// What `started` says of its group.
@@ -52,7 +63,7 @@ pub(crate) struct Rejection {
     pub event_id: String,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Claim {
     Succeeded,
@@ -75,16 +86,18 @@ impl Claim {
 impl Fact {
     pub(super) fn member(&self) -> Option<&str> {
         match self {
-            Self::Frame { member } | Self::Terminal { member, .. } => Some(member),
+            Self::Frame { member } | Self::Request { member } => Some(member),
+            Self::Terminal { member, .. } | Self::Unjudged { member, .. } => Some(member),
             Self::Rejected(rejection) => rejection.member.as_deref(),
-            Self::Started(_) | Self::Cancelled | Self::AllIn { .. } => None,
+            Self::Started(_) | Self::Cancelled | Self::AllIn { .. } | Self::Forget => None,
         }
     }
 }
 
 /// The fact of an event that was not rejected, if groups have a use for it.
-pub(super) fn of(event: &Event) -> Result<Option<Keyed<Fact>>, Unfit> {
-    let Some(kind) = Kind::of(event) else { return Ok(None) };
+pub(super) fn of(incoming: &Incoming, failed_when: Option<&Expression>) -> Result<Option<Keyed<Fact>>, Unfit> {
+    let event = incoming.required_event()?;
+    let Some(kind) = Kind::of(event) else { return if event.ty() == FORGET { forget(event) } else { Ok(None) } };
     if matches!(kind, Kind::Frame | Kind::Terminal) && event.attribute("groupid").is_none() {
         return Ok(None);
     }
@@ -93,8 +106,14 @@ pub(super) fn of(event: &Event) -> Result<Option<Keyed<Fact>>, Unfit> {
     Ok(match kind {
         Kind::Frame => Some(keyed(Fact::Frame { member: required(event, "correlationid")?.into() }).idempotent()),
         Kind::Terminal => {
-            Some(keyed(Fact::Terminal { member: required(event, "correlationid")?.into(), failed: failed(event)? }))
+            let member = required(event, "correlationid")?.into();
+            Some(match failed_when.map(|rule| failed_by(rule, incoming)) {
+                None => keyed(Fact::Terminal { member, failed: failed(event)? }),
+                Some(Ok(failed)) => keyed(Fact::Terminal { member, failed }),
+                Some(Err(why)) => keyed(Fact::Unjudged { member, why: why.to_string() }).with_record(),
+            })
         }
+        Kind::Request => Some(keyed(Fact::Request { member: required(event, "correlationid")?.into() }).idempotent()),
         Kind::Started => Some(keyed(Fact::Started(terms(event)?))),
         Kind::Completed => completed(event)?.map(keyed),
     })
@@ -104,7 +123,7 @@ pub(super) fn of(event: &Event) -> Result<Option<Keyed<Fact>>, Unfit> {
 pub(super) fn of_rejected(event: &Event, reason: Reason) -> Option<Keyed<Fact>> {
     let id_of = |name| id(event, name).ok().flatten();
     let (claim, member) = match Kind::of(event)? {
-        Kind::Frame => return None,
+        Kind::Frame | Kind::Request => return None,
         Kind::Terminal if failed(event) == Ok(true) => (Claim::Failed, id_of("correlationid")),
         Kind::Terminal => (Claim::Succeeded, id_of("correlationid")),
         Kind::Started => (Claim::Started, None),
@@ -119,6 +138,22 @@ pub(super) fn of_rejected(event: &Event, reason: Reason) -> Option<Keyed<Fact>> 
 fn failed(event: &Event) -> Result<bool, Unfit> {
     let by_phase = event.attribute("phase").is_some_and(|phase| phase.eq_ignore_ascii_case("error"));
     Ok(by_phase || event.is_true(&["stats", "is_error"])?)
+}
+
+fn failed_by(rule: &Expression, incoming: &Incoming) -> Result<bool, Unfit> {
+    if incoming.verdict().is_verified() && !rule.is_covered(incoming) {
+        return Err(Unfit::new(Reason::Expression, "failed_when reads the time, and the event has no signed one"));
+    }
+    rule.holds(incoming)
+}
+
+/// `None` if it is a lane that is to be forgotten.
+fn forget(event: &Event) -> Result<Option<Keyed<Fact>>, Unfit> {
+    match text(&data(event)?, "group")? {
+        // The record's timestamp would do otherwise, and no signature covers that.
+        Some(_) if event.attribute("time").is_none() => Err(Unfit::malformed("attribute time is missing")),
+        group => Ok(group.map(|group| Keyed::new(group, Fact::Forget).with_record())),
+    }
 }
 
 #[inline(always)]
@@ -178,8 +213,7 @@ fn text<'d>(data: &'d Value, name: &str) -> Result<Option<&'d str>, Unfit> {
 /// A count, where null and 0 both mean that it is not set.
 fn number(data: &Value, name: &str) -> Result<Option<u64>, Unfit> {
     let value = &data[name];
-    let whole = || value.as_f64().filter(|n| n.fract() == 0.0 && (0.0..9e15).contains(n)).map(|n| n as u64);
-    match value.as_u64().or_else(whole) {
+    match whole_number(value) {
         Some(number) => Ok(Some(number).filter(|number| *number > 0)),
         None if value.is_null() => Ok(None),
         None => Err(Unfit::malformed(format!("data.{name} must be a whole number from 0, or null"))),

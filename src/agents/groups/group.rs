@@ -1,10 +1,11 @@
 //! The rules by which a group changes.
 
-use super::Groups;
 use super::fact::{Rejection, Terms};
-use super::ledger::{self, COMPLETED, Ending, LEDGER_PORT, Ledger, MemberStatus, Standing, UPDATED, WAKE, WAKES_PORT};
-use super::state::{self, HEAD, MEMBER_PREFIX, Member, Outcomes, START, StandIn, Start, State};
-use tidemark::{Context, Reason, Result, Unfit};
+use super::ledger::{COMPLETED, Ending, LEDGER_PORT, Ledger, MemberStatus, Standing, UPDATED, WAKE, WAKES_PORT};
+use super::state::{self, AddedToMember, HEAD, MEMBER_PREFIX, Member, Outcomes, Place, START, StandIn, Start, State};
+use super::{Groups, wake};
+use crate::agents::roles;
+use tidemark::{Context, Reason, Result, Time, Unfit};
 
 const DEADLINE_TIMER: &str = "deadline";
 const RETENTION_TIMER: &str = "retention";
@@ -47,18 +48,43 @@ impl<'s, 'c> Group<'s, 'c> {
         Ok(Self { options, ctx, state, member_field, member, before })
     }
 
+    pub fn request(&mut self) -> Result<()> {
+        let verified = self.ctx.verdict().is_verified();
+        match &mut self.member {
+            Some(member) if !verified || member.added.was_requested || member.status.is_terminal() => return Ok(()),
+            Some(member) if member.status == MemberStatus::Running => {
+                member.added.was_requested = true;
+                return self.ctx.put(&self.member_field, member);
+            }
+            Some(_) => {}
+            None => {
+                if !self.has_room(self.state.head.added.requested, "requested members") {
+                    return Ok(());
+                }
+            }
+        }
+        self.stand(MemberStatus::Requested)?;
+        self.publish(Retention::Kept)
+    }
+
     pub fn frame(&mut self) -> Result<()> {
-        if self.member.is_some() || !self.has_room(self.state.head.running, "running members") {
+        let is_known = self.member.as_ref().is_some_and(|member| member.status != MemberStatus::Requested);
+        if is_known || !self.has_room(self.state.head.running, "running members") {
             return Ok(());
         }
         self.stand(MemberStatus::Running)?;
         self.publish(Retention::Kept)
     }
 
+    pub fn unjudged(&mut self, why: &str) -> Result<()> {
+        self.ctx.dead_letter(Unfit::new(Reason::Expression, format!("the terminal counts as failed: {why}")));
+        self.terminal(true)
+    }
+
     pub fn terminal(&mut self, failed: bool) -> Result<()> {
         let status = if failed { MemberStatus::Failed } else { MemberStatus::Succeeded };
         let verified = self.ctx.verdict().is_verified();
-        let standing = self.member.as_ref().filter(|member| member.status != MemberStatus::Running);
+        let standing = self.member.as_ref().filter(|member| member.status.is_terminal());
         let wins = standing.is_none_or(|standing| verified && !standing.verdict.is_verified());
         let conflicts = standing.is_some_and(|standing| standing.status != status);
         // Each sort of member has the limit to itself, so that nothing unverified can crowd out a verified terminal.
@@ -87,7 +113,7 @@ impl<'s, 'c> Group<'s, 'c> {
             return Ok(());
         }
         let (old_lane, old_deadline) = (self.state.lane(self.options).to_owned(), self.state.deadline());
-        let start = Start { terms, verdict: verdict.clone() };
+        let start = Start { terms, verdict: verdict.clone(), trace: self.ctx.trace().cloned() };
         self.ctx.put(START, &start)?;
         self.state.start = Some(start);
         self.before.other_lane = self.state.lane(self.options) != old_lane;
@@ -140,7 +166,31 @@ impl<'s, 'c> Group<'s, 'c> {
         self.publish(Retention::Kept)
     }
 
+    pub fn forget(&mut self) -> Result<()> {
+        let verdict = self.ctx.verdict();
+        if !self.options.operators.admit(verdict) {
+            let why = format!("forgetting a group needs a verified operator key, and {}", roles::signer(verdict));
+            self.ctx.dead_letter(Unfit::new(Reason::WrongRole, why));
+        } else if let Some(latest) = self.state.head.added.latest_verified.filter(|latest| *latest > self.ctx.time()) {
+            // Anyone can send a copy of the event, also when a new group has the id.
+            let why = format!("the group has a verified event of {latest}, which is later than this forget");
+            self.ctx.dead_letter(Unfit::new(Reason::Late, why));
+        } else if self.ctx.get::<Time>(state::FORGOTTEN)?.is_some_and(|last| last >= self.ctx.time()) {
+            self.ctx.note("duplicate", "this forget has been carried out, or a later one has");
+        } else if self.state.head.revision > 0 {
+            self.ctx.clear()?;
+            self.ctx.put(state::FORGOTTEN, &self.ctx.time())?;
+            self.ctx.cancel_timer(DEADLINE_TIMER);
+            self.ctx.set_timer(RETENTION_TIMER, self.ctx.now() + self.options.retention);
+            self.ctx.warn("forgotten", format!("the group was forgotten, and {}", roles::signer(verdict)));
+        }
+        Ok(())
+    }
+
     pub fn on_timer(&mut self, name: &str) -> Result<()> {
+        if let Some(trace) = self.state.start.as_ref().and_then(|start| start.trace.clone()) {
+            self.ctx.continue_trace(trace);
+        }
         let open = self.state.start.is_some() && !self.before.completed;
         if name == DEADLINE_TIMER {
             return if open { self.end(Ending::Deadline) } else { Ok(()) };
@@ -176,12 +226,18 @@ impl<'s, 'c> Group<'s, 'c> {
 
     /// Makes the step's event the one that stands for its member.
     fn stand(&mut self, status: MemberStatus) -> Result<()> {
-        let member = Member { status, verdict: self.ctx.verdict().clone(), time: self.ctx.time() };
+        let (verdict, origin) = (self.ctx.verdict().clone(), self.ctx.origin().filter(|_| status.is_terminal()));
+        let added = AddedToMember {
+            was_requested: self.member.as_ref().is_some_and(|old| old.added.was_requested)
+                || (status == MemberStatus::Requested && verdict.is_verified()),
+            answer: origin.map(|at| Place { topic: at.topic.into(), partition: at.partition, offset: at.offset }),
+        };
+        let member = Member { status, verdict, time: self.ctx.time(), added };
         if let Some(old) = self.member.take() {
-            self.count(&old, |count| *count -= 1);
+            self.count(&old, |count| *count = count.saturating_sub(1));
         }
         self.count(&member, |count| *count += 1);
-        if status != MemberStatus::Running {
+        if status.is_terminal() {
             self.state.head.latest_terminal = self.state.head.latest_terminal.max(member.time);
         }
         self.ctx.put(&self.member_field, &member)?;
@@ -193,10 +249,11 @@ impl<'s, 'c> Group<'s, 'c> {
     fn count(&mut self, member: &Member, change: impl Fn(&mut u64)) {
         let late = self.state.is_late(member.time);
         let head = &mut self.state.head;
-        if member.status == MemberStatus::Running {
-            return change(&mut head.running);
+        match member.status {
+            MemberStatus::Requested => return change(&mut head.added.requested),
+            MemberStatus::Running => return change(&mut head.running),
+            MemberStatus::Succeeded | MemberStatus::Failed => change(head.terminals.of(member.status)),
         }
-        change(head.terminals.of(member.status));
         if late {
             change(head.late.of(member.status));
         }
@@ -210,7 +267,7 @@ impl<'s, 'c> Group<'s, 'c> {
         let mut late = Outcomes::default();
         if self.state.is_late(self.state.head.latest_terminal) {
             for (_, member) in self.ctx.scan::<Member>(MEMBER_PREFIX)? {
-                if member.status != MemberStatus::Running && self.state.is_late(member.time) {
+                if member.status.is_terminal() && self.state.is_late(member.time) {
                     *late.of(member.status) += 1;
                 }
             }
@@ -232,6 +289,8 @@ impl<'s, 'c> Group<'s, 'c> {
         }
         self.retain(retention);
         self.state.head.revision += 1;
+        let latest_verified = &mut self.state.head.added.latest_verified;
+        *latest_verified = self.ctx.verdict().is_verified().then(|| self.ctx.time()).max(*latest_verified);
         let Self { options, ctx, state, member_field, member, before } = self;
         ctx.put(HEAD, &state.head)?;
 
@@ -246,7 +305,7 @@ impl<'s, 'c> Group<'s, 'c> {
         if let Some(ending) = state.head.ending
             && (completes || before.other_lane || before.ended_well != state.ended_well())
         {
-            let wake = ledger::wake(group, state.lane(options), ending, state);
+            let wake = wake::of(state.lane(options), ending, state, ctx)?;
             ctx.emit_derived(WAKES_PORT, WAKE, revision, &wake, verified)?;
         }
         Ok(())

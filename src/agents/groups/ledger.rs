@@ -1,4 +1,4 @@
-//! The events that groups write: the ledger, and the wake on completion.
+//! The events of the ledger.
 
 use std::borrow::Cow;
 
@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use super::state::{Member, State};
 use tidemark::Verdict;
-use tidemark::text::clip;
 
 pub(super) const LEDGER_PORT: &str = "ledger";
 pub(super) const WAKES_PORT: &str = "wakes";
@@ -30,6 +29,9 @@ pub(crate) struct Ledger<'a> {
     pub label: Option<Cow<'a, str>>,
     /// How many terminals complete the group.
     pub expected: Option<u64>,
+    /// Members that have a request and nothing else.
+    #[serde(default)]
+    pub requested: u64,
     /// Members that have a frame and no terminal.
     pub running: u64,
     /// Members whose standing terminal is a success.
@@ -80,6 +82,7 @@ pub(crate) enum MemberStatus {
     Running,
     Succeeded,
     Failed,
+    Requested,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -107,7 +110,12 @@ impl MemberStatus {
             Self::Running => "running",
             Self::Succeeded => "succeeded",
             Self::Failed => "failed",
+            Self::Requested => "requested",
         }
+    }
+
+    pub fn is_terminal(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Failed)
     }
 }
 
@@ -134,6 +142,7 @@ impl<'a> Ledger<'a> {
             reason: head.ending,
             label: state.terms().and_then(|terms| terms.label.as_deref()).map(Cow::from),
             expected: state.expected(),
+            requested: head.added.requested,
             running: head.running,
             succeeded: head.terminals.succeeded,
             failed: head.terminals.failed,
@@ -143,30 +152,4 @@ impl<'a> Ledger<'a> {
             member,
         }
     }
-}
-
-/// The wake of a completed group.
-pub(super) fn wake(group: &str, lane: &str, ending: Ending, state: &State) -> serde_json::Value {
-    let name = clip(state.terms().and_then(|terms| terms.label.as_deref()).unwrap_or(group), 200);
-    let terminals = state.head.terminals;
-    let mut summary = format!(
-        "Group {name} completed ({}): {} succeeded, {} failed",
-        ending.as_str(),
-        terminals.succeeded,
-        terminals.failed
-    );
-    if let Some(missing @ 1..) = state.expected().map(|expected| expected.saturating_sub(terminals.total())) {
-        summary += &format!(", {missing} not heard from");
-    }
-    if state.is_founded() == Some(false) {
-        summary += "; that reason does not hold by the events that stand";
-    }
-    serde_json::json!({
-        "lane": lane,
-        "kind": "group",
-        "id": group,
-        "summary": summary,
-        "class": if state.ended_well() { "digest" } else { "actionable" },
-        "locator": {"group": group},
-    })
 }

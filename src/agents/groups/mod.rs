@@ -7,14 +7,18 @@ mod state;
 #[cfg(test)]
 mod tests;
 mod view;
+mod wake;
 
 use serde::Deserialize;
 
 use self::fact::{Fact, MAX_ID};
 use self::group::Group;
 pub(crate) use self::ledger::{COMPLETED, Ledger, MemberStatus, Trust, UPDATED};
-pub(crate) use self::view::{DEFAULT_PAGE, View};
-use tidemark::{Context, Event, Keyed, Period, Processor, Query, Reason, Result, Setup, Unfit, Verdict};
+pub(crate) use self::view::{DEFAULT_PAGE, Row, View};
+use super::roles::Operators;
+use tidemark::{
+    Context, Event, Expression, Incoming, Keyed, Period, Processor, Query, Reason, Result, Setup, Template, Unfit,
+};
 
 /// The options of a `groups` processor.
 #[derive(Debug, Deserialize, schemars::JsonSchema)]
@@ -26,9 +30,11 @@ pub(crate) struct Options {
     retention: Option<Period>,
     /// The same for a group with no `started` and no counted terminal. Default: 1d, or `retention` if that is less.
     unstarted_retention: Option<Period>,
-    /// The most members of a group that may be running, that may have an unverified terminal, and that may have
-    /// a verified one. Default: 1000000.
+    /// The most members of a group that may be requested, that may be running, that may have an unverified terminal,
+    /// and that may have a verified one. Default: 1000000.
     max_members: Option<u64>,
+    /// An expression that holds for a failed terminal. Default: its phase is error, or its stats.is_error is true.
+    failed_when: Option<Template>,
 }
 
 /// The processor.
@@ -38,6 +44,8 @@ pub(crate) struct Groups {
     retention: Period,
     unstarted_retention: Period,
     max_members: u64,
+    failed_when: Option<Expression>,
+    operators: Operators,
 }
 
 impl Processor for Groups {
@@ -46,14 +54,24 @@ impl Processor for Groups {
 
     const PORTS: &'static [&'static str] = &[ledger::LEDGER_PORT, ledger::WAKES_PORT];
 
-    fn new(options: Options, _: &Setup) -> Result<Self, String> {
+    fn new(options: Options, setup: &Setup) -> Result<Self, String> {
         let retention = options.retention.unwrap_or(Period::days(30));
         let groups = Self {
             lane: options.lane.unwrap_or_else(|| "default".into()),
             retention,
             unstarted_retention: options.unstarted_retention.unwrap_or(retention.min(Period::days(1))),
             max_members: options.max_members.unwrap_or(1_000_000),
+            failed_when: options
+                .failed_when
+                .map(|rule| Expression::required(&rule, "failed_when", setup))
+                .transpose()?,
+            operators: Operators::of(setup),
         };
+        if setup.has_keys() && groups.failed_when.as_ref().is_some_and(Expression::reads_unsigned) {
+            return Err(
+                "failed_when: signatures do not cover what this reads, so anyone could turn a verified result".into()
+            );
+        }
         if groups.lane.trim().is_empty() || groups.lane.len() > MAX_ID {
             return Err(format!("lane must be a name of 1 to {MAX_ID} bytes"));
         }
@@ -63,8 +81,8 @@ impl Processor for Groups {
         Ok(groups)
     }
 
-    fn select(&self, event: &Event, _: &Verdict) -> Result<Option<Keyed<Fact>>, Unfit> {
-        fact::of(event)
+    fn select_record(&self, incoming: &Incoming) -> Result<Vec<Keyed<Fact>>, Unfit> {
+        Ok(fact::of(incoming, self.failed_when.as_ref())?.into_iter().collect())
     }
 
     fn rejected(&self, event: &Event, reason: Reason) -> Option<Keyed<Fact>> {
@@ -80,11 +98,18 @@ impl Processor for Groups {
             Fact::Cancelled => group.cancel(),
             Fact::AllIn { members } => group.all_in(members),
             Fact::Rejected(rejection) => group.reject(&rejection),
+            Fact::Request { .. } => group.request(),
+            Fact::Forget => group.forget(),
+            Fact::Unjudged { why, .. } => group.unjudged(&why),
         }
     }
 
     fn on_timer(&self, name: &str, ctx: &mut Context) -> Result<()> {
         Group::load(self, None, ctx)?.on_timer(name)
+    }
+
+    fn list_item(&self, filter: &Query, ctx: &mut Context) -> Result<Option<serde_json::Value>> {
+        view::list_item(self, filter, ctx)
     }
 
     fn view(&self, query: &Query, ctx: &mut Context) -> Result<Option<serde_json::Value>> {

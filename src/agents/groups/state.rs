@@ -4,7 +4,7 @@
 //! |---|---|---|
 //! | `h` | [`Head`] | on every change |
 //! | `s` | [`Start`] | at most twice |
-//! | `m` and the member's id | [`Member`] | at most three times |
+//! | `m` and the member's id | [`Member`] | at most five times |
 //! | `r0` to `r99` | [`Rejected`], the latest hundred | on each rejection |
 
 use serde::{Deserialize, Serialize};
@@ -12,10 +12,13 @@ use serde::{Deserialize, Serialize};
 use super::Groups;
 use super::fact::{Rejection, Terms};
 use super::ledger::{Ending, MemberStatus};
-use tidemark::{Context, Result, Time, Verdict};
+use crate::agents::added;
+use tidemark::{Context, Result, Time, Trace, Verdict};
 
 pub(super) const HEAD: &str = "h";
 pub(super) const START: &str = "s";
+/// The time of the last forget. It is all that one leaves, and goes when a retention ends.
+pub(super) const FORGOTTEN: &str = "f";
 pub(super) const MEMBER_PREFIX: &str = "m";
 pub(super) const KEPT_REJECTIONS: u64 = 100;
 
@@ -47,6 +50,15 @@ pub(super) struct Head {
     pub stand_in: Option<StandIn>,
     /// An unverified `completed` ended the group, or a timer did that only an unverified `started` called for.
     pub tainted: bool,
+    #[serde(deserialize_with = "added::or_default")]
+    pub added: AddedToHead,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct AddedToHead {
+    pub requested: u64,
+    /// No verified event that has changed the group is timed later.
+    pub latest_verified: Option<Time>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -67,14 +79,34 @@ pub(super) struct StandIn {
 pub(super) struct Start {
     pub terms: Terms,
     pub verdict: Verdict,
+    /// What a timer's ending goes on with.
+    #[serde(deserialize_with = "added::or_default")]
+    pub trace: Option<Trace>,
 }
 
-/// A member's standing terminal, or else its first frame.
+/// A member's standing terminal, or else its first frame, or else its request.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Member {
     pub status: MemberStatus,
     pub verdict: Verdict,
     pub time: Time,
+    #[serde(deserialize_with = "added::or_default")]
+    pub added: AddedToMember,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct AddedToMember {
+    /// It has had a verified request.
+    pub was_requested: bool,
+    pub answer: Option<Place>,
+}
+
+/// Where a source read a terminal.
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
+pub(crate) struct Place {
+    pub topic: String,
+    pub partition: i32,
+    pub offset: i64,
 }
 
 pub(super) type Rejected = (Rejection, Time);

@@ -1,11 +1,29 @@
-//! The shell line that acks a digest.
+//! The shell lines that ack a digest, and that deal with a held entry.
 
-use super::events::{Revision, Seq};
+use serde_json::{Value, json};
+
+use super::events::{HoldReason, Revision, Seq};
 
 /// One line that any POSIX shell splits into the same words, whatever the lane is called.
 pub(crate) fn ack_command(lane: &str, upto: Seq, revision: Revision, processor: Option<&str>) -> String {
-    let processor = processor.map(|name| format!(" {}", option("processor", name))).unwrap_or_default();
-    format!("tidemark ack {} --upto {upto} --digest {revision}{processor}", lane_argument(lane))
+    format!("tidemark ack {} --upto {upto} --digest {revision}{}", lane_argument(lane), processor_argument(processor))
+}
+
+/// An operator's two ways on from a held entry. The words in capitals are theirs to fill in.
+pub(super) fn advice(lane: &str, seq: Seq, reason: HoldReason, processor: Option<&str>) -> Value {
+    let which = lane_argument(lane) + &processor_argument(processor);
+    let fields = match reason {
+        HoldReason::NoLocator => "--locator JSON",
+        HoldReason::Malformed => "--kind KIND --id ID --summary TEXT --locator JSON",
+    };
+    json!({
+        "repair": format!("tidemark release {which} --seq {seq} {fields}"),
+        "skip": format!("tidemark ack {which} --upto {seq} --force --reason TEXT"),
+    })
+}
+
+fn processor_argument(processor: Option<&str>) -> String {
+    processor.map(|name| format!(" {}", option("processor", name))).unwrap_or_default()
 }
 
 /// The words that name a lane. No quoting carries a NUL, or keeps a line break on one line, so those go as hex.

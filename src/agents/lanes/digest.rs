@@ -3,13 +3,11 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::events::{self, Digest, Offer, Revision, Seq};
+use super::events::{self, Class, Digest, Offer, Revision, Seq};
 use super::lane::{HELD, Lane, READY, Stored, entry_field};
+use super::urgent::{Index, URGENT};
 use super::{DIGESTS, ack_command, limits};
-use tidemark::{Flag, Result};
-
-/// Each reset starts revisions at the next multiple of this, so a citation from before it has seen nothing.
-const GENERATION: u64 = 1_000_000_000_000;
+use tidemark::Result;
 
 /// What the lane's latest digest was.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -22,59 +20,112 @@ pub(super) struct Latest {
     pub held: usize,
 }
 
-/// A digest whose lists are JSON already.
-type Spliced = Digest<Box<RawValue>, Box<RawValue>>;
+/// What else the latest digest said, and what it was written with.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Figures {
+    observed: Seq,
+    ready: u64,
+    held: u64,
+    /// How many it listed in `ahead`, and that option.
+    ahead: usize,
+    most_ahead: usize,
+    signers: u32,
+}
 
-/// One of a digest's two lists.
-pub(super) struct List {
+/// A digest whose lists are JSON already.
+pub(super) type Spliced = Digest<Box<RawValue>, Box<RawValue>>;
+
+/// One of a digest's lists.
+struct List {
     seqs: Vec<Seq>,
     /// Those that no digest has listed here before.
     fresh: Vec<Seq>,
     json: Box<RawValue>,
 }
 
+struct Lists {
+    entries: List,
+    held: List,
+    ahead: List,
+}
+
 impl Lane<'_, '_> {
     /// True if the entry just added is beyond the page, and no digest is worth writing for it. One is written each
     /// time `more` doubles, so the latest is never far out, and a backlog costs a logarithm of digests.
-    pub fn only_more_changed(&self) -> bool {
+    pub fn only_more_changed(&self, class: Class) -> bool {
         let latest = self.head.latest.filter(|latest| latest.page == self.rules.options.page);
-        latest.is_some_and(|latest| !(self.head.ready - latest.entries as u64).is_power_of_two())
+        let is_ahead = class == Class::Actionable && self.written_figures().ahead < self.rules.options.ahead;
+        latest.is_some_and(|latest| !(self.head.ready - latest.entries as u64).is_power_of_two()) && !is_ahead
+    }
+
+    /// True if today's options or keys would make another digest of the same entries.
+    pub fn is_outdated(&self) -> bool {
+        let (Some(latest), written) = (self.head.latest, self.written_figures()) else { return false };
+        let has_more = self.head.ready > latest.entries as u64;
+        (latest.page != self.rules.options.page && self.pending() > 0)
+            || (written.most_ahead != self.most_ahead() && has_more)
+            || (written.signers != self.rules.signers && self.rules.signers != 0)
+    }
+
+    /// The option `ahead`, once the lane knows which entries are actionable.
+    fn most_ahead(&self) -> usize {
+        if self.head.delivery.urgent == Index::Whole { self.rules.options.ahead } else { 0 }
+    }
+
+    fn figures(&self) -> Figures {
+        Figures { observed: self.head.observed, ready: self.head.ready, held: self.head.held, ..Figures::default() }
+    }
+
+    /// Today's stand in for those of a digest that the first release wrote.
+    fn written_figures(&self) -> Figures {
+        self.head.delivery.figures.unwrap_or_else(|| self.figures())
     }
 
     /// Writes the next digest, and saves the head.
     pub fn publish(&mut self) -> Result<()> {
-        let page = self.rules.options.page;
-        let first = u64::from(self.ctx.generation()).saturating_mul(GENERATION);
-        let revision = Revision(self.head.latest.map_or(first, |latest| latest.revision.0) + 1);
-        let (entries, held) = self.lists(page, page)?;
+        let (page, most_ahead) = (self.rules.options.page, self.most_ahead());
+        let last = self.head.latest.map_or(Revision::before_first(self.ctx.generation()), |latest| latest.revision);
+        let (revision, lists) = (Revision(last.0 + 1), self.lists(page, page, most_ahead)?);
 
-        for seq in entries.fresh.iter().chain(&held.fresh) {
-            let Stored { status, pair, row, .. } = self.entry(*seq)?;
-            let shown = Stored { status, pair, shown: Some(revision), row: row.into_owned().into() };
+        for seq in lists.entries.fresh.iter().chain(&lists.held.fresh) {
+            let Stored { status, pair, row, since, .. } = self.entry(*seq)?;
+            let shown = Stored { status, pair, since, shown: Some(revision), row: row.into_owned().into() };
             self.ctx.put(&entry_field(*seq), &shown)?;
         }
-        if let Some(oldest) = held.seqs.first() {
-            let flag = Flag { count: self.head.held, since: self.held_wake(*oldest)?.since };
-            self.ctx.set_flag(Some(flag));
-        } else if self.head.latest.is_some_and(|latest| latest.held > 0) {
-            self.ctx.set_flag(None);
-        }
-        self.head.latest = Some(Latest { revision, page, entries: entries.seqs.len(), held: held.seqs.len() });
+        self.flag_held()?;
+        let figures =
+            Figures { ahead: lists.ahead.seqs.len(), most_ahead, signers: self.rules.signers, ..self.figures() };
+        self.head.latest =
+            Some(Latest { revision, page, entries: lists.entries.seqs.len(), held: lists.held.seqs.len() });
+        (self.head.delivery.figures, self.head.delivery.is_owed) = (Some(figures), false);
 
-        let digest = self.digest(revision, entries, held);
+        let digest = self.digest(revision, lists, figures);
         self.ctx.emit(DIGESTS, events::DIGEST, revision.0, &digest)?;
         self.save()
     }
 
-    /// The lowest entries and the lowest held entries, up to these counts.
-    pub fn lists(&self, entries: usize, held: usize) -> Result<(List, List)> {
+    /// The latest digest's lists, with the figures that it had or else with today's. Only wakes can have come since it was
+    /// written, and those go to the ends of the lists, so this discloses nothing.
+    pub fn latest_digest(&self, is_as_written: bool) -> Result<Option<Spliced>> {
+        let (Some(latest), written) = (self.head.latest, self.written_figures()) else { return Ok(None) };
+        let figures =
+            if is_as_written { written } else { Figures { most_ahead: written.most_ahead, ..self.figures() } };
+        Ok(Some(self.digest(latest.revision, self.lists(latest.entries, latest.held, written.ahead)?, figures)))
+    }
+
+    /// The lowest entries, the lowest held entries and the lowest actionable ones after the first, up to these counts.
+    fn lists(&self, entries: usize, held: usize, ahead: usize) -> Result<Lists> {
         let mark = self.head.mark.seq();
         // Both are tried before either error is passed up, so that their fields are fetched together.
         let entries = READY.lowest(self.ctx, mark, entries.min(self.head.ready as usize));
         let held = HELD.lowest(self.ctx, mark, held.min(self.head.held as usize));
         let entries = entries.and_then(|seqs| self.list(seqs, limits::ENTRIES_BYTES));
         let held = held.and_then(|seqs| self.list(seqs, limits::HELD_BYTES));
-        Ok((entries?, held?))
+        let (entries, held) = (entries?, held?);
+        let ahead = ahead.min(self.head.ready as usize - entries.seqs.len());
+        let ahead = URGENT.lowest(self.ctx, entries.seqs.last().copied().unwrap_or(mark), ahead)?;
+        let ahead = self.list(ahead, limits::ENTRIES_BYTES + limits::AHEAD_BYTES - entries.json.get().len())?;
+        Ok(Lists { entries, held, ahead })
     }
 
     fn list(&self, mut seqs: Vec<Seq>, max_bytes: usize) -> Result<List> {
@@ -104,7 +155,7 @@ impl Lane<'_, '_> {
         Ok(List { seqs, fresh, json })
     }
 
-    pub fn digest(&self, revision: Revision, entries: List, held: List) -> Spliced {
+    fn digest(&self, revision: Revision, Lists { entries, held, ahead }: Lists, figures: Figures) -> Spliced {
         let (lane, mark) = (self.ctx.key(), self.head.mark.seq());
         let unbroken = entries.seqs.iter().zip(mark.0 + 1..).take_while(|(seq, next)| seq.0 == *next).count();
         let upto = Seq(mark.0 + unbroken as u64);
@@ -112,12 +163,13 @@ impl Lane<'_, '_> {
         Digest {
             lane: lane.into(),
             revision,
-            observed_seq: self.head.observed,
+            observed_seq: figures.observed,
             consumed_seq: mark,
-            more: self.head.ready - entries.seqs.len() as u64,
+            more: figures.ready - entries.seqs.len() as u64,
+            ahead: (figures.most_ahead > 0).then_some(ahead.json),
             entries: entries.json,
             held: held.json,
-            held_total: self.head.held,
+            held_total: figures.held,
             ack: Offer { upto, command },
         }
     }

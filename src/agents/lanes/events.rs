@@ -7,14 +7,36 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::limits;
+use tidemark::{Record, Time};
 
 pub(crate) const WAKE: &str = "dev.tidemark.wake.v1";
 pub(crate) const ACK: &str = "dev.tidemark.ack.v1";
 pub(crate) const RELEASE: &str = "dev.tidemark.release.v1";
 pub(crate) const IMPORT: &str = "dev.tidemark.import.v1";
+pub(crate) const FORGET: &str = "dev.tidemark.forget.v1";
 pub(crate) const DIGEST: &str = "dev.tidemark.digest.v1";
 pub(crate) const WATERMARK: &str = "dev.tidemark.watermark.v1";
 pub(crate) const ALARM: &str = "dev.tidemark.alarm.v1";
+
+/// An event to send, timed now, and its random id.
+pub(crate) fn new_event(
+    ty: &str,
+    source: &str,
+    key: &str,
+    data: &impl Serialize,
+) -> Result<(String, Record<'static>), String> {
+    let mut random = [0; 16];
+    getrandom::fill(&mut random).map_err(|why| format!("the system gave no random bytes: {why}"))?;
+    let (id, data) = (hex::encode(random), serde_json::to_vec(data).map_err(|why| why.to_string())?);
+    let record = (Record::default().with_key(key).with_value(data))
+        .with_header("ce_specversion", "1.0")
+        .with_header("ce_id", &*id)
+        .with_header("ce_source", source)
+        .with_header("ce_type", ty)
+        .with_header("ce_time", Time::now().to_string())
+        .with_header("content-type", "application/json");
+    Ok((id, record))
+}
 
 /// An entry's place in its lane, from 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -37,6 +59,20 @@ impl fmt::Display for Seq {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub(crate) struct Revision(pub u64);
+
+impl Revision {
+    /// Each reset starts revisions at the next multiple of this, so a citation from before it has seen nothing.
+    const GENERATION: u64 = 1_000_000_000_000;
+
+    /// The one before a lane's first, after this many resets.
+    pub fn before_first(generation: u32) -> Self {
+        Self(u64::from(generation).saturating_mul(Self::GENERATION))
+    }
+
+    pub fn generation(self) -> u64 {
+        self.0 / Self::GENERATION
+    }
+}
 
 impl fmt::Display for Revision {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -105,6 +141,29 @@ pub(crate) struct Force {
     pub reason: String,
 }
 
+/// Removes a lane or a group. Only an operator may.
+#[derive(Debug, Serialize, JsonSchema)]
+#[serde(untagged)]
+pub(crate) enum Forget {
+    Lane {
+        lane: String,
+        /// The lane's `observed_seq`. It is refused if a wake has come since.
+        upto: Seq,
+        /// The revision of any of its digests since the last reset.
+        digest: Revision,
+        /// Needed if entries are pending. They are skipped.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        force: Option<Force>,
+    },
+    /// It is refused if the group has a verified event that is timed after this one.
+    Group {
+        group: String,
+        /// It stays on the topic, for whoever asks why.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
+    },
+}
+
 /// A wake's fields, each of which may be left out.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub(crate) struct WakeFields {
@@ -169,6 +228,9 @@ pub(crate) struct Digest<E = Vec<Entry>, H = Vec<Held>> {
     pub entries: E,
     /// How many entries are left out of `entries`, the held ones apart.
     pub more: u64,
+    /// With the option `ahead`: the lowest actionable entries among those. They are a warning, and are not disclosed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ahead: Option<E>,
     /// The lowest held entries.
     pub held: H,
     /// How many entries are held, listed or not.
@@ -243,6 +305,9 @@ pub(crate) struct Watermark {
     pub consumed: Vec<Consumed>,
     /// The held entries that this ack passed by force.
     pub skipped: Vec<Seq>,
+    /// It answers a forget, which skips entries of every sort.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub forgotten: bool,
 }
 
 /// The seq that an ack stopped before.
@@ -307,8 +372,10 @@ pub(crate) struct Alarm {
 pub(crate) enum AlarmKind {
     /// Entries failed the gate.
     Held,
-    /// Held entries were skipped.
+    /// Entries were skipped: held ones by an ack, or any as their lane was forgotten.
     Forced,
-    /// An ack, a force, a release, an import or a wake over the limit was turned down.
+    /// An ack, a force, a release, an import, a forget or a wake over the limit was turned down.
     Refused,
+    /// Actionable or held entries have waited for `remind_after`.
+    Overdue,
 }

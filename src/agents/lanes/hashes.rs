@@ -1,10 +1,11 @@
-//! For each `kind` and `id`: how many of its entries are pending, and the hash that was last consumed.
+//! For each `kind` and `id`: how many of its entries are pending, which is the latest, and the hash that was last consumed.
 
 use serde::{Deserialize, Serialize};
 
 use super::events::{Consumed, Seq};
 use super::seen::{Fingerprint, sweep_time};
 use super::seqs::SeqSet;
+use crate::agents::added;
 use tidemark::{Context, Error, Period, Result, Time};
 
 pub(super) const TIMER: &str = "hashes";
@@ -18,6 +19,9 @@ const STEP: usize = 1000;
 struct Pair {
     pending: u64,
     last: Option<(Seq, String)>,
+    /// The highest that is pending, where that is known.
+    #[serde(deserialize_with = "added::or_default")]
+    latest: Option<Seq>,
 }
 
 /// A consumed hash that still suppresses wakes.
@@ -57,14 +61,24 @@ pub(super) fn suppresses(ctx: &Context, pair: Fingerprint, hash: &str) -> Result
     Ok(pair.pending == 0 && pair.last.is_some_and(|(_, last)| last == hash))
 }
 
-/// Counts an entry of this pair as pending.
-pub(super) fn enter(ctx: &mut Context, pair: Fingerprint) -> Result<()> {
-    update(ctx, pair, |pair| pair.pending += 1)
+pub(super) fn latest_pending(ctx: &Context, pair: Fingerprint) -> Result<Option<Seq>> {
+    Ok(ctx.get::<Pair>(&field(pair))?.and_then(|pair| pair.latest))
+}
+
+/// Counts an entry of this pair as pending. `is_last` says that the lane has no higher seq.
+pub(super) fn enter(ctx: &mut Context, pair: Fingerprint, seq: Seq, is_last: bool) -> Result<()> {
+    update(ctx, pair, |pair| {
+        pair.latest = if is_last || pair.pending == 0 { Some(seq) } else { pair.latest.map(|known| known.max(seq)) };
+        pair.pending += 1;
+    })
 }
 
 /// Counts an entry of this pair as no longer pending.
-pub(super) fn leave(ctx: &mut Context, pair: Fingerprint) -> Result<()> {
-    update(ctx, pair, |pair| pair.pending = pair.pending.saturating_sub(1))
+pub(super) fn leave(ctx: &mut Context, pair: Fingerprint, seq: Seq) -> Result<()> {
+    update(ctx, pair, |pair| {
+        pair.latest.take_if(|latest| *latest == seq);
+        pair.pending = pair.pending.saturating_sub(1);
+    })
 }
 
 /// Records deliveries. One without a hash, or with an empty one, leaves its pair with none.
@@ -112,18 +126,39 @@ pub(super) fn page(ctx: &Context, after: Seq, count: usize) -> Result<Vec<Kept>>
 }
 
 pub(super) fn expire(ctx: &mut Context, retention: Period) -> Result<()> {
+    let now = ctx.now();
+    match remove_while(ctx, |kept| kept.since + retention <= now)? {
+        Rest::Kept(since) => ctx.set_timer(TIMER, sweep_time(since, retention)),
+        Rest::Unread => ctx.set_timer(TIMER, now),
+        Rest::Nothing => {}
+    }
+    Ok(())
+}
+
+/// What follows the hashes that were removed.
+#[derive(PartialEq)]
+pub(super) enum Rest {
+    Nothing,
+    /// One that stays, and was consumed then.
+    Kept(Time),
+    /// Perhaps more than one step takes.
+    Unread,
+}
+
+/// Removes the first hashes that are to go, as many as one step takes.
+pub(super) fn remove_while(ctx: &mut Context, is_to_go: impl Fn(&Kept) -> bool) -> Result<Rest> {
     let rows = page(ctx, Seq(0), STEP)?;
-    let (old, young) = rows.split_at(rows.iter().take_while(|kept| kept.since + retention <= ctx.now()).count());
+    let (old, young) = rows.split_at(rows.iter().take_while(|kept| is_to_go(kept)).count());
     let pairs: Vec<_> = old.iter().map(|kept| pair(&kept.row.kind, &kept.row.id)).collect();
     ctx.need(pairs.iter().copied().map(field))?;
     for (kept, pair) in old.iter().zip(pairs) {
         update(ctx, pair, |pair| pair.last = None)?;
         ctx.delete(&kept_field(kept.row.seq));
     }
-    match young.first() {
-        Some(next) => ctx.set_timer(TIMER, sweep_time(next.since, retention)),
-        None if old.len() == STEP => ctx.set_timer(TIMER, ctx.now()),
-        None => {}
-    }
-    KEPT.remove(ctx, &old.iter().map(|kept| kept.row.seq).collect::<Vec<_>>())
+    KEPT.remove(ctx, &old.iter().map(|kept| kept.row.seq).collect::<Vec<_>>())?;
+    Ok(match young.first() {
+        Some(next) => Rest::Kept(next.since),
+        None if old.len() == STEP => Rest::Unread,
+        None => Rest::Nothing,
+    })
 }

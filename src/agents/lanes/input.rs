@@ -8,11 +8,12 @@ use super::gate::Gate;
 use super::limits::{self, json_len};
 use super::seen::Fingerprint;
 use super::wake::{Arrival, Draft, Fields};
+use crate::agents::values::whole_number;
 use tidemark::{Event, Keyed, Reason, Unfit};
 
 const NUMBER: &str = "a whole number, 0 or more";
 
-/// What crosses the internal topic.
+/// What crosses the internal topic. Variants are stored by position, so new ones go last.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Fact {
     /// Of the event's `source` and `id`.
@@ -32,6 +33,8 @@ pub(super) enum Request {
     Ack(Ack),
     Release(Seq, Draft),
     Import(Part),
+    /// It cites a digest, and its force is for entries of every sort.
+    Forget(Ack),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -44,17 +47,28 @@ pub(super) struct Ack {
 
 pub(super) type Part = events::Import<Draft>;
 
-pub(super) fn select(event: &Event, gate: Gate) -> Result<Option<Keyed<Fact>>, Unfit> {
-    if ![events::WAKE, events::ACK, events::RELEASE, events::IMPORT].contains(&event.ty()) {
+/// `may_wake` refuses a wake of a lane.
+pub(super) fn select(
+    event: &Event,
+    gate: Gate,
+    may_wake: impl Fn(&str) -> Result<(), Unfit>,
+) -> Result<Option<Keyed<Fact>>, Unfit> {
+    if ![events::WAKE, events::ACK, events::RELEASE, events::IMPORT, events::FORGET].contains(&event.ty()) {
         return Ok(None);
     }
     let text = &*event.json_text()?;
     let fields = object(text).map_err(|why| Unfit::malformed(format!("data {why}")))?;
+    if event.ty() == events::FORGET && fields.has("group") && !fields.has("lane") {
+        return Ok(None);
+    }
     let lane: String = fields.required("lane", "a string").map_err(Unfit::malformed)?;
     if lane.is_empty() {
         return Err(Unfit::malformed("lane is empty"));
     }
     let lane = short("lane", lane, limits::LANE)?;
+    if event.ty() == events::WAKE {
+        may_wake(&lane)?;
+    }
     let keyed = |input| Keyed::new(lane, Fact { event: Fingerprint::of(&[event.source(), event.id()]), input });
 
     let request = match event.ty() {
@@ -65,6 +79,7 @@ pub(super) fn select(event: &Event, gate: Gate) -> Result<Option<Keyed<Fact>>, U
             return Ok(Some(if held { keyed.with_record() } else { keyed }));
         }
         events::ACK => Request::Ack(ack(&fields)?),
+        events::FORGET => Request::Forget(seq(&fields, "digest").and_then(|_| ack(&fields))?),
         events::RELEASE => Request::Release(seq(&fields, "seq")?, Draft::new(text, &fields)),
         _ => Request::Import(part(&fields).map_err(Unfit::malformed)?),
     };
@@ -85,12 +100,11 @@ fn short(name: &str, text: String, max: usize) -> Result<String, Unfit> {
     Ok(text)
 }
 
-/// A whole number, to which a language whose numbers are doubles may have given a `.0`.
 fn whole(fields: &Fields, name: &str) -> Result<Option<u64>, Unfit> {
-    fields.optional(name, NUMBER).or_else(|why| match fields.optional::<f64>(name, NUMBER) {
-        Ok(Some(number)) if number.fract() == 0.0 && (0.0..9e15).contains(&number) => Ok(Some(number as u64)),
-        _ => Err(Unfit::malformed(why)),
-    })
+    let value = fields.optional(name, NUMBER).map_err(Unfit::malformed)?;
+    value
+        .map(|value| whole_number(&value).ok_or_else(|| Unfit::malformed(format!("{name} must be {NUMBER}"))))
+        .transpose()
 }
 
 fn seq(fields: &Fields, name: &str) -> Result<Seq, Unfit> {

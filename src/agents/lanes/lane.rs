@@ -4,16 +4,19 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use super::digest::Latest;
-use super::events::{self, Alarm, AlarmKind, Revision, Seq, Trust, Wake};
+use super::digest::{Figures, Latest};
+use super::events::{self, Alarm, AlarmKind, Class, Revision, Seq, Trust, Wake};
+use super::forget::Forgetting;
 use super::gate::Gate;
 use super::import::Progress;
 use super::seen::{self, Fingerprint};
 use super::seqs::SeqSet;
+use super::urgent::{Index, URGENT};
 use super::wake::{Arrival, Draft, Hold};
 use super::watermark::Mark;
 use super::{ALARMS, Lanes, hashes};
-use tidemark::{Context, Error, Reason, Result, Time, Unfit};
+use crate::agents::{added, roles};
+use tidemark::{Context, Error, Flag, Reason, Result, Time, Unfit};
 
 pub(super) const HEAD: &str = "head";
 /// The pending entries that are not held.
@@ -33,6 +36,29 @@ pub(super) struct Head {
     pub gate: Gate,
     pub regate_after: Option<Seq>,
     pub import: Option<Progress>,
+    #[serde(deserialize_with = "added::or_default")]
+    pub delivery: Delivery,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Delivery {
+    /// More of the latest digest.
+    pub figures: Option<Figures>,
+    /// Until then wakes write no digest.
+    pub quiet_until: Option<Time>,
+    /// They have changed what one would say.
+    pub is_owed: bool,
+    /// The lowest pending seq when it was last looked for, and when that came.
+    pub oldest: Option<(Seq, Time)>,
+    /// An entry that does not say when it came is counted from here.
+    pub first_opened: Option<Time>,
+    pub urgent: Index,
+    /// When the reminder's timer is set for, and when the last reminder was.
+    pub remind_at: Option<Time>,
+    pub reminded: Option<Time>,
+    pub forgetting: Option<Forgetting>,
+    /// It has had no entry since it was forgotten.
+    pub is_forgotten: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -53,7 +79,13 @@ pub(super) struct Stored<'a> {
     /// Its JSON in a digest, ready to splice.
     #[serde(borrow)]
     pub row: Cow<'a, str>,
+    /// When its wake came.
+    #[serde(deserialize_with = "added::or_default")]
+    pub since: Option<Time>,
 }
+
+/// An entry's status and pair, and when its wake came.
+type About = (Status, Fingerprint, Time);
 
 /// What a held entry keeps besides, for a person and for its next try at the gate.
 #[derive(Serialize, Deserialize)]
@@ -86,7 +118,9 @@ pub(super) struct Lane<'a, 'c> {
 impl<'a, 'c> Lane<'a, 'c> {
     pub fn open(rules: &'a Lanes, ctx: &'a mut Context<'c>) -> Result<Self> {
         let head = ctx.get(HEAD)?.unwrap_or_default();
-        Ok(Self { rules, ctx, head, request: None, serial: 0, turned_away: false })
+        let mut lane = Self { rules, ctx, head, request: None, serial: 0, turned_away: false };
+        lane.begin_index();
+        Ok(lane)
     }
 
     /// Handles an event, unless the lane has had it.
@@ -106,14 +140,56 @@ impl<'a, 'c> Lane<'a, 'c> {
     }
 
     pub fn save(&mut self) -> Result<()> {
+        self.count_pending()?;
         self.ctx.put(HEAD, &self.head)
     }
 
+    pub fn pending(&self) -> u64 {
+        self.head.ready + self.head.held
+    }
+
+    fn count_pending(&mut self) -> Result<()> {
+        let (first, count) = (self.head.mark.seq().next(), self.pending());
+        self.head.delivery.first_opened.get_or_insert(self.ctx.now());
+        self.head.delivery.oldest = match self.head.delivery.oldest {
+            _ if count == 0 => None,
+            Some((seq, since)) if seq == first => Some((seq, since)),
+            _ => Some((first, self.since(first)?)),
+        };
+        self.ctx.set_pending(self.head.delivery.oldest.map(|(_, since)| Flag { count, since }));
+        Ok(())
+    }
+
+    /// Since when a seq has been pending.
+    pub fn since(&self, seq: Seq) -> Result<Time> {
+        let since = match self.ctx.get::<Stored>(&entry_field(seq))? {
+            Some(Stored { since: None, status: Status::Held, .. }) => Some(self.held_wake(seq)?.since),
+            Some(entry) => entry.since.or(self.head.delivery.first_opened),
+            // An import has reserved it.
+            None => None,
+        };
+        Ok(since.unwrap_or(self.ctx.now()))
+    }
+
+    /// Brings the lane in line with options that may be new.
+    pub fn revisit(&mut self) -> Result<()> {
+        if self.head.latest.is_none() {
+            return Ok(());
+        }
+        let before = self.head.delivery.clone();
+        self.regate()?;
+        self.set_reminder()?;
+        if self.is_outdated() {
+            return self.publish();
+        }
+        self.count_pending()?;
+        if self.head.delivery == before { Ok(()) } else { self.save() }
+    }
+
     pub fn wake(&mut self, arrival: &Arrival) -> Result<()> {
-        if let Some(hash) = arrival.hash()
-            && hashes::suppresses(self.ctx, arrival.pair(), hash)?
-        {
-            self.ctx.note("suppressed", "its hash is the one last consumed");
+        let trust = if self.ctx.verdict().is_verified() { Trust::Verified } else { Trust::Unverified };
+        if let Some(why) = self.suppression(arrival, trust)? {
+            self.ctx.note("suppressed", why);
             return Ok(());
         }
         let limit = self.rules.options.max_pending;
@@ -126,47 +202,74 @@ impl<'a, 'c> Lane<'a, 'c> {
         }
 
         let seq = self.head.observed.next();
-        self.head.observed = seq;
-        let trust = if self.ctx.verdict().is_verified() { Trust::Verified } else { Trust::Unverified };
+        (self.head.observed, self.head.delivery.is_forgotten) = (seq, false);
         match self.add(seq, arrival, trust)? {
             Some(Hold { reason, detail }) => {
                 let detail = format!("seq {seq} is held ({}): {detail}", reason.as_str());
                 self.ctx.dead_letter(Unfit::new(Reason::Held, &detail));
                 self.ctx.note("held", &detail);
                 self.alarm(AlarmKind::Held, vec![seq], detail)?;
-                self.publish()
+                self.flag_held()?;
+                self.publish_for_wakes()
             }
-            None if self.only_more_changed() => self.save(),
-            None => self.publish(),
+            None if self.only_more_changed(arrival.class()) => self.save(),
+            None => self.publish_for_wakes(),
         }
+    }
+
+    /// Why a wake says nothing new, if it does not.
+    fn suppression(&self, arrival: &Arrival, trust: Trust) -> Result<Option<&'static str>> {
+        // What a forget is about to remove stands for no later wake.
+        let may_suppress = |hash: &&str| !hash.is_empty() && self.head.delivery.forgetting.is_none();
+        let Some(hash) = arrival.hash().filter(may_suppress) else { return Ok(None) };
+        if hashes::suppresses(self.ctx, arrival.pair(), hash)? {
+            return Ok(Some("its hash is the one last consumed"));
+        }
+        let latest = hashes::latest_pending(self.ctx, arrival.pair())?.filter(|_| self.rules.options.coalesce);
+        let Some(entry) = latest.map(|seq| self.ready_entry(seq)).transpose()?.flatten() else { return Ok(None) };
+        let is_more_urgent = arrival.class() == Class::Actionable && entry.class == Class::Digest;
+        let is_better_trusted = trust == Trust::Verified && entry.trust == Trust::Unverified;
+        let is_same = entry.hash.as_deref() == Some(hash) && !is_more_urgent && !is_better_trusted;
+        Ok(is_same.then_some("its hash is that of a pending entry"))
+    }
+
+    /// The entry of a seq, if that is pending and not held.
+    pub fn ready_entry(&self, seq: Seq) -> Result<Option<events::Entry>> {
+        let entry = self.ctx.get::<Stored>(&entry_field(seq))?.filter(|entry| entry.status != Status::Held);
+        entry.map(|entry| serde_json::from_str(&entry.row).map_err(|why| self.broken(seq, why))).transpose()
+    }
+
+    /// Flags the lane while it holds entries.
+    pub fn flag_held(&mut self) -> Result<()> {
+        let oldest = HELD.lowest(self.ctx, self.head.mark.seq(), self.head.held.min(1) as usize)?.pop();
+        let since = oldest.map(|seq| self.held_wake(seq)).transpose()?.map(|held| held.since);
+        self.ctx.set_flag(since.map(|since| Flag { count: self.head.held, since }));
+        Ok(())
     }
 
     /// Makes a wake the entry `seq`, and says why if it is held.
     pub fn add(&mut self, seq: Seq, arrival: &Arrival, trust: Trust) -> Result<Option<Hold>> {
-        let pair = arrival.pair();
-        hashes::enter(self.ctx, pair)?;
+        let (pair, since) = (arrival.pair(), self.ctx.now());
+        hashes::enter(self.ctx, pair, seq, seq == self.head.observed)?;
         let hold = match arrival.meet(self.rules.gate) {
-            Ok(wake) => return self.make_ready(seq, wake, pair, trust, Status::Passed).map(|()| None),
+            Ok(wake) => return self.make_ready(seq, wake, trust, (Status::Passed, pair, since)).map(|()| None),
             Err(hold) => hold,
         };
         if self.head.held == 0 {
             (self.head.gate, self.head.regate_after) = (self.rules.gate, None);
         }
         let (kind, id) = arrival.names();
-        self.store(
-            seq,
-            Status::Held,
-            pair,
-            &events::Held { seq, kind: kind.into(), id: id.into(), reason: hold.reason },
-        )?;
-        self.ctx.put(&wake_field(seq), &HeldWake { draft: arrival.draft.clone(), trust, since: self.ctx.now() })?;
+        let row = events::Held { seq, kind: kind.into(), id: id.into(), reason: hold.reason };
+        self.store(seq, (Status::Held, pair, since), &row)?;
+        self.ctx.put(&wake_field(seq), &HeldWake { draft: arrival.draft.clone(), trust, since })?;
         self.head.held += 1;
+        self.remind_of(since);
         HELD.insert(self.ctx, &[seq])?;
         Ok(Some(hold))
     }
 
     /// Stores a wake that has passed the gate, as yet undisclosed.
-    pub fn make_ready(&mut self, seq: Seq, wake: &Wake, pair: Fingerprint, trust: Trust, status: Status) -> Result<()> {
+    pub fn make_ready(&mut self, seq: Seq, wake: &Wake, trust: Trust, about @ (.., since): About) -> Result<()> {
         let entry = events::Entry {
             seq,
             kind: wake.kind.clone(),
@@ -177,14 +280,18 @@ impl<'a, 'c> Lane<'a, 'c> {
             hash: wake.hash.clone(),
             trust,
         };
-        self.store(seq, status, pair, &entry)?;
+        self.store(seq, about, &entry)?;
         self.head.ready += 1;
+        if entry.class == Class::Actionable && self.head.delivery.urgent != Index::Absent {
+            URGENT.insert(self.ctx, &[seq])?;
+            self.remind_of(since);
+        }
         READY.insert(self.ctx, &[seq])
     }
 
-    fn store(&mut self, seq: Seq, status: Status, pair: Fingerprint, row: &impl Serialize) -> Result<()> {
+    fn store(&mut self, seq: Seq, (status, pair, since): About, row: &impl Serialize) -> Result<()> {
         let row = serde_json::to_string(row).map_err(|why| self.broken(seq, why))?;
-        self.ctx.put(&entry_field(seq), &Stored { status, shown: None, pair, row: row.into() })
+        self.ctx.put(&entry_field(seq), &Stored { status, shown: None, pair, row: row.into(), since: Some(since) })
     }
 
     /// An entry that an index says is there.
@@ -202,19 +309,14 @@ impl<'a, 'c> Lane<'a, 'c> {
 
     /// True if an operator sent the request. Otherwise it raises the alarm.
     pub fn authorize(&mut self, what: &str, seqs: &[Seq]) -> Result<bool> {
-        let allowed = self.rules.is_operator(self.ctx.verdict());
+        let allowed = self.rules.operators.admit(self.ctx.verdict());
         if !allowed {
-            self.refuse(seqs.to_vec(), format!("{what} needs a verified operator key, and {}", self.signer()))?;
+            self.refuse(
+                seqs.to_vec(),
+                format!("{what} needs a verified operator key, and {}", roles::signer(self.ctx.verdict())),
+            )?;
         }
         Ok(allowed)
-    }
-
-    /// Who signed the request, as the end of a sentence.
-    pub fn signer(&self) -> String {
-        match self.ctx.verdict().kid() {
-            Some(kid) => format!("this event is signed by {kid}"),
-            None => "this event is unverified".to_owned(),
-        }
     }
 
     pub fn refuse(&mut self, seqs: Vec<Seq>, detail: String) -> Result<()> {

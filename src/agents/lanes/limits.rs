@@ -24,6 +24,10 @@ pub(crate) const ACK_SPAN: u64 = 1000;
 pub(crate) const PAGE: usize = 5000;
 /// Bytes of a digest's `entries`. The default page of the largest entries fits.
 pub(crate) const ENTRIES_BYTES: usize = 720_000;
+/// The largest `ahead`.
+pub(crate) const AHEAD: usize = 100;
+/// Bytes of a digest's `ahead`, beside those that `entries` leaves. The largest entry fits.
+pub(crate) const AHEAD_BYTES: usize = 8_000;
 /// Bytes of a digest's `held`.
 pub(crate) const HELD_BYTES: usize = 160_000;
 /// Rows in one part of an import.

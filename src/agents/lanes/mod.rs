@@ -1,8 +1,10 @@
 //! The processor `lanes`: one consumer's queue a key, in which no ordinary ack passes an entry that was not shown.
 
 mod command;
+mod debounce;
 mod digest;
 pub(crate) mod events;
+mod forget;
 mod gate;
 mod hashes;
 mod import;
@@ -15,6 +17,7 @@ mod seen;
 mod seqs;
 #[cfg(test)]
 pub(crate) mod tests;
+mod urgent;
 mod view;
 mod wake;
 mod watermark;
@@ -22,11 +25,14 @@ mod watermark;
 pub(crate) use command::{ack_command, lane_argument};
 pub(crate) use gate::{Form, hard_locators};
 pub(crate) use options::Options;
+pub(crate) use view::written_after;
 
 use self::gate::Gate;
 use self::input::{Fact, Input, Request};
 use self::lane::Lane;
-use tidemark::{Context, Event, Keyed, Processor, Query, Result, Setup, Unfit, Verdict};
+use self::seen::Fingerprint;
+use super::roles::{self, Operators, signed_by};
+use tidemark::{Context, Incoming, Keyed, Processor, Query, Reason, Result, Setup, Unfit, Verdict};
 
 /// The port of digests.
 pub(crate) const DIGESTS: &str = "digests";
@@ -39,24 +45,20 @@ pub(crate) const ALARMS: &str = "alarms";
 pub(crate) struct Lanes {
     options: Options,
     gate: Gate,
-    /// `None` if the topology has no keys, so that anyone may act as an operator.
-    operators: Option<Vec<String>>,
+    operators: Operators,
+    /// The keys of the role `processor`.
+    processors: Vec<String>,
+    /// Stands for them in a lane's state; 0 if there are none.
+    signers: u32,
     /// The name that an ack command must give, where the topology has several of these processors.
     name: Option<String>,
 }
 
 impl Lanes {
-    fn is_operator(&self, verdict: &Verdict) -> bool {
-        self.operators.as_ref().is_none_or(|operators| signed_by(operators, verdict))
-    }
-
     fn may_ack(&self, lane: &str, verdict: &Verdict) -> bool {
-        self.options.owners.get(lane).is_none_or(|owners| signed_by(owners, verdict) || self.is_operator(verdict))
+        let is_owner = |owners| signed_by(owners, verdict) || signed_by(&self.processors, verdict);
+        self.options.owners.of(lane).is_none_or(|owners| is_owner(owners) || self.operators.admit(verdict))
     }
-}
-
-fn signed_by(kids: &[String], verdict: &Verdict) -> bool {
-    verdict.kid().is_some_and(|kid| kids.iter().any(|listed| listed == kid))
 }
 
 impl Processor for Lanes {
@@ -69,16 +71,26 @@ impl Processor for Lanes {
 
     fn new(options: Options, setup: &Setup) -> Result<Self, String> {
         options.check(setup)?;
+        let processors = setup.role(roles::PROCESSOR).to_vec();
         Ok(Self {
+            signers: if processors.is_empty() { 0 } else { Fingerprint::of(&processors).serial() as u32 | 1 },
+            processors,
             gate: options.gate.iter().copied().collect(),
-            operators: setup.has_keys().then(|| setup.role("operator").to_vec()),
+            operators: Operators::of(setup),
             name: setup.has_siblings().then(|| setup.name().to_owned()),
             options,
         })
     }
 
-    fn select(&self, event: &Event, _verdict: &Verdict) -> Result<Option<Keyed<Fact>>, Unfit> {
-        input::select(event, self.gate)
+    fn select_record(&self, incoming: &Incoming) -> Result<Vec<Keyed<Fact>>, Unfit> {
+        let is_writer = |lane: &str| match self.options.writers.of(lane).filter(|_| incoming.is_from_a_source()) {
+            Some(writers) if !signed_by(writers, incoming.verdict()) => {
+                let why = format!("only its writers may wake lane {lane:?}, and {}", roles::signer(incoming.verdict()));
+                Err(Unfit::new(Reason::WrongRole, why))
+            }
+            _ => Ok(()),
+        };
+        Ok(input::select(incoming.required_event()?, self.gate, is_writer)?.into_iter().collect())
     }
 
     fn process(&self, fact: Fact, ctx: &mut Context) -> Result<()> {
@@ -92,7 +104,7 @@ impl Processor for Lanes {
             }
             // A request names seqs, and since the reset the same seqs are other entries.
             Input::Request(..) if ctx.before_reset() => {
-                ctx.note("before_reset", "an ack, release or import from before the last reset");
+                ctx.note("before_reset", "an ack, release, import or forget from before the last reset");
                 Ok(())
             }
             Input::Request(id, request) => {
@@ -103,7 +115,9 @@ impl Processor for Lanes {
                         Request::Ack(ack) => lane.ack(ack),
                         Request::Release(seq, fields) => lane.release(*seq, fields),
                         Request::Import(part) => lane.import(part),
-                    }
+                        Request::Forget(request) => lane.forget(request),
+                    }?;
+                    lane.write_owed()
                 })
             }
         }
@@ -114,16 +128,37 @@ impl Processor for Lanes {
             seen::TIMER => seen::expire(ctx, self.options.duplicate_retention),
             hashes::TIMER => hashes::expire(ctx, self.options.hash_retention),
             release::TIMER => Lane::open(self, ctx)?.regate(),
+            urgent::REMINDER => Lane::open(self, ctx)?.remind(),
             _ => Ok(()),
         }
     }
 
+    // These go by the clock, and wait at no barrier.
+    fn on_event_timer(&self, name: &str, ctx: &mut Context) -> Result<()> {
+        match name {
+            debounce::TIMER => Lane::open(self, ctx)?.end_quiet(),
+            urgent::INDEXING => Lane::open(self, ctx)?.index_some(),
+            forget::TIMER => Lane::open(self, ctx)?.forget_some(),
+            _ => Ok(()),
+        }
+    }
+
+    fn settings(&self) -> Option<String> {
+        let Options { page, ahead, remind_after, .. } = self.options;
+        Some(format!("{page} {ahead} {} {}", remind_after.map_or(0, |period| period.millis()), self.signers))
+    }
+
     fn on_start(&self, ctx: &mut Context) -> Result<()> {
-        Lane::open(self, ctx)?.regate()
+        Lane::open(self, ctx)?.revisit()
+    }
+
+    fn list_item(&self, filter: &Query, ctx: &mut Context) -> Result<Option<serde_json::Value>> {
+        let filter = view::Filter::of(filter)?;
+        Ok(Lane::open(self, ctx)?.list_item(&filter))
     }
 
     fn view(&self, query: &Query, ctx: &mut Context) -> Result<Option<serde_json::Value>> {
-        let window = view::Window::of(query)?;
-        Lane::open(self, ctx)?.view(window)
+        let wanted = view::Wanted::of(query)?;
+        Lane::open(self, ctx)?.view(wanted)
     }
 }

@@ -1,6 +1,6 @@
 //! The two ways back through the gate: an operator's release, and a gate that has changed.
 
-use super::events::{Seq, Trust};
+use super::events::Seq;
 use super::hashes;
 use super::lane::{HELD, HeldWake, Lane, READY, Status, entry_field, wake_field};
 use super::wake::{Arrival, Draft, Hold};
@@ -20,7 +20,7 @@ impl Lane<'_, '_> {
         let Some(held) = self.ctx.get::<HeldWake>(&wake_field(seq))? else {
             return self.refuse(vec![seq], format!("seq {seq} is not held"));
         };
-        match self.retry(seq, &held.draft.amended(fields).read(), held.trust)? {
+        match self.retry(seq, &held.draft.amended(fields).read(), &held)? {
             Ok(()) => self.publish(),
             Err(Hold { reason, detail }) => {
                 self.refuse(vec![seq], format!("seq {seq} fails the gate again ({}): {detail}", reason.as_str()))
@@ -41,7 +41,7 @@ impl Lane<'_, '_> {
         for seq in &seqs {
             let held = self.held_wake(*seq)?;
             // One that fails stays held, and has raised its alarm already.
-            let _ = self.retry(*seq, &held.draft.read(), held.trust)?;
+            let _ = self.retry(*seq, &held.draft.read(), &held)?;
         }
         self.head.gate = self.rules.gate;
         self.head.regate_after = seqs.get(STEP - 1).copied();
@@ -52,7 +52,7 @@ impl Lane<'_, '_> {
     }
 
     /// Makes the held entry `seq` this wake, if it passes the gate.
-    fn retry(&mut self, seq: Seq, arrival: &Arrival, trust: Trust) -> Result<Result<(), Hold>> {
+    fn retry(&mut self, seq: Seq, arrival: &Arrival, held: &HeldWake) -> Result<Result<(), Hold>> {
         let wake = match arrival.meet(self.rules.gate) {
             Ok(wake) => wake,
             Err(hold) => return Ok(Err(hold)),
@@ -60,13 +60,13 @@ impl Lane<'_, '_> {
         let (old, new) = (self.entry(seq)?.pair, arrival.pair());
         if old != new {
             self.ctx.need([old, new].map(hashes::field))?;
-            hashes::leave(self.ctx, old)?;
-            hashes::enter(self.ctx, new)?;
+            hashes::leave(self.ctx, old, seq)?;
+            hashes::enter(self.ctx, new, seq, seq == self.head.observed)?;
         }
         HELD.remove(self.ctx, &[seq])?;
         self.head.held -= 1;
         self.ctx.delete(&wake_field(seq));
         self.ctx.note("released", format!("seq {seq} has passed the gate"));
-        self.make_ready(seq, wake, new, trust, Status::Released).map(Ok)
+        self.make_ready(seq, wake, held.trust, (Status::Released, new, held.since)).map(Ok)
     }
 }

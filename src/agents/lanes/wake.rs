@@ -32,6 +32,10 @@ impl Fields<'_> {
         serde_json::from_str(raw.get()).map_err(|_| format!("{name} must be {what}"))
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
     pub fn required<T: DeserializeOwned>(&self, name: &str, what: &str) -> Result<T, String> {
         self.optional(name, what)?.ok_or_else(|| format!("{name} is missing"))
     }
@@ -174,6 +178,10 @@ impl<'a> Arrival<'a> {
     /// The hash of a sound wake. A malformed one is never suppressed.
     pub fn hash(&self) -> Option<&str> {
         self.wake.as_ref().ok()?.hash.as_deref()
+    }
+
+    pub fn class(&self) -> Class {
+        self.wake.as_ref().ok().and_then(|wake| wake.class).unwrap_or_default()
     }
 
     pub fn meet(&self, gate: Gate) -> Result<&Wake, Hold> {

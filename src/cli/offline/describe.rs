@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use crate::cli::common::TopologyArg;
-use crate::kafka::Internal;
+use crate::kafka::{Internal, output_settings};
 use crate::text;
 use crate::text::{Page, Tone};
 use crate::topology::Registry;
@@ -35,7 +35,7 @@ impl Args {
         internal.extend([Internal::manifest(&plan), Internal::in_doubt(&plan)]);
         let description = Description::of(&plan, |name| match internal.iter().find(|topic| topic.name == name) {
             Some(topic) => (topic.partitions, topic.settings(&plan)),
-            None => (plan.partitions, plan.settings_of(name)),
+            None => (plan.partitions, output_settings(&plan, name)),
         });
         super::print(match self.format {
             Format::Text => tables(&description),
@@ -66,6 +66,10 @@ fn tables(description: &Description) -> String {
     page.line(
         Tone::Faint,
         "  `reset` also needs Delete on the topics that it deletes, and Delete and Describe on the group.",
+    );
+    page.line(
+        Tone::Faint,
+        "  With --tokens that may write, `run` also needs Write on the source that takes those events.",
     );
     page.heading("Redis keys");
     page.line(Tone::Plain, &format!("  {redis_keys}"));

@@ -36,7 +36,7 @@ impl Args {
                 return printed;
             }
         }
-        let Topology { plan, warnings } = checked?;
+        let Topology { plan, warnings, .. } = checked?;
         if too_lax {
             return Err(Usage(format!("{}, and --strict allows none", count(warnings.len(), "warning"))).into());
         }

@@ -55,7 +55,37 @@ impl MemoryDriver {
                 self.settle(out, now, None, emit)?;
             }
         }
-        now.map_or(Ok(()), |now| self.fire_timers(now, |_| true, emit))
+        now.map_or(Ok(()), |now| self.fire_timers(now, |_| true, emit))?;
+        self.fire_by_the_clock(now, to, emit)
+    }
+
+    /// Fires the event timers that go by the clock and are still set after `advance`, so that nothing stays owed.
+    pub fn flush(&mut self, now: Time, emit: &mut dyn FnMut(Written)) -> Result<(), String> {
+        self.fire_by_the_clock(Some(now), None, emit)
+    }
+
+    /// Fires the event timers of the steps that do not use event time: up to `to`, or else all that are set now.
+    fn fire_by_the_clock(
+        &mut self,
+        now: Option<Time>,
+        to: Option<Time>,
+        emit: &mut dyn FnMut(Written),
+    ) -> Result<(), String> {
+        let engine = self.engine.clone();
+        for &processor in engine.timing.order.iter().filter(|it| !engine.plan.processors[**it].uses_event_time()) {
+            let last = to.or_else(|| self.runners[processor].latest_timer());
+            while let (Some(last), Some(next)) = (last, self.runners[processor].earliest_timer()) {
+                let (mut out, now) = (new_output(), to.unwrap_or(now.unwrap_or(next).max(next)));
+                self.runners[processor].set_clock(Some(last));
+                let has_fired = self.fire_event_timer(processor, last, now, &mut out);
+                self.runners[processor].set_clock(None);
+                if !has_fired? {
+                    break;
+                }
+                self.settle(out, now, None, emit)?;
+            }
+        }
+        Ok(())
     }
 
     /// Where no partition is ever idle, the clock cannot take a source past the least of its partitions.

@@ -6,12 +6,13 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use super::{
-    BatchOutput, Call, Counts, Decoded, Engine, Halt, Plan, RepartitionRecord, Resets, StepRunner, StreamTime, Written,
-    migrate,
+    BatchOutput, Call, Counts, Decoded, Engine, Halt, Look, Plan, RepartitionRecord, Resets, StepRunner, StreamTime,
+    Written, migrate,
 };
 use crate::api::Query;
 use crate::record::{Event, Origin, Record, Time};
 use crate::state::{Cache, Field, Range, is_reserved};
+use crate::trust::Signer;
 
 /// A record for a source.
 #[derive(Clone, Debug)]
@@ -55,10 +56,15 @@ fn new_output() -> BatchOutput {
 
 impl MemoryDriver {
     pub fn new(plan: Arc<Plan>) -> Self {
+        Self::signing(plan, None)
+    }
+
+    /// One whose sinks sign with this key.
+    pub fn signing(plan: Arc<Plan>, signer: Option<Arc<Signer>>) -> Self {
         Self {
             runners: (0..plan.processors.len()).map(|processor| StepRunner::new(processor, Cache::whole())).collect(),
             depths: (0..plan.processors.len()).map(|processor| plan.upstream(processor).len()).collect(),
-            engine: Arc::new(Engine::new(plan, Resets::default(), None)),
+            engine: Arc::new(Engine::new(plan, Resets::default(), None).signing(signer)),
             timers: BTreeMap::new(),
             due: BTreeSet::new(),
             clock: None,
@@ -139,7 +145,8 @@ impl MemoryDriver {
         }
         self.depths = (0..plan.processors.len()).map(|processor| plan.upstream(processor).len()).collect();
         self.due = self.timers.iter().map(|(id, at)| (*at, self.depths[id.0], id.clone())).collect();
-        self.engine = Arc::new(Engine::new(plan, resets, None));
+        let before = self.engine.clone();
+        self.engine = Arc::new(Engine::new(plan, resets, None).signing(before.signer.clone()));
         for (step, runner) in self.engine.plan.processors.iter().zip(&mut self.runners) {
             for key in Vec::from_iter(runner.cache.keys().filter(|key| !is_reserved(key)).map(str::to_owned)) {
                 let fields = runner.state(&key).fields().map(|(name, value)| (name.into(), Some(value.into())));
@@ -150,7 +157,12 @@ impl MemoryDriver {
         }
         let now = self.clock.unwrap_or_default();
         for processor in 0..self.runners.len() {
-            for key in self.runners[processor].flags().keys().cloned().collect::<Vec<_>>() {
+            let [old, new] = [&before, &self.engine].map(|engine| engine.plan.processors[processor].logic.settings());
+            let mut keys = BTreeSet::from_iter(self.runners[processor].flags.all().keys().cloned());
+            if new.is_some() && new != old {
+                keys.extend(self.keys(processor, &Range::all(), usize::MAX));
+            }
+            for key in keys {
                 let mut out = new_output();
                 self.call(processor, &Call::Start { key: &key }, now, &mut out)?;
                 self.settle(out, now, None, emit)?;
@@ -161,11 +173,15 @@ impl MemoryDriver {
 
     /// A processor's description of a key.
     pub fn view(&self, processor: usize, key: &str, query: &Query) -> Result<Option<serde_json::Value>, String> {
+        self.look(processor, key, Look::View(query))
+    }
+
+    pub fn look(&self, processor: usize, key: &str, look: Look) -> Result<Option<serde_json::Value>, String> {
         if is_reserved(key) {
             return Ok(None);
         }
         let (now, generation) = (self.clock.unwrap_or_default(), self.engine.resets.generation);
-        let view = super::view(self.plan(), processor, key, query, now, generation, self.runners[processor].state(key));
+        let view = super::view(self.plan(), processor, key, look, now, generation, self.runners[processor].state(key));
         view.map_err(|halt| self.blame(processor, halt))
     }
 
@@ -187,7 +203,13 @@ impl MemoryDriver {
     /// A key's flag.
     #[cfg(test)]
     pub fn flag(&self, processor: usize, key: &str) -> Option<crate::api::Flag> {
-        self.runners[processor].flags().get(key).copied()
+        self.runners[processor].flags.all().get(key).copied()
+    }
+
+    /// What is pending in a key.
+    #[cfg(test)]
+    pub fn pending(&self, processor: usize, key: &str) -> Option<crate::api::Flag> {
+        self.runners[processor].pending.all().get(key).copied()
     }
 
     fn moves_clock(&self, decoded: &Decoded) -> bool {

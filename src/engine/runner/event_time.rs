@@ -8,6 +8,8 @@ use crate::state::{EVENT_TIMERS, EventTimer, Range, Writes};
 #[derive(Default)]
 pub(super) struct EventTime {
     time: Option<Time>,
+    /// What timers go by in its place, in a step that does not use event time.
+    clock: Option<Time>,
     /// No timer's field is before this one. `None` if there is none, or they have not been read yet.
     first: Option<Box<str>>,
     is_read: bool,
@@ -26,6 +28,10 @@ impl StepRunner {
     /// Moves the time on, but never back.
     pub fn advance(&mut self, time: Option<Time>) {
         self.event_time.time = self.event_time.time.max(time);
+    }
+
+    pub fn set_clock(&mut self, now: Option<Time>) {
+        self.event_time.clock = now;
     }
 
     /// No event timer is set for a time before this. It is exact after `due_timers`.
@@ -93,6 +99,6 @@ impl StepRunner {
     }
 
     fn is_due(&self, at: Time) -> bool {
-        at <= self.time().unwrap_or(Time::MIN)
+        at <= self.event_time.clock.or(self.time()).unwrap_or(Time::MIN)
     }
 }

@@ -3,6 +3,7 @@
 //! It does no I/O: where it lacks state it says so, and the driver fetches that and [fills](StepRunner::fill) it in.
 
 mod event_time;
+mod flags;
 mod purge;
 #[cfg(test)]
 mod tests;
@@ -11,14 +12,17 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, VecDeque};
 
 use self::event_time::EventTime;
+pub(crate) use self::flags::Flags;
 use self::purge::{Purge, Renamed};
 use super::{BatchOutput, Call, Engine, Halt, migrate};
-use crate::api::Flag;
 use crate::record::Time;
-use crate::state::{self, CLEARED, Cache, Cleared, EVENT_TIMERS, FLAGS, KeyState, ReadRequest, ReadResult};
+use crate::state::{
+    self, CLEARED, Cache, Cleared, EVENT_TIMERS, FLAGS, KeyState, PENDING, ReadRequest, ReadResult, SETTINGS,
+};
 
-/// The version stored with each flag.
-const FLAG_FORMAT: u8 = 1;
+/// The one field of `SETTINGS`, and its version.
+const SETTINGS_FIELD: &str = "s";
+const SETTINGS_FORMAT: u8 = 1;
 
 /// Calls of one key build on each other, so rehearsing them on its old state soon shows nothing new. From the second
 /// round on, a key's further calls are left alone after this many in a row have shown nothing.
@@ -31,9 +35,10 @@ const MIGRATED_BYTES: usize = 1 << 20;
 pub(crate) struct StepRunner {
     processor: usize,
     pub cache: Cache,
-    flags: BTreeMap<String, Flag>,
-    /// The flags have changed since this was last made false.
-    pub flags_changed: bool,
+    pub flags: Flags,
+    pub pending: Flags,
+    /// The processor's settings when every key was last revisited.
+    settings: Option<String>,
     renamed: BTreeMap<String, Renamed>,
     /// In the order of their batches.
     purges: VecDeque<Purge>,
@@ -42,30 +47,49 @@ pub(crate) struct StepRunner {
 
 impl StepRunner {
     /// The stored keys that a task reads whole before it runs.
-    pub const LOADED: [&str; 2] = [FLAGS, CLEARED];
+    pub const LOADED: [&str; 4] = [FLAGS, PENDING, SETTINGS, CLEARED];
 
     /// A runner with no state yet.
     pub fn new(processor: usize, cache: Cache) -> Self {
-        let (flags, renamed, purges, event_time) = Default::default();
-        Self { processor, cache, flags, flags_changed: true, renamed, purges, event_time }
+        let (flags, pending) = (Flags::new(FLAGS), Flags::new(PENDING));
+        let (settings, renamed, purges, event_time) = Default::default();
+        Self { processor, cache, flags, pending, settings, renamed, purges, event_time }
     }
 
     /// Takes in one of the `LOADED` keys.
     pub fn load(&mut self, stored_key: &str, found: ReadResult) -> Result<(), String> {
+        match stored_key {
+            FLAGS => return self.flags.load(found),
+            PENDING => return self.pending.load(found),
+            _ => {}
+        }
         for (key, value) in found.fields.into_iter().filter(|(key, _)| !key.is_empty()) {
             let value = value.unwrap_or_default();
             if stored_key == CLEARED {
                 Cleared::read(&key, &value)?.into_iter().for_each(|stored| self.resume_purge(&key, stored));
             } else {
-                let flag = state::decode(FLAG_FORMAT, &value).map_err(|why| format!("the flag of {key:?} {why}"))?;
-                self.flags.insert(key.into(), flag);
+                self.settings = state::decode(SETTINGS_FORMAT, &value).map_err(|why| format!("its settings {why}"))?;
             }
         }
         Ok(())
     }
 
-    pub fn flags(&self) -> &BTreeMap<String, Flag> {
-        &self.flags
+    /// True if the processor's settings are not those that its keys were last revisited with.
+    pub fn has_new_settings(&self, engine: &Engine) -> bool {
+        engine.plan.processors[self.processor].logic.settings().is_some_and(|new| Some(new) != self.settings)
+    }
+
+    /// Notes that every key has been revisited.
+    pub fn keep_settings(&mut self, engine: &Engine) -> Result<(), String> {
+        self.settings = engine.plan.processors[self.processor].logic.settings();
+        let value = state::encode(SETTINGS_FORMAT, &self.settings)?;
+        self.cache.write(SETTINGS, [(SETTINGS_FIELD.into(), Some(value.into()))]);
+        Ok(())
+    }
+
+    /// The keys that are stored under another name.
+    pub fn renamed_keys(&self) -> impl Iterator<Item = &String> {
+        self.renamed.keys()
     }
 
     /// Where the store has a key's fields.
@@ -156,14 +180,8 @@ impl StepRunner {
         }
         effects.timers.iter().for_each(|(name, at)| self.cache.set_timer(key, name, *at));
         self.change_event_timers(call, &effects.event_timers);
-        if let Some(flag) = effects.flag.filter(|flag| flag.as_ref() != self.flags.get(key)) {
-            let value = flag.map(|flag| state::encode(FLAG_FORMAT, &flag)).transpose().map_err(Halt::Failed)?;
-            self.cache.write(FLAGS, [(key.into(), value.map(Into::into))]);
-            match flag {
-                Some(flag) => self.flags.insert(key.to_owned(), flag),
-                None => self.flags.remove(key),
-            };
-            self.flags_changed = true;
+        for (flags, change) in [(&mut self.flags, effects.flag), (&mut self.pending, effects.pending)] {
+            change.map_or(Ok(()), |flag| flags.set(key, flag, &mut self.cache)).map_err(Halt::Failed)?;
         }
         Ok(effects.timers)
     }

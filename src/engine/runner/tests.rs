@@ -198,7 +198,7 @@ fn a_key_that_grows_large_again_stays_under_its_new_name_and_can_be_cleared_agai
     }
     task.purge(20);
     assert_eq!(task.sizes(), [(FLAGS, 1), ("\u{ffff}tidemark:2:k", 15), (CLEARED, 1)]);
-    assert!(state::decode::<Flag>(FLAG_FORMAT, &task.store[FLAGS][""]).is_err(), "the first release would go on");
+    assert!(state::decode::<crate::Flag>(1, &task.store[FLAGS][""]).is_err(), "the first release would go on");
     assert_eq!(task.send(Order::Peek), r#"["7","8"]"#);
     let refusal = task.try_send("\u{ffff}tidemark:2:k", 2, &Order::Clear).unwrap();
     assert!(refusal.contains("reserved"), "{refusal}");

@@ -1,6 +1,6 @@
 // Builds elements and fetches JSON. Data only ever becomes text nodes, never markup.
 // The page's scripts are joined into one, this one first.
-/* exported byId, element, visible, data, pill, number, count, period, table, show, ask, Refusal, session */
+/* exported byId, element, visible, data, pill, number, count, period, table, show, ask, Refusal, explain, session */
 "use strict";
 
 /** @typedef {Node | string | null} Child */
@@ -98,26 +98,59 @@ function period(seconds) {
  */
 function table(heads, rows, numeric) {
   const classes = heads.map((head) => (numeric.includes(head) ? "number" : ""));
+  /** @type {(tag: "th" | "td", child: Child, at: number) => HTMLElement} On a phone, each cell bears its head. */
+  const cell = (tag, child, at) => {
+    const made = element(tag, classes[at] ?? "", child);
+    made.dataset.head = heads[at] ?? "";
+    return made;
+  };
   /** @type {(tag: "th" | "td", cells: Child[]) => HTMLElement} */
-  const row = (tag, cells) => element("tr", "", ...cells.map((cell, at) => element(tag, classes[at] ?? "", cell)));
+  const row = (tag, cells) => element("tr", "", ...cells.map((child, at) => cell(tag, child, at)));
   const body = element("tbody", "");
   for (const cells of rows) body.append(row("td", cells));
   return element("table", "", element("thead", "", row("th", heads)), body);
 }
 
 /**
- * Replaces what a part of the page holds, unless nothing changed or someone is selecting text in it.
+ * Makes a node's children like these, and keeps the nodes that it can. So focus, scrolling and open details stay.
+ * @param {Node} parent
+ * @param {Node[]} children No listener of theirs is kept.
+ * @returns {void}
+ */
+function patch(parent, children) {
+  while (parent.childNodes.length > children.length) parent.lastChild?.remove();
+  children.forEach((child, at) => {
+    const old = parent.childNodes[at];
+    if (!old) return void parent.appendChild(child);
+    if (old.isEqualNode(child)) return;
+    if (!(old instanceof Element && child instanceof Element && old.tagName === child.tagName)) return old.replaceWith(child);
+    for (const name of old.getAttributeNames()) if (!child.hasAttribute(name) && name !== "open") old.removeAttribute(name);
+    for (const { name, value } of child.attributes) {
+      // The page's policy forbids the attribute, but not the property.
+      if (name === "style" && (old instanceof SVGElement || old instanceof HTMLElement)) old.style.cssText = value;
+      else if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+    }
+    patch(old, [...child.childNodes]);
+  });
+}
+
+/**
+ * Changes what a part of the page holds. While someone is selecting text in it, it stays as it is, and the page says so.
  * @param {string} id
  * @param {...Node} children
  * @returns {void}
  */
 function show(id, ...children) {
-  const part = byId(id, HTMLElement);
-  const selection = getSelection();
-  if (selection && !selection.isCollapsed && part.contains(selection.anchorNode)) return;
-  const old = part.childNodes;
-  if (old.length === children.length && children.every((child, at) => child.isEqualNode(old.item(at)))) return;
-  part.replaceChildren(...children);
+  const [part, selection, focused] = [byId(id, HTMLElement), getSelection(), document.activeElement];
+  part.classList.toggle("frozen", Boolean(selection && !selection.isCollapsed && part.contains(selection.anchorNode)));
+  byId("frozen", HTMLElement).hidden = !document.querySelector(".frozen");
+  if (part.classList.contains("frozen")) return;
+  const target = focused instanceof HTMLAnchorElement && part.contains(focused) ? focused.href : null;
+  patch(part, children);
+  // A link keeps the focus when its row moves.
+  if (target && focused instanceof HTMLAnchorElement && !(focused.isConnected && focused.href === target)) {
+    [...part.querySelectorAll("a")].find((link) => link.href === target)?.focus({ preventScroll: true });
+  }
 }
 
 /** What this tab remembers. It works, for as long as the page is open, where storage is forbidden too. */
@@ -156,7 +189,19 @@ class Refusal extends Error {
 }
 
 /**
- * @param {string} path Relative, so that the page works behind a proxy's prefix.
+ * Why a request has failed, in words for a person.
+ * @param {unknown} error
+ * @returns {string}
+ */
+function explain(error) {
+  if (error instanceof Refusal) return error.message;
+  if (error instanceof DOMException && error.name === "TimeoutError") return "No answer came in time.";
+  if (error instanceof SyntaxError) return "The answer is not JSON. Does a proxy stand in the way?";
+  return "The connection is lost. The page keeps trying.";
+}
+
+/**
+ * @param {string} path From the page's own, which may be a proxy's prefix, with or without its last slash.
  * @param {number} seconds How long to wait.
  * @returns {Promise<unknown>}
  */
@@ -166,7 +211,8 @@ async function ask(path, seconds) {
   const bytes = String.fromCharCode(...new TextEncoder().encode(token ?? ""));
   /** @type {HeadersInit} */
   const headers = token ? { Authorization: `Bearer ${bytes}` } : {};
-  const response = await fetch(path, { headers, signal: AbortSignal.timeout(seconds * 1000) });
+  const url = `${location.origin}${location.pathname.replace(/\/?$/, "/")}${path}`;
+  const response = await fetch(url, { headers, signal: AbortSignal.timeout(seconds * 1000) });
   if (response.ok) return response.json();
   /** @type {{error?: string}} */
   const body = await response.json().catch(() => ({}));

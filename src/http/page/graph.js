@@ -13,7 +13,18 @@
  * @property {number} rank
  */
 /** @typedef {{from: string, port: string | null, to: string}} Edge */
-/** @typedef {{name: string, type: string, key_label: string | null, lists: [string, string | null][], table: boolean, windows: boolean}} Stateful */
+/**
+ * @typedef {object} Stateful
+ * @property {string} name
+ * @property {string} type
+ * @property {string | null} key_label
+ * @property {[string, string | null][]} lists
+ * @property {boolean} table
+ * @property {boolean} windows
+ * @property {boolean} pending
+ * @property {[string, (string | boolean)[]][]} view_filters
+ * @property {[string, (string | boolean)[]][]} list_filters
+ */
 /** @typedef {{keys: [string, string], things: [string, string]}} Words */
 /** @typedef {{application: string, nodes: Vertex[], edges: Edge[], processors: Stateful[], held: Words}} Topology */
 /** @typedef {{text: string, tone: string}} Mark */

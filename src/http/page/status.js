@@ -1,6 +1,6 @@
 // Keeps the page up to date: what needs attention, the totals, the steps' times, the flagged keys, the instances and the tasks.
-/* global byId, element, data, pill, number, count, period, table, show, ask, Refusal, session */
-/* global drawGraph, linkTo, startLookup */
+/* global byId, element, data, pill, number, count, period, table, show, ask, Refusal, explain, session */
+/* global drawGraph, linkTo, startLookup, refreshLookup */
 
 /**
  * @typedef {object} Task
@@ -15,19 +15,32 @@
  * @property {string | null} detail
  * @property {{done: number, total: number} | null} restore
  * @property {number | null} barrier_wait
+ * @property {number} pending
+ * @property {string | null} pending_since
  * @property {string | null} time
  * @property {string | null} held_by
  * @property {string | null} paused_for
  */
 /** @typedef {Task & {owner: string}} Owned */
-/** @typedef {{instance: string, version: string, waiting: string[], tasks: Task[]}} Instance */
-/** @typedef {{instance: string, now: string, instances: Instance[], incomplete: string | null}} Cluster */
+/** @typedef {{instance: string, version: string, waiting: string[], silent_for: number, tasks: Task[]}} Instance */
+/**
+ * @typedef {object} Cluster
+ * @property {string} instance
+ * @property {string} now
+ * @property {Instance[]} instances
+ * @property {string | null} incomplete
+ * @property {number | null} expected_tasks
+ * @property {string | null} kafka_away
+ */
 /** @typedef {{processor: string, key: string, held: number, since: string}} HeldKey */
-/** @typedef {{held_total: number, keys: HeldKey[], more: number}} Held */
+/** @typedef {{held_total: number, keys_total: number, keys: HeldKey[], more: number, next: string | null}} Held */
 
 const REFRESH_MS = 2000;
 const MAX_PROBLEMS = 8;
 const MAX_TASK_ROWS = 500;
+const HELD_PAGE = 20;
+/** An instance describes itself every second. After this long, what it said of its tasks is not believed. */
+const SILENT_SECONDS = 3;
 /** A timer always waits a moment for earlier stages. This long, it is stuck behind them. */
 const LONG_BARRIER_SECONDS = 30;
 /** The states, the most troubling first, with their tones. */
@@ -42,6 +55,9 @@ const STATES = new Map([
 ]);
 
 const latest = { topology: /** @type {Topology | null} */ (null), tasks: /** @type {Owned[]} */ ([]) };
+
+/** The `after` of each page of flagged keys up to the one that is shown, and that of the next. */
+const heldPages = { trail: /** @type {string[]} */ ([]), next: /** @type {string | null} */ (null) };
 
 /** @type {(tasks: Task[]) => number} */
 const lagOf = (tasks) => tasks.reduce((sum, task) => sum + (task.lag ?? 0), 0);
@@ -66,6 +82,18 @@ function remarkOn(task) {
 }
 
 /**
+ * Each task once, as its latest owner has it, unless that one has gone silent.
+ * @param {Cluster} cluster
+ * @returns {Owned[]}
+ */
+function tasksOf(cluster) {
+  const heard = cluster.instances.filter(({ silent_for }) => silent_for <= SILENT_SECONDS);
+  const all = heard.flatMap(({ instance, tasks }) => tasks.map((task) => ({ ...task, owner: instance })));
+  all.sort((a, b) => (a.epoch ?? -1) - (b.epoch ?? -1));
+  return [...new Map(all.map((task) => [`${task.topic}/${task.partition}`, task])).values()];
+}
+
+/**
  * @param {Cluster} cluster
  * @param {Owned[]} tasks
  * @returns {Mark[]}
@@ -76,8 +104,17 @@ function problemsOf(cluster, tasks) {
   if (cluster.incomplete) {
     problems.push({ tone: "bad", text: `Only ${cluster.instance} is shown: ${cluster.incomplete}` });
   }
+  if (cluster.kafka_away) {
+    problems.push({ tone: "bad", text: `Kafka is away, so nothing is processed: ${cluster.kafka_away}` });
+  }
+  const missing = (cluster.expected_tasks ?? 0) - tasks.length;
+  if (missing > 0) {
+    const text = `No instance reports ${number(missing)} of the ${count(tasks.length + missing, "task")}.`;
+    problems.push({ tone: "warn", text: `${text} That is brief in a hand-off, and lasts about 20 s when an instance dies.` });
+  }
   for (const { instance, waiting } of cluster.instances) {
-    problems.push(...waiting.map((why) => ({ tone: "warn", text: `${instance}: ${why}` })));
+    const others = waiting.filter((why) => why !== cluster.kafka_away);
+    problems.push(...others.map((why) => ({ tone: "warn", text: `${instance}: ${why}` })));
   }
   for (const task of tasks) {
     const name = `${task.topic}/${task.partition} on ${task.owner}`;
@@ -162,21 +199,27 @@ function showHeld(held, { keys, things }, age, whole) {
   const notes = [];
   if (held.more) notes.push(`${number(held.more)} more ${wordFor(held.more, keys)}, held for less long.`);
   if (!whole) notes.push("Not every task is running and in view, so more may be held.");
-  else if (!rows.length) notes.push(`No ${keys[0]} holds any ${things[0]}.`);
+  else if (!held.keys_total) notes.push(`No ${keys[0]} holds any ${things[0]}.`);
   const heads = [capital(keys[0]), "Processor", "Held", "Oldest"];
   const list = rows.length ? [table(heads, rows, ["Held", "Oldest"])] : [];
   show("held", ...list, element("p", "quiet", notes.join(" ")));
+  heldPages.next = held.next;
+  byId("held-pages", HTMLElement).hidden = !held.next && !heldPages.trail.length;
+  // A button that is really disabled would lose the focus.
+  byId("held-previous", HTMLButtonElement).ariaDisabled = String(!heldPages.trail.length);
+  byId("held-next", HTMLButtonElement).ariaDisabled = String(!held.next);
 }
 
 /**
  * @param {Topology} topology
  * @param {Cluster} cluster
- * @param {Held} held
+ * @param {Held} held The first page.
+ * @param {Held} heldPage The one that is shown.
  * @returns {void}
  */
-function showAll(topology, cluster, held) {
-  const tasks = cluster.instances.flatMap(({ instance, tasks }) => tasks.map((task) => ({ ...task, owner: instance })));
-  const running = tasks.filter(isRunning).length;
+function showAll(topology, cluster, held, heldPage) {
+  const tasks = tasksOf(cluster);
+  const [running, expected] = [tasks.filter(isRunning).length, Math.max(cluster.expected_tasks ?? 0, tasks.length)];
   const problems = problemsOf(cluster, tasks);
   /** @type {(since: string) => string} By the server's clock: the browser's may be off. */
   const age = (since) => period((Date.parse(cluster.now) - Date.parse(since)) / 1000);
@@ -184,8 +227,9 @@ function showAll(topology, cluster, held) {
   latest.tasks = tasks;
 
   showProblems(problems);
-  const settled = tasks.length > 0 && running === tasks.length;
-  if (problems[0]) show("health", pill("needs attention", problems[0].tone));
+  const settled = cluster.expected_tasks !== null && running === expected && !cluster.kafka_away;
+  if (cluster.kafka_away) show("health", pill("Kafka is away", "bad"));
+  else if (problems[0]) show("health", pill("needs attention", problems[0].tone));
   else if (held.held_total) show("health", pill(`${things[1]} held`, "warn"));
   else show("health", settled ? pill("running", "good") : pill("settling", "warn"));
 
@@ -194,15 +238,19 @@ function showAll(topology, cluster, held) {
     element("div", "tile", element("span", "", label), element("strong", tone, value), element("span", "", note));
   const worst = tasks.reduce((most, task) => Math.max(most, task.lag ?? 0), 0);
   const versions = [...new Set(cluster.instances.map((instance) => instance.version))];
-  const others = settled ? "all running" : `${number(tasks.length - running)} not running`;
-  const flagged = held.keys.length + held.more;
-  const among = `in ${number(flagged)} ${wordFor(flagged, keys)}`;
-  const oldest = held.keys[0] ? `${among}, the oldest for ${age(held.keys[0].since)}` : `in no ${keys[0]}`;
+  const unsettled = running < expected ? `${number(expected - running)} not running` : "waiting for Kafka";
+  const among = `in ${number(held.keys_total)} ${wordFor(held.keys_total, keys)}`;
+  const none = settled ? `in no ${keys[0]}` : "in the tasks that report";
+  const oldest = held.keys[0] ? `${among}, the oldest for ${age(held.keys[0].since)}` : none;
+  const pending = tasks.reduce((sum, task) => sum + task.pending, 0);
+  const since = tasks.flatMap((task) => task.pending_since ?? []).sort()[0];
+  const pendingTile = tile(`Pending ${things[1]}`, number(pending), "", since ? `the oldest for ${age(since)}` : none);
   show(
     "tiles",
     tile("Instances", number(cluster.instances.length), "", `version ${versions.join(", ")}`),
-    tile("Tasks", `${number(running)} / ${number(tasks.length)}`, tasks.some(isStuck) ? "bad" : "", others),
+    tile("Tasks", `${number(running)} / ${number(expected)}`, tasks.some(isStuck) ? "bad" : "", settled ? "all running" : unsettled),
     tile("Lag", number(lagOf(tasks)), "", `at most ${number(worst)} in one task`),
+    ...(topology.processors.some((it) => it.pending) ? [pendingTile] : []),
     tile(`Held ${things[1]}`, number(held.held_total), held.held_total ? "warn" : "", oldest),
   );
 
@@ -215,12 +263,13 @@ function showAll(topology, cluster, held) {
   });
   show("graph", graph);
   showTimes(topology, tasks);
-  showHeld(held, topology.held, age, settled && !cluster.incomplete);
+  showHeld(heldPage, topology.held, age, settled && !cluster.incomplete);
 
-  const rows = cluster.instances.map(({ instance, version, waiting, tasks }) => {
+  const rows = cluster.instances.map(({ instance, version, waiting, silent_for, tasks }) => {
     const name = element("span", "quiet", "", instance === cluster.instance ? " (this one)" : "");
     const calm = waiting.length || !tasks.every(isRunning) ? pill("waiting", "warn") : pill("running", "good");
-    const state = tasks.some(isStuck) ? pill("stuck", "bad") : calm;
+    const heard = tasks.some(isStuck) ? pill("stuck", "bad") : calm;
+    const state = silent_for > SILENT_SECONDS ? pill("silent", "bad") : heard;
     return [element("span", "", data(instance), name), state, version, number(tasks.length), number(lagOf(tasks))];
   });
   show("instances", table(["Instance", "State", "Version", "Tasks", "Lag"], rows, ["Tasks", "Lag"]));
@@ -234,30 +283,37 @@ function showAll(topology, cluster, held) {
 async function refresh() {
   const [main, gate] = [byId("main", HTMLElement), byId("gate", HTMLFormElement)];
   try {
-    const answers = await Promise.all(["v1/topology", "v1/instances", "v1/held"].map((path) => ask(path, 10)));
+    const [first, after] = [`v1/held?limit=${HELD_PAGE}`, heldPages.trail.at(-1)];
+    const answers = await Promise.all(["v1/topology", "v1/instances", first].map((path) => ask(path, 10)));
     const [topology, cluster, held] = /** @type {[Topology, Cluster, Held]} */ (answers);
+    // Later pages are read from Redis, and the rest is to be shown when that is away too.
+    const later = after ? await ask(`${first}&${new URLSearchParams({ after })}`, 10).catch(() => null) : null;
+    if (after !== heldPages.trail.at(-1)) return;
+    if (!later) heldPages.trail = [];
     main.hidden = false;
     gate.hidden = true;
     main.classList.remove("stale");
     document.title = `${topology.application} · tidemark`;
     byId("application", HTMLElement).textContent = topology.application;
     byId("freshness", HTMLElement).textContent = `as of ${cluster.now.slice(11, 19)} UTC`;
-    showAll(topology, cluster, held);
+    showAll(topology, cluster, held, /** @type {Held | null} */ (later) ?? held);
     if (JSON.stringify(topology) !== JSON.stringify(latest.topology)) startLookup(topology.processors);
+    else refreshLookup();
     latest.topology = topology;
   } catch (error) {
-    if (error instanceof Refusal && error.status === 401) {
+    if (error instanceof Refusal && [401, 403].includes(error.status)) {
       main.hidden = true;
       gate.hidden = false;
       show("problems");
       show("health");
-      byId("gate-error", HTMLElement).textContent = session.get("token") ? "That is not the token." : "";
+      const wrong = error.status === 403 ? "That token reaches only its own keys, and not the status." : "That is not the token.";
+      byId("gate-error", HTMLElement).textContent = session.get("token") ? wrong : "";
       byId("token", HTMLInputElement).focus();
       return;
     }
     main.classList.add("stale");
     show("health", pill("no answer", "bad"));
-    showProblems([{ tone: "bad", text: `This instance does not answer, so what is shown is old. ${error}` }]);
+    showProblems([{ tone: "bad", text: `This instance does not answer, so what is shown is old. ${explain(error)}` }]);
   }
 }
 
@@ -292,6 +348,15 @@ byId("gate", HTMLFormElement).addEventListener("submit", (event) => {
   const input = byId("token", HTMLInputElement);
   session.set("token", input.value.trim());
   input.value = "";
+  refresh();
+});
+byId("held-next", HTMLButtonElement).addEventListener("click", () => {
+  if (heldPages.next) heldPages.trail.push(heldPages.next);
+  heldPages.next = null;
+  refresh();
+});
+byId("held-previous", HTMLButtonElement).addEventListener("click", () => {
+  heldPages.trail.pop();
   refresh();
 });
 byId("filter", HTMLInputElement).addEventListener("input", showTasks);

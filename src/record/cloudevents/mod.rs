@@ -12,4 +12,4 @@ mod trace;
 pub(crate) use attributes::SIGNED;
 pub use decode::Event;
 pub(crate) use modes::members;
-pub(crate) use trace::Trace;
+pub use trace::Trace;

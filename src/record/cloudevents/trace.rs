@@ -12,16 +12,16 @@ const MAX_STATE: usize = 512;
 /// When `tracestate` must be cut, entries longer than this go first.
 const LONG_ENTRY: usize = 128;
 
-/// A well-formed `traceparent`, and its `tracestate`.
+/// A place in a trace: a well-formed `traceparent`, and its `tracestate`. It can be stored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Trace {
-    pub parent: String,
-    pub state: Option<String>,
+pub struct Trace {
+    pub(crate) parent: String,
+    pub(crate) state: Option<String>,
 }
 
 impl Trace {
     /// The record's own trace headers, else the event's tracing extension. A malformed one is none.
-    pub fn of(record: &Record, event: Option<&Event>) -> Option<Self> {
+    pub(crate) fn of(record: &Record, event: Option<&Event>) -> Option<Self> {
         let headers = Headers::of(record);
         let header = |name| String::from_utf8(headers.get(name)?.into_owned()).ok();
         let attribute = |name| event?.attribute(name).map(str::to_owned);
@@ -33,7 +33,7 @@ impl Trace {
     }
 
     /// Writes the context as Kafka instrumentation does. One that the record has stays, unless it was only copied.
-    pub fn write_on(&self, record: &mut Record, contents: &Contents) {
+    pub(crate) fn write_on(&self, record: &mut Record, contents: &Contents) {
         if contents.lineage.is_some() {
             record.headers.retain(|(name, _)| **name != *b"traceparent" && **name != *b"tracestate");
         }
@@ -44,7 +44,7 @@ impl Trace {
     }
 
     /// Writes the context both ways, for Kafka instrumentation and for CloudEvents readers.
-    pub fn write(&self, record: &mut Record) {
+    pub(crate) fn write(&self, record: &mut Record) {
         record.push_header("traceparent", &*self.parent);
         record.push_header("ce_traceparent", &*self.parent);
         if let Some(state) = &self.state {

@@ -11,7 +11,7 @@ use super::{
     Advance, Applied, Epoch, Fault, Fence, Instance, Lineage, Meta, Shard, Store, TaskId, Timer, WhenFull, Wiped,
 };
 use crate::record::Time;
-use crate::state::{Change, Names, ReadRequest, ReadResult};
+use crate::state::{Change, Names, Range, ReadRequest, ReadResult};
 
 /// Redis does nothing else while a script runs, so one takes about this many bytes at most.
 const PART_BYTES: usize = 4 << 20;
@@ -67,6 +67,11 @@ impl FencedStore {
     pub async fn names(&self, key: &str, limit: usize) -> Result<Names, Fault> {
         let (meta, names) = self.waiter.retry(async || self.store.names(&self.shard, key, limit).await).await?;
         self.check(meta).map(|()| names)
+    }
+
+    pub async fn keys(&self, range: &Range, limit: usize) -> Result<Option<Vec<String>>, Fault> {
+        let (meta, keys) = self.waiter.retry(async || self.store.keys(&self.shard, range, limit).await).await?;
+        self.check(meta).map(|()| keys)
     }
 
     pub async fn timers(&self, limit: usize) -> Result<Vec<Timer>, Fault> {

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use super::link::{Link, Model, Server};
 use crate::record::Time;
 use crate::runtime::{Advance, Applied, Epoch, Fault, Fence, Lineage, Meta, Shard, Store, Timer, WhenFull, Wiped};
-use crate::state::{Change, Names, ReadRequest, ReadResult, Slot};
+use crate::state::{Change, Names, Range, ReadRequest, ReadResult, Slot};
 
 /// A shard's fields and timers, by key and name.
 pub type Contents = BTreeMap<(Slot, String, String), Box<[u8]>>;
@@ -71,6 +71,21 @@ impl Store for Link {
         let (meta, mut found) = self.read(shard, &[(key, &ReadRequest::all())]).await?;
         let fields = found.remove(0).fields;
         Ok((meta, Names { total: fields.len(), some: fields.into_iter().take(limit).map(|(name, _)| name).collect() }))
+    }
+
+    async fn keys(
+        &self,
+        shard: &Shard,
+        range: &Range,
+        limit: usize,
+    ) -> Result<(Option<Meta>, Option<Vec<String>>), Fault> {
+        self.call(Server::Redis, |model| {
+            let Held { meta, contents } = held(model, shard);
+            let keys = contents.keys().filter(|(slot, key, _)| *slot == Slot::Field && range.contains(key));
+            let keys = std::collections::BTreeSet::from_iter(keys.map(|(_, key, _)| key.clone()));
+            Ok((meta.clone(), Some(keys.into_iter().take(limit).collect())))
+        })
+        .await
     }
 
     async fn timers(&self, shard: &Shard, limit: usize) -> Result<(Option<Meta>, Vec<Timer>), Fault> {

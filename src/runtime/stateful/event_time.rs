@@ -13,6 +13,7 @@ use crate::engine::{Call, Halt, Stage};
 use crate::record::Time;
 use crate::runtime::changelog::Times;
 use crate::runtime::event_time::{Gatekeeper, Lead, Survey};
+use crate::runtime::task::TICK;
 use crate::runtime::{Activity, Fault, Instance, TaskId};
 use crate::state::{EVENT_TIMERS, EventTimer};
 
@@ -70,6 +71,9 @@ impl TaskTime {
 impl StatefulTask {
     /// Moves the task's time on as far as it may, and has the next checkpoint say so.
     pub(super) fn keep_time(&mut self) {
+        if !self.instance.plan().processors[self.processor].uses_event_time() {
+            self.runner.set_clock(Some(self.instance.now()));
+        }
         let position = self.batches.position();
         let latest = self.time.survey.as_mut().and_then(|survey| {
             let survey = survey.borrow_and_update();
@@ -89,6 +93,15 @@ impl StatefulTask {
         let awaits = awaits.filter(|_| self.instance.engine.timing.is_used());
         let times = Times { time, passes, event_timer, awaits, ..last };
         self.batches.set_times(times, self.time.is_awaited || awaits != last.awaits);
+    }
+
+    /// When the next event timer falls due, if they go by the clock and it has not yet.
+    pub(super) fn clock_timer_at(&self) -> Option<Instant> {
+        let is_ahead = |_: &Time| {
+            !self.instance.plan().processors[self.processor].uses_event_time() && !self.runner.may_have_due_timers()
+        };
+        let left = self.runner.earliest_timer().filter(is_ahead)?.millis() - self.instance.now().millis();
+        Some(Instant::now() + Duration::from_millis(left.max(1).unsigned_abs()).min(TICK))
     }
 
     pub(super) fn may_take_input(&mut self) -> bool {

@@ -3,6 +3,7 @@
 mod event_time;
 mod fetch;
 mod phase;
+mod revisit;
 mod store_writer;
 
 use std::ops::Range;
@@ -19,7 +20,7 @@ use super::changelog::Times;
 use super::fenced_store::FencedStore;
 use super::task::{Stop, TICK, show_lag};
 use super::timers::Timers;
-use super::{Activity, Chunk, Fault, Flagged, Instance, Reader, TaskId, next_chunk};
+use super::{Activity, Chunk, Fault, Flagged, Instance, Pending, Reader, TaskId, next_chunk};
 use crate::engine::{Call, RepartitionRecord, StepRunner};
 use crate::record::{Record, Time};
 use crate::state::{Cache, ReadRequest};
@@ -102,7 +103,7 @@ impl StatefulTask {
 
     /// Works until it is asked to stop and all that it did is in Kafka and Redis.
     pub async fn run(mut self, stop: &mut Stop) -> Result<(), Fault> {
-        let mut phase = Phase::Starting(self.runner.flags().keys().cloned().collect());
+        let mut phase = Phase::Starting(self.unvisited());
         loop {
             self.timers.start_barrier(&self.instance, &self.task, self.processor);
             self.batches.advance_timers(self.timers.fired_to().filter(|_| self.is_awaited));
@@ -155,7 +156,10 @@ impl StatefulTask {
         self.writer.start(&self.store, self.instance.now());
 
         let timer_at = self.timers.idle_for(self.instance.now()).map(|idle| Instant::now() + idle.min(TICK));
-        let wake_at = [seal_at, timer_at, self.time.wake_at()].into_iter().flatten().fold(self.next_tick, Instant::min);
+        let wake_at = [seal_at, timer_at, self.time.wake_at(), self.clock_timer_at()]
+            .into_iter()
+            .flatten()
+            .fold(self.next_tick, Instant::min);
         let is_busy = self.time.is_processing && !self.is_full() && self.runner.may_have_due_timers();
         self.doing(match () {
             () if self.batches.is_committing() => Activity::Committing,
@@ -272,17 +276,6 @@ impl StatefulTask {
         Ok(true)
     }
 
-    /// Revisits some of the flagged keys, and takes those off the list.
-    async fn revisit(&mut self, remaining: &mut Vec<String>) -> Result<(), Fault> {
-        self.doing(Activity::Processing);
-        let mut keys = remaining.split_off(remaining.len().saturating_sub(KEYS));
-        let calls: Vec<_> = keys.iter().map(|key| Call::Start { key }).collect();
-        let done = self.call_until_full(&calls, self.instance.now()).await?;
-        remaining.extend(keys.drain(done..));
-        tokio::task::yield_now().await;
-        Ok(())
-    }
-
     async fn fire(&mut self, time: Time) -> Result<(), Fault> {
         self.doing(Activity::ReadingState);
         let earliest = self.store.timers(KEYS).await?;
@@ -320,7 +313,8 @@ impl StatefulTask {
 
     /// Shows the task's status. An idle task also looks whether Redis still has its shard, which look-ups rely on.
     async fn tick(&mut self) -> Result<(), Fault> {
-        let flagged = std::mem::take(&mut self.runner.flags_changed).then(|| Flagged::of(self.runner.flags()));
+        let flagged = self.runner.flags.take_changed().map(Flagged::of);
+        let pending = self.runner.pending.take_changed().map(Pending::of);
         let waited = self.timers.waited();
         self.instance.services.board.update(&self.task, |status| {
             show_lag(status, &*self.reader);
@@ -329,6 +323,7 @@ impl StatefulTask {
             if let Some(flagged) = flagged {
                 status.flagged = flagged;
             }
+            status.pending = pending.unwrap_or(status.pending);
         });
         if !self.writer.is_writing() {
             self.doing(Activity::ReadingState);

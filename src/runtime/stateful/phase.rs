@@ -1,5 +1,6 @@
 //! The phases of a stateful task that runs. [`TaskState`](crate::runtime::TaskState) has those before and after.
 
+use super::revisit::Unvisited;
 use crate::record::Time;
 
 /// ```text
@@ -13,8 +14,8 @@ use crate::record::Time;
 /// In each, finished batches go on to Kafka and then to Redis.
 #[derive(Debug, PartialEq)]
 pub(super) enum Phase {
-    /// It revisits these flagged keys, before any input.
-    Starting(Vec<String>),
+    /// It revisits these keys, before any input.
+    Starting(Unvisited),
     /// It reads its input, and purges what was cleared.
     Processing,
     /// It takes no input until Redis has all of its work, since only then are the timers there the true ones.
@@ -54,12 +55,13 @@ mod tests {
 
     #[test]
     fn timers_wait_for_the_start_and_for_a_flush_and_stopping_comes_first() {
-        let (due, starting) = (Some(Time::default()), || Phase::Starting(vec!["k".into()]));
+        let (due, starting) =
+            (Some(Time::default()), || Phase::Starting(Unvisited { keys: vec!["k".into()], rest: None }));
         let flushed = Conditions { is_flushed: true, due, ..Conditions::default() };
         assert_eq!(starting().next(flushed), starting());
         assert_eq!(Phase::Processing.next(Conditions { is_flushed: false, ..flushed }), Phase::Flushing);
         assert_eq!(Phase::Flushing.next(flushed), Phase::Firing(Time::default()));
-        assert_eq!(Phase::Starting(Vec::new()).next(Conditions { due: None, ..flushed }), Phase::Processing);
+        assert_eq!(Phase::Starting(Unvisited::default()).next(Conditions { due: None, ..flushed }), Phase::Processing);
         assert_eq!(starting().next(Conditions { is_asked_to_stop: true, ..Conditions::default() }), Phase::Stopping);
         assert_eq!(Phase::Flushing.next(Conditions { is_asked_to_stop: true, ..flushed }), Phase::Stopped);
     }

@@ -3,6 +3,7 @@
 use std::fs;
 
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use super::helm::{Rendered, everything, helm};
 use super::job::run_job;
@@ -43,6 +44,8 @@ fn a_mistake_in_the_values_is_named() {
         (json!({"kafka": {"sasl": {"password": secret}}}), "kafka.sasl.mechanism"),
         (json!({"kafka": {"tls": {"ca": secret}}}), "kafka.tls.enabled"),
         (json!({"kafka": {"sasl": {"mechanism": "AWS_MSK_IAM"}}}), "kafka.tls.enabled"),
+        (json!({"topology": "{application: a, sinks: {s: {sign: true}}}"}), "signing.key.existingSecret"),
+        (json!({"signing": {"key": secret}}), "signing.kid"),
         (json!({"strimzi": {"user": {"enabled": true}}}), "strimzi.cluster"),
         (json!({"keda": {"enabled": true, "minReplicaCount": 0}}), "minReplicaCount"),
         (json!({"keda": {"enabled": true}, "topology": unknown}), "extraEnv"),
@@ -89,6 +92,7 @@ fn every_shipped_topology_can_be_deployed() {
         let mut values = everything();
         values["topology"] = topology.as_str().into();
         values["extraEnvFrom"] = json!([]);
+        values["signing"] = json!({"kid": "processor-1", "key": {"existingSecret": "signing"}});
         let rendered = Rendered::with(&values);
         assert!(rendered.all("ConfigMap").iter().any(|map| map["data"]["topology.yaml"] == **topology));
     }
@@ -154,20 +158,24 @@ fn the_default_pod_starts_the_real_binary() {
 
 #[test]
 fn a_pod_with_every_secret_runs_the_job_on_secured_servers() {
-    let app = BROKER.app();
+    let mut app = BROKER.app();
+    app.edit(|topology| topology["sinks"]["ledger"]["sign"] = true.into());
     BROKER.grant_described(USER, &app);
     let node = Node::data("redis-server", &app, &[]);
     let certificates = [("ca.crt", "ca.crt"), ("tls.crt", "client.crt"), ("tls.key", "client.key")];
+    let tokens = "ops: {token: of-ops, lanes: [ops], can: [read]}";
     let secrets = Secrets::from([
         ("keys", [("keys.json", read(data("scenarios/keys.json")))].into()),
         ("tls", certificates.map(|(key, file)| (key, read(pem(file)))).into()),
         ("kafka", [("password", secured_broker::PASSWORD.into())].into()),
         ("redis", [("password", redis_forms::PASSWORD.into())].into()),
-        ("http", [("token", "a-token-for-the-status-page".into())].into()),
+        ("http", [("token", "a-token-for-the-status-page".into()), ("tokens.yaml", tokens.into())].into()),
+        ("signing", [("seed", hex::encode(Sha256::digest("runner-1")))].into()),
     ]);
     let from = |name| json!({"existingSecret": name});
     let values = json!({
-        "topology": read(app.topology_file()), "keys": from("keys"), "http": {"token": from("http")}, "maxTasks": 100,
+        "topology": read(app.topology_file()), "keys": from("keys"), "maxTasks": 100,
+        "http": {"token": from("http"), "tokens": from("http")}, "signing": {"kid": "runner-1", "key": from("signing")},
         "kafka": {
             "brokers": app.brokers, "settings": {"message.max.bytes": 2_000_000},
             "tls": {"enabled": true, "ca": from("tls"), "client": from("tls")},
@@ -184,5 +192,7 @@ fn a_pod_with_every_secret_runs_the_job_on_secured_servers() {
     assert_eq!(instance.get("/metrics").status, 401);
     let bearer = format!("Authorization: Bearer {}", secrets["http"]["token"]);
     assert_eq!(get(instance.address(), "/metrics", &[&bearer]).unwrap().status, 200);
+    assert_eq!(get(instance.address(), "/v1/lanes/dev", &["Authorization: Bearer of-ops"]).unwrap().status, 403);
+    assert!(app.read("ledger").iter().all(|event| event.header("ce_signature").is_some()));
     wait_for("a command in the pod to find the group", || output(pod.exec(&["group", "g"]), "").code == 0);
 }

@@ -15,6 +15,8 @@ tests:
       - {series: 'tidemark_events_total{application="well",stage="idle"}', values: 5+0x40}
       - {series: 'tidemark_stalled_seconds{application="well",topic="t",partition="3"}', values: 30 90 stale}
       - {series: 'tidemark_transactions_total{application="well",outcome="aborted"}', values: 0 9+0x40}
+      - {series: 'tidemark_pending_entries{application="well",stage="s"}', values: 90000-500x40}
+      - {series: 'tidemark_pending_oldest_age_seconds{application="well"}', values: 0+60x40}
       - {series: 'tidemark_dead_letters_total{application="well",reason="held"}', values: 0+1x40}
 
       - {series: 'tidemark_build_info{application="gone"}', values: 1 1 stale}
@@ -27,6 +29,9 @@ tests:
       - {series: 'tidemark_lag_records{application="slow",stage="s"}', values: 20000+500x40}
       - {series: 'tidemark_barrier_wait_seconds{application="late"}', values: 0+60x40}
       - {series: 'tidemark_held_oldest_age_seconds{application="holding"}', values: 0+60x40}
+      - {series: 'tidemark_pending_oldest_age_seconds{application="unread"}', values: 86000+60x40}
+      - {series: 'tidemark_pending_entries{application="swamped",stage="s"}', values: 20000+500x40}
+      - {series: 'tidemark_notes_total{application="reminding",kind="overdue"}', values: 0+0x20 1+0x20}
       - {series: 'tidemark_notes_total{application="refusing",kind="refused"}', values: 0+0x20 1+0x20}
       - {series: 'tidemark_dead_letters_total{application="garbled",reason="malformed"}', values: 0+0x20 1+0x20}
       - {series: 'tidemark_key_file_bad{application="keyless"}', values: 1+0x40}
@@ -51,6 +56,9 @@ tests:
           - {labels: '{alertname="TidemarkLagGrowing",application="slow"}', value: 1}
           - {labels: '{alertname="TidemarkTimersWaiting",application="late"}', value: 1}
           - {labels: '{alertname="TidemarkEntryHeld",application="holding"}', value: 1}
+          - {labels: '{alertname="TidemarkEntryPending",application="unread"}', value: 1}
+          - {labels: '{alertname="TidemarkPendingGrowing",application="swamped"}', value: 1}
+          - {labels: '{alertname="TidemarkEntryOverdue",application="reminding"}', value: 1}
           - {labels: '{alertname="TidemarkCommandRefused",application="refusing"}', value: 1}
           - {labels: '{alertname="TidemarkDeadLetters",application="garbled"}', value: 1}
           - {labels: '{alertname="TidemarkKeyFileBad",application="keyless"}', value: 1}

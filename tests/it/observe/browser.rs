@@ -1,5 +1,6 @@
 //! Headless Chromium, driven over WebDriver.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -52,6 +53,27 @@ impl Browser {
 
     pub fn reload(&self) {
         self.post("refresh", json!({})).unwrap();
+    }
+
+    /// Shows the page as a phone of this width would.
+    pub fn as_phone(&self, width: u32) {
+        let params = json!({"width": width, "height": 740, "deviceScaleFactor": 1, "mobile": true});
+        self.post("goog/cdp/execute", json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": params})).unwrap();
+    }
+
+    /// The whole page, as a PNG.
+    pub fn picture(&self) -> Vec<u8> {
+        let size = self.run("return [innerWidth, document.documentElement.scrollHeight]");
+        let clip = json!({"x": 0, "y": 0, "width": size[0], "height": size[1], "scale": 1});
+        let asked = json!({"cmd": "Page.captureScreenshot", "params": {"clip": clip, "captureBeyondViewport": true}});
+        BASE64_STANDARD.decode(self.post("goog/cdp/execute", asked).unwrap()["data"].as_str().unwrap()).unwrap()
+    }
+
+    /// Waits until an expression is true in the page.
+    #[track_caller]
+    pub fn wait_until(&self, expression: &str) {
+        self.driver
+            .wait_until(expression, || (self.run(&format!("return Boolean({expression})")) == true).then_some(()));
     }
 
     /// Runs the body of a function in the page.

@@ -5,6 +5,7 @@ pub mod browser;
 pub mod collector;
 mod jaeger;
 mod metrics;
+mod on_call;
 mod page;
 mod traces;
 

@@ -52,7 +52,7 @@ fn the_page_shows_the_whole_application_and_hostile_text_stays_text() {
     );
     let acted =
         "return [window.owned ?? null, document.querySelectorAll('main :is(img, script, h1, b, marquee)').length,
-        document.querySelectorAll('#found a').length, document.documentElement.scrollWidth > innerWidth]";
+        document.querySelectorAll('#found a:not([href^=\"#\"])').length, document.documentElement.scrollWidth > innerWidth]";
     assert_eq!(browser.run(acted), json!([null, 0, 0, false]));
     browser.enter("#key", "..");
     browser.wait_for_text("#found", "a lane of dots");
@@ -62,7 +62,7 @@ fn the_page_shows_the_whole_application_and_hostile_text_stays_text() {
     browser.click("#processor option[value=groups]");
     browser.enter("#key", "nightly");
     assert!(!browser.wait_for_text("#found", "<i>forged</i>").contains("m-100"));
-    browser.click("#found button");
+    browser.click("#found a[rel=next]");
     browser.wait_for_text("#found", "m-100");
     // The token and the look-up outlast a reload.
     browser.reload();
@@ -82,5 +82,6 @@ fn the_page_shows_the_whole_application_and_hostile_text_stays_text() {
     assert_eq!(browser.run(markup), "TypeError", "the policy forbids markup from strings");
 
     first.kill();
-    browser.wait_for_text("#problems", "does not answer");
+    let problem = browser.wait_for_text("#problems", "does not answer");
+    assert!(problem.contains("The connection is lost") && !problem.contains("TypeError"), "{problem}");
 }

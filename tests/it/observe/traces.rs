@@ -39,6 +39,16 @@ fn complete_traced(app: &App, group: &str, flags: &str) -> String {
     digest.header("traceparent").expect("the digest carries a trace").to_owned()
 }
 
+#[test]
+fn a_deadlines_wake_is_in_the_trace_of_its_groups_start() {
+    let (app, collector) = (app(), Collector::start());
+    let _instance = run_traced(&app, &collector.url, &[]);
+    let started = Event::started("g", json!({"deadline_utc": jiff::Timestamp::now().to_string()})).signed("bridge-1");
+    app.send("responses", [started.with("traceparent", format!("00-{TRACE}-{PRODUCER}-01"))]);
+    let digest = app.kafka.reader(&app.topic("digests")).find("the group's wake", |_| true);
+    assert_eq!(digest.header("traceparent").map(|parent| &parent[3..35]), Some(TRACE));
+}
+
 fn links_to(span: &Span, other: &Span) -> bool {
     span.links.iter().any(|link| link.trace_id == other.trace_id && link.span_id == other.span_id)
 }

@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 pub fn difference(pinned: &Value, found: &Value) -> Option<String> {
     match (pinned, found) {
         (Value::Object(pinned), Value::Object(found)) => {
+            let is_group_wake = pinned.get("kind").is_some_and(|kind| kind == "group");
             pinned.iter().find_map(|(name, value)| match found.get(name) {
+                Some(other) if is_group_wake && name == "summary" => difference(&outcome(value), &outcome(other)),
                 Some(other) => difference(value, other).map(|rest| format!(".{name}{rest}")),
                 None => Some(format!(".{name} is gone")),
             })
@@ -16,6 +18,15 @@ pub fn difference(pinned: &Value, found: &Value) -> Option<String> {
             .find_map(|(at, (value, other))| difference(value, other).map(|rest| format!("[{at}]{rest}"))),
         _ => (pinned != found).then(|| format!(" was {pinned}, and is {found}")),
     }
+}
+
+/// A group's summary without the members that it names, and without those that have no terminal. The release counted
+/// running ones as not heard from.
+fn outcome(summary: &Value) -> Value {
+    let whole = summary.as_str().unwrap_or_default();
+    let names = [". Failed: ", ". Still running: ", ". Never answered: "].iter().filter_map(|it| whole.find(it)).min();
+    let parts = whole[..names.unwrap_or(whole.len())].split([',', ';']);
+    parts.filter(|part| !part.ends_with(" still running") && !part.ends_with(" not heard from")).collect()
 }
 
 /// The same for two record lines.

@@ -136,6 +136,16 @@ impl Client {
     }
 
     /// An idempotent producer that partitions by key as the Java client does.
+    /// Leaves a transaction open in a topic, for as long as the producer lives.
+    pub fn open_transaction(&self, topic: &str) -> BaseProducer {
+        let producer: BaseProducer =
+            self.config().set("transactional.id", topic).set("transaction.timeout.ms", "600000").create().unwrap();
+        producer.init_transactions(PATIENCE).and_then(|()| producer.begin_transaction()).unwrap();
+        producer.send(BaseRecord::to(topic).key("k").payload("v")).map_err(|(why, _)| why).unwrap();
+        producer.flush(PATIENCE).unwrap();
+        producer
+    }
+
     pub fn producer(&self) -> Producer {
         let mut config = self.config();
         config.set("enable.idempotence", "true").set("partitioner", "murmur2_random");

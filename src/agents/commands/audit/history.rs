@@ -42,6 +42,8 @@ pub(super) struct Watermark {
     consumed: Vec<Row>,
     #[serde(default)]
     skipped: Vec<u64>,
+    #[serde(default)]
+    forgotten: bool,
 }
 
 #[derive(Deserialize)]
@@ -82,6 +84,8 @@ pub(super) struct Skip {
     pub ack: String,
     /// The `forced` alarm's words, if that alarm was read too.
     pub detail: Option<String>,
+    /// Its lane was forgotten, so it need not have been held.
+    pub forgotten: bool,
 }
 
 #[derive(Debug, Default)]
@@ -251,9 +255,10 @@ impl History {
             }
         }
         for seq in &watermark.skipped {
-            findings.skips.push(Skip { seq: *seq, ack: ack.clone(), detail: self.reasons.get(seq).cloned() });
+            let (detail, forgotten) = (self.reasons.get(seq).cloned(), watermark.forgotten);
+            findings.skips.push(Skip { seq: *seq, ack: ack.clone(), detail, forgotten });
             match predates(*seq, false) {
-                _ if self.listed_as_held.contains(seq) => {}
+                _ if forgotten || self.listed_as_held.contains(seq) => {}
                 true => findings.unchecked += 1,
                 false => findings.at_seq(
                     Rule::Undisclosed,

@@ -11,11 +11,11 @@ use std::path::PathBuf;
 
 use self::report::{Auditor, Report};
 use super::output::{notice, print, print_json};
-use super::target::{Live, LiveArgs, processor_of};
+use super::target::{Live, LiveArgs, processor_of, provenance};
 use crate::agents::lanes::{ALARMS, DIGESTS, WATERMARKS};
-use tidemark::Registry;
 use tidemark::command::LineReader;
 use tidemark::command::{Format, Usage};
+use tidemark::{Registry, Topology};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -36,11 +36,11 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    /// False on a violation, or on a record that could not be read.
+    /// False on a violation, or on a record that could not be read or is not believed.
     pub(super) fn run(self, registry: &Registry) -> anyhow::Result<bool> {
         let no_input = || io::stdin().is_terminal() || io::stdin().lock().fill_buf().is_ok_and(<[u8]>::is_empty);
         let is_live = self.from_topics || (self.files.is_empty() && self.live.topology.is_some() && no_input());
-        let report = if is_live { self.read_topics(registry)? } else { self.read_lines()? };
+        let report = if is_live { self.read_topics(registry)? } else { self.read_lines(registry)? };
         match self.format {
             Format::Text => print(&report.to_string())?,
             Format::Json => print_json(&report)?,
@@ -48,9 +48,14 @@ impl Args {
         Ok(report.ok)
     }
 
-    fn read_lines(&self) -> Result<Report, Usage> {
+    fn auditor(&self, topology: &Topology) -> Result<Auditor, Usage> {
+        provenance(topology, self.live.processor.as_deref()).map(Auditor::new)
+    }
+
+    fn read_lines(&self, registry: &Registry) -> Result<Report, Usage> {
+        let topology = self.live.topology.as_ref().map(|_| self.live.topology(registry)).transpose()?;
         let mut reader = LineReader::open(&self.files, Some(&self.topic)).map_err(Usage)?;
-        let (mut auditor, mut unreadable) = (Auditor::default(), 0);
+        let (mut auditor, mut unreadable) = (topology.map_or(Ok(Auditor::default()), |it| self.auditor(&it))?, 0);
         while let Some(line) = reader.next() {
             if let Err(bad) =
                 line.and_then(|line| auditor.read(line.origin(), line.record()).map_err(|why| reader.bad(why)))
@@ -82,7 +87,7 @@ impl Args {
         }
 
         let kafka = self.live.servers.kafka()?;
-        let (mut auditor, mut unreadable) = (Auditor::default(), 0);
+        let (mut auditor, mut unreadable) = (self.auditor(&topology)?, 0);
         for topic in topics.iter().chain(&digests) {
             notice(format_args!("reading {topic}"));
             kafka.read_all(topic, |origin, record| {

@@ -1,6 +1,6 @@
 //! Sorts records into lanes' histories, and reports on them all.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
 use serde::Serialize;
@@ -8,9 +8,13 @@ use serde::Serialize;
 use super::history::{Alarm, Digest, History, Skip, Violation, Watermark};
 use crate::agents::commands::render::event_of;
 use crate::agents::lanes::events::{ALARM, DIGEST, WATERMARK};
-use tidemark::Record;
+use crate::agents::roles::Provenance;
 use tidemark::command::Origin;
 use tidemark::text::plain;
+use tidemark::{Event, Record};
+
+/// The most events that a report names as not believed.
+const MAX_NAMED: usize = 100;
 
 /// One history. A reset changes the source, and so begins another.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -25,6 +29,17 @@ pub(super) struct Auditor {
     /// For each topic and partition of watermarks, whether the first record read was at offset 0.
     starts: BTreeMap<(String, i32), bool>,
     report: Report,
+    provenance: Option<Provenance>,
+    /// The source and the id of each event that was believed, where there is a provenance.
+    believed: HashSet<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub(super) struct Unbelieved {
+    topic: String,
+    partition: i32,
+    offset: i64,
+    pub detail: String,
 }
 
 #[derive(Debug, Serialize)]
@@ -37,9 +52,12 @@ pub(super) struct InLane<T> {
 
 #[derive(Debug, Default, Serialize)]
 pub(super) struct Report {
-    /// No violation, and no record that could not be read.
+    /// No violation, and no record that could not be read or is not believed.
     pub ok: bool,
     pub unreadable: u64,
+    pub unbelieved_total: u64,
+    /// The first of them.
+    pub unbelieved: Vec<Unbelieved>,
     pub lanes: usize,
     pub digests: u64,
     pub watermarks: u64,
@@ -50,9 +68,30 @@ pub(super) struct Report {
 }
 
 impl Auditor {
+    pub fn new(provenance: Option<Provenance>) -> Self {
+        Self { provenance, ..Self::default() }
+    }
+
+    /// Why an event is not believed, if it is not.
+    fn doubt(&mut self, event: &Event) -> Option<String> {
+        let checked = self.provenance.as_ref()?.check(event);
+        // A wake that is turned away twice raises the same alarm twice.
+        let mut is_replayed =
+            || event.ty() != ALARM && !self.believed.insert(format!("{} {}", event.source(), event.id()));
+        checked.err().or_else(|| is_replayed().then(|| "it is replayed: an earlier record has the same event".into()))
+    }
+
     /// Takes note of a digest, watermark or alarm, and passes over any other record.
     pub fn read(&mut self, origin: Origin, record: &Record) -> Result<(), String> {
         let Some(event) = event_of(record, &[DIGEST, WATERMARK, ALARM])? else { return Ok(()) };
+        if let Some(why) = self.doubt(&event) {
+            let (Origin { topic, partition, offset, .. }, detail) = (origin, format!("a {}: {why}", event.ty()));
+            if self.report.unbelieved.len() < MAX_NAMED {
+                self.report.unbelieved.push(Unbelieved { topic: topic.into(), partition, offset, detail });
+            }
+            self.report.unbelieved_total += 1;
+            return Ok(());
+        }
         let unreadable = |why| format!("it is not a {}: {why}", event.ty());
         let name = |lane: &str| Name { lane: lane.into(), source: event.source().into() };
         match event.ty() {
@@ -83,26 +122,31 @@ impl Auditor {
             report.violations.extend(findings.violations.into_iter().map(|found| InLane { name: name.clone(), found }));
             report.skipped.extend(findings.skips.into_iter().map(|found| InLane { name: name.clone(), found }));
         }
-        report.ok = report.violations.is_empty() && unreadable == 0;
+        report.ok = report.violations.is_empty() && unreadable + report.unbelieved_total == 0;
         report
     }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        for Unbelieved { topic, partition, offset, detail } in &self.unbelieved {
+            writeln!(out, "not believed: {}/{partition}@{offset}: {}", plain(topic), plain(detail))?;
+        }
         for InLane { name, found } in &self.violations {
             let seq = found.seq.map(|seq| format!(", seq {seq}")).unwrap_or_default();
             writeln!(out, "violation: lane {}{seq}: {}", plain(&name.lane), plain(&found.detail))?;
         }
-        for InLane { name, found: Skip { seq, ack, detail } } in &self.skipped {
+        for InLane { name, found: Skip { seq, ack, detail, forgotten } } in &self.skipped {
             let detail = detail.as_deref().map(|detail| format!(" ({})", plain(detail))).unwrap_or_default();
-            writeln!(out, "forced: lane {}, seq {seq}: skipped by ack {}{detail}", plain(&name.lane), plain(ack))?;
+            let by = if *forgotten { "forget" } else { "ack" };
+            writeln!(out, "forced: lane {}, seq {seq}: skipped by {by} {}{detail}", plain(&name.lane), plain(ack))?;
         }
         if self.unchecked > 0 {
             writeln!(out, "not checked: {} seqs whose digests are from before the input begins", self.unchecked)?;
         }
         let Self { lanes, digests, watermarks, .. } = self;
         let verdict = match self.violations.len() {
+            0 if self.unbelieved_total > 0 => format!("Failed, events not believed: {}", self.unbelieved_total),
             0 if self.unreadable > 0 => format!("Failed, unreadable records: {}", self.unreadable),
             0 if digests + watermarks == 0 => "Nothing to audit".to_owned(),
             0 => "Passed".to_owned(),

@@ -3,6 +3,7 @@
 mod forgery;
 mod outcomes;
 mod retention;
+mod roster;
 mod rules;
 
 use std::sync::Arc;
@@ -90,7 +91,7 @@ impl Job {
             "
 application: test
 dead_letter: dead
-keys: {{file: tests/data/scenarios/keys.json, roles: {{runner: [runner-1, runner-2], bridge: [bridge-1]}}}}
+keys: {{file: tests/data/scenarios/keys.json, roles: {{runner: [runner-1, runner-2], bridge: [bridge-1], operator: [operator-1]}}}}
 sources:
   responses: {{topic: responses, trust: {trust}}}
 processors:

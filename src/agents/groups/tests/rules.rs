@@ -18,8 +18,8 @@ fn a_ledger_event_has_exactly_the_published_fields() {
     let mut job = Job::new("require");
     job.feed([started(json!({"label": "nightly", "expected": 1})).signed(), success("m").by("runner-2")]);
     let expected = json!({"group": "g", "revision": 2, "status": "completed", "reason": "all", "label": "nightly",
-        "expected": 1, "running": 0, "succeeded": 1, "failed": 0, "verified": 1, "rejected": 0, "conflicts": 0,
-        "member": {"id": "m", "status": "succeeded", "trust": "verified", "kid": "runner-2"}});
+        "expected": 1, "requested": 0, "running": 0, "succeeded": 1, "failed": 0, "verified": 1, "rejected": 0,
+        "conflicts": 0, "member": {"id": "m", "status": "succeeded", "trust": "verified", "kid": "runner-2"}});
     assert_eq!(job.events("ledger")[1], expected);
     let wake = json!({"lane": "default", "kind": "group", "id": "g", "class": "digest", "locator": {"group": "g"},
         "summary": "Group nightly completed (all): 1 succeeded, 0 failed"});

@@ -161,7 +161,7 @@ fn require_citation_leaves_an_uncited_ack_blind_even_with_force() {
 fn an_owned_lane_moves_only_for_its_owners_and_operators() {
     let mut rig = Rig::new("owners: {ops: [runner-1]}");
     rig.sound(2);
-    for kid in [None, Some("runner-2")] {
+    for kid in [None, Some("bridge-1")] {
         assert_eq!(outcome(rig.ack_as(kid, forced(2, None))), stopped(0, "refused"));
     }
     assert_eq!(rig.alarm_kinds(), ["refused"; 2]);

@@ -74,9 +74,12 @@ impl Cold {
                 generation: 0,
                 stream_time: None,
                 step_time: None,
+                origin: None,
+                trace: None,
             };
             let mut ctx = Context::new(cause, Lanes::FORMAT, &scope, false);
-            let outcome = self.lanes.process(self.lanes.select(&event, &verdict).unwrap().unwrap().fact, &mut ctx);
+            let keyed = crate::agents::lanes::input::select(&event, self.lanes.gate, |_| Ok(()));
+            let outcome = self.lanes.process(keyed.unwrap().unwrap().fact, &mut ctx);
             match ctx.finish() {
                 Err(want) => {
                     assert!(!want.all && want.ranges.is_empty());

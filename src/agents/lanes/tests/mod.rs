@@ -2,6 +2,8 @@
 
 mod acks;
 mod bounds;
+mod delivery;
+mod forget;
 pub(crate) mod model;
 mod schemas;
 mod wakes;
@@ -23,7 +25,7 @@ fn plan(options: &str) -> Result<Arc<Plan>, String> {
     let yaml = format!(
         "application: test
 dead_letter: dead
-keys: {{file: tests/data/scenarios/keys.json, roles: {{operator: [operator-1]}}}}
+keys: {{file: tests/data/scenarios/keys.json, roles: {{operator: [operator-1], processor: [runner-2]}}}}
 sources:
   in: {{topic: in, trust: prefer}}
   other: {{topic: other, trust: prefer}}
@@ -166,6 +168,11 @@ impl Rig {
     fn dead(&self) -> Vec<&str> {
         let reasons = self.written.iter().filter_map(|written| written.record.header("tidemark.reason"));
         reasons.map(|reason| str::from_utf8(reason).unwrap()).collect()
+    }
+
+    /// The latest digest as the HTTP route gives it.
+    fn written_digest(&self, lane: &str) -> Option<Value> {
+        self.driver.view(0, lane, &super::written_after(super::events::Revision(0))).unwrap()
     }
 
     pub fn view(&self, query: &[(&str, &str)]) -> Value {

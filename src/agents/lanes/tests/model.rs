@@ -1,4 +1,4 @@
-//! A seeded stream of wakes, acks, releases and restarts, checked against the rules as a plain list would keep them.
+//! A seeded stream of wakes, acks, releases, forgets and restarts, checked against the rules as a plain list would keep them.
 
 use std::collections::BTreeMap;
 
@@ -13,6 +13,8 @@ struct Entry {
     form: &'static str,
     held: bool,
     once_held: bool,
+    /// It is for information, as it came or as it was released.
+    is_info: bool,
     /// The first digest that listed it as it is now. This comes from the output alone.
     shown: Option<u64>,
 }
@@ -24,6 +26,7 @@ struct Lane {
     observed: u64,
     consumed: u64,
     revision: u64,
+    last_digest: Option<Value>,
 }
 
 struct Model {
@@ -33,6 +36,9 @@ struct Model {
     page: usize,
     gate: &'static [&'static str],
     require_citation: bool,
+    debounce: bool,
+    coalesce: bool,
+    ahead: usize,
     /// The outputs that have been checked.
     read: usize,
     acks: Vec<(Record<'static>, Option<&'static str>)>,
@@ -60,9 +66,24 @@ impl Model {
         let held = !self.passes(form);
         self.rig.wake(with(json!({"lane": name, "id": id, "hash": hash, "locator": null}), fields(form)));
         let lane = self.lanes.entry(name).or_default();
-        if hash.is_none() || lane.hashes.get(&id) != Some(&hash) || lane.pending.values().any(|entry| entry.id == id) {
+        let is_info = form == "digest";
+        let is_repeat = match lane.pending.values().rfind(|entry| entry.id == id) {
+            Some(latest) => self.coalesce && latest.hash == hash && !latest.held && (is_info || !latest.is_info),
+            None => lane.hashes.get(&id) == Some(&hash),
+        };
+        if hash.is_none() || !is_repeat {
             lane.observed += 1;
-            lane.pending.insert(lane.observed, Entry { id, hash, form, held, once_held: held, shown: None });
+            lane.pending.insert(lane.observed, Entry { id, hash, form, held, once_held: held, is_info, shown: None });
+        }
+    }
+
+    fn forget(&mut self, name: &'static str) {
+        let (lane, is_forced, is_current) =
+            (self.lanes.entry(name).or_default(), self.rng.bool(), self.rng.u8(..4) > 0);
+        let (upto, force) = (lane.observed + u64::from(!is_current), is_forced.then(|| json!({"reason": "r"})));
+        self.rig.operator("forget", json!({"lane": name, "upto": upto, "digest": lane.revision, "force": force}));
+        if is_current && (is_forced || lane.pending.is_empty()) {
+            (lane.pending, lane.hashes, lane.consumed) = (BTreeMap::new(), BTreeMap::new(), upto);
         }
     }
 
@@ -77,16 +98,21 @@ impl Model {
             by_operator.then_some("operator-1"),
         );
         if let Some(entry) = lane.pending.get_mut(&seq).filter(|entry| entry.held && by_operator && passes) {
-            (entry.held, entry.shown) = (false, None);
+            (entry.held, entry.shown, entry.is_info) = (false, None, form == "digest");
         }
     }
 
     fn restart(&mut self) {
+        self.wait(250);
         self.page = self.rng.usize(1..6);
         self.gate = self.rng.choice([&["url"][..], &["url", "path"]]).unwrap();
         self.require_citation = self.rng.u8(..4) == 0;
-        let Self { page, gate, require_citation, .. } = *self;
-        self.rig.restart(&format!("page: {page}, gate: {gate:?}, require_citation: {require_citation}"));
+        (self.debounce, self.coalesce, self.ahead) = (self.rng.bool(), self.rng.bool(), self.rng.usize(..3));
+        let Self { page, gate, require_citation, coalesce, ahead, .. } = *self;
+        let debounce = if self.debounce { "debounce: 250ms, remind_after: 2s" } else { "" };
+        self.rig.restart(&format!(
+            "page: {page}, gate: {gate:?}, require_citation: {require_citation}, coalesce: {coalesce}, ahead: {ahead}, {debounce}"
+        ));
         let entries = self.lanes.values_mut().flat_map(|lane| lane.pending.values_mut());
         for entry in entries.filter(|entry| entry.held && gate.contains(&entry.form)) {
             (entry.held, entry.shown) = (false, None);
@@ -134,6 +160,11 @@ impl Model {
         assert_eq!(json!(found), json!([lane.consumed, consumed, skipped, blocked_by]), "{ack}");
     }
 
+    fn wait(&mut self, millis: u32) {
+        self.rig.wait(Period::milliseconds(millis));
+        self.read_digests(millis >= 250);
+    }
+
     fn repeat_an_ack(&mut self) {
         if let Some((record, kid)) = self.rng.choice(&self.acks).cloned() {
             self.rig.feed(0, record, kid);
@@ -141,8 +172,8 @@ impl Model {
         }
     }
 
-    /// Checks the new digests, and learns from them what has been shown.
-    fn read_digests(&mut self) {
+    /// Checks the new digests, and learns from them what has been shown. `is_quiet` says that none can be owed.
+    fn read_digests(&mut self, is_quiet: bool) {
         for digest in self.rig.written[self.read..].iter().filter(|written| *written.topic == *"digests").map(data) {
             let lane = self.lanes.get_mut(digest["lane"].as_str().unwrap()).unwrap();
             lane.revision += 1;
@@ -160,13 +191,30 @@ impl Model {
                 (&digest["ack"]["upto"], digest["ack"]["command"].is_null()),
                 (&json!(upto), upto == lane.consumed)
             );
+            let beyond = ready[listed.len()..].iter().copied().filter(|seq| !lane.pending[seq].is_info);
+            assert!(digest.get("ahead").is_none_or(|ahead| seqs(ahead) == Vec::from_iter(beyond.take(self.ahead))));
+            lane.last_digest = Some(digest.clone());
             for seq in listed.iter().chain(listed_held) {
                 lane.pending.get_mut(seq).unwrap().shown.get_or_insert(lane.revision);
             }
         }
         self.read = self.rig.written.len();
         for (name, lane) in &self.lanes {
-            assert!(lane.pending.values().next().is_none_or(|next| next.shown.is_some()), "lane {name} is stuck");
+            assert_eq!(self.rig.written_digest(name), lane.last_digest);
+            assert_eq!(self.rig.driver.pending(0, name).map_or(0, |it| it.count), lane.pending.len() as u64);
+            if let Some(last) = lane.last_digest.as_ref().filter(|_| is_quiet || !self.debounce) {
+                let ready = Vec::from_iter(lane.pending.iter().filter(|(_, entry)| !entry.held));
+                let (page, beyond) = ready.split_at(self.page.min(ready.len()));
+                let beyond = beyond.iter().filter(|(_, entry)| !entry.is_info).take(self.ahead);
+                let listed =
+                    [&last["entries"], &last["ahead"]].map(|list| list.as_array().map_or(Vec::new(), |_| seqs(list)));
+                assert_eq!(
+                    listed.concat(),
+                    Vec::from_iter(page.iter().chain(beyond).map(|(seq, _)| **seq)),
+                    "{name} is stale"
+                );
+                assert!(lane.pending.values().next().is_none_or(|next| next.shown.is_some()), "lane {name} is stuck");
+            }
             let held = lane.pending.values().filter(|entry| entry.held).count() as u64;
             assert_eq!(self.rig.driver.flag(0, name).map_or(0, |flag| flag.count), held);
         }
@@ -176,19 +224,23 @@ impl Model {
 /// Runs one seed's stream, checking every output, and gives the outputs.
 pub(crate) fn run(seed: u64) -> Vec<Written> {
     let (rig, rng, lanes) = (Rig::new(""), Rng::with_seed(seed), BTreeMap::new());
-    let mut model = Model { rig, rng, lanes, page: 0, gate: &[], require_citation: false, read: 0, acks: Vec::new() };
+    let (page, gate, require_citation, debounce, coalesce, ahead, read, acks) = Default::default();
+    let mut model = Model { rig, rng, lanes, page, gate, require_citation, debounce, coalesce, ahead, read, acks };
     let steps = std::panic::AssertUnwindSafe(|| {
         model.restart();
         for _ in 0..150 {
             let lane = model.rng.choice(["ops", "ops", "ops", "dev"]).unwrap();
-            match model.rng.u8(..40) {
+            match model.rng.u8(..48) {
                 0..18 => model.wake(lane),
                 18..30 => model.ack(lane),
                 30..36 => model.release(lane),
                 36..39 => model.repeat_an_ack(),
+                39..43 => model.wait(100),
+                43..46 => model.wait(900),
+                46 => model.forget(lane),
                 _ => model.restart(),
             }
-            model.read_digests();
+            model.read_digests(false);
         }
     });
     assert!(std::panic::catch_unwind(steps).is_ok(), "seed {seed} failed");
@@ -200,6 +252,10 @@ fn only_force_passes_a_held_entry_and_nothing_is_consumed_undisclosed() {
     let mut reached = BTreeMap::<String, u64>::new();
     for written in (1000..1100).flat_map(run).filter(|written| *written.topic == *"watermarks") {
         let watermark = data(&written);
+        if watermark["forgotten"] == true {
+            assert_eq!(watermark["consumed"], json!([]));
+            continue;
+        }
         *reached.entry(watermark["blocked_by"]["reason"].as_str().unwrap_or("whole").into()).or_default() += 1;
         for list in ["consumed", "skipped"] {
             *reached.entry(list.into()).or_default() += watermark[list].as_array().unwrap().len() as u64;

@@ -27,6 +27,7 @@ fn schemas() -> BTreeMap<&'static str, Schema> {
         schema::<events::Ack>(events::ACK, false),
         schema::<events::Release>(events::RELEASE, false),
         schema::<events::Import>(events::IMPORT, false),
+        schema::<events::Forget>(events::FORGET, false),
         schema::<events::Digest>(events::DIGEST, true),
         schema::<events::Watermark>(events::WATERMARK, true),
         schema::<events::Alarm>(events::ALARM, true),
@@ -85,7 +86,15 @@ fn real_events_fit_their_schemas_and_broken_ones_do_not() {
     assert_eq!(rig.last("digests")["consumed_seq"], 1);
     records.push(event("import", "i", rig.now, &import.to_string()));
 
+    for forget in [json!({"lane": "ops", "upto": 2, "digest": 1}), json!({"group": "g"})] {
+        records.push(event("forget", "f", rig.now, &forget.to_string()));
+    }
+
     for (ty, schema) in schemas() {
+        let has = |field: &String| {
+            let forms = schema.as_value()["anyOf"].as_array().map_or(std::slice::from_ref(schema.as_value()), |it| it);
+            forms.iter().any(|form| form["properties"].get(field).is_some())
+        };
         let validator = jsonschema::validator_for(schema.as_value()).unwrap();
         let events = records.iter().map(|record| Event::decode(record).unwrap()).filter(|event| event.ty() == ty);
         let payloads: Vec<Value> = events.map(|event| event.json().unwrap()).collect();
@@ -93,10 +102,7 @@ fn real_events_fit_their_schemas_and_broken_ones_do_not() {
         for mut payload in payloads {
             validator.validate(&payload).unwrap_or_else(|why| panic!("{ty}: {why}: {payload}"));
             let fields = payload.as_object_mut().unwrap();
-            assert!(
-                fields.keys().all(|field| schema.as_value()["properties"].get(field).is_some()),
-                "{ty}: {fields:?}"
-            );
+            assert!(fields.keys().all(has), "{ty}: {fields:?}");
             fields.retain(|field, _| field != "lane" && field != "group");
             assert!(!validator.is_valid(&payload), "{ty} takes {payload}");
         }

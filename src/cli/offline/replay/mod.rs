@@ -19,6 +19,7 @@ pub use self::summary::{Firsts, Summary};
 use crate::api::Shape;
 use crate::cli::common::progress;
 use crate::cli::common::{Format, TopologyArg, Usage};
+use crate::cli::signing::SigningArgs;
 use crate::engine::{Input, MemoryDriver, Plan, Stream, Target, Written};
 use crate::record::lines::{self, BadLine, LineReader};
 use crate::record::{Formats, Time};
@@ -47,11 +48,18 @@ pub(in crate::cli) struct Args {
     /// The most items that each section of the summary lists
     #[arg(long, value_name = "N", default_value_t = SHOWN)]
     show: usize,
+    #[command(flatten)]
+    signing: SigningArgs,
 }
 
 impl Args {
     pub fn run(self, registry: &Registry) -> anyhow::Result<ExitCode> {
-        let plan = super::checked(&self.topology, registry)?.plan;
+        let (topology, signer) = (super::checked(&self.topology, registry)?, self.signing.signer()?.map(Arc::new));
+        let unsigned = |why| Some(format!("{why}, so its events are not signed; give --key and --kid"));
+        if let Some(warning) = topology.check_signer(signer.as_deref()).unwrap_or_else(unsigned) {
+            let _ = writeln!(io::stderr(), "warning: {}", text::plain(&warning));
+        }
+        let plan = topology.plan;
         if let Some(topic) = self.topic.as_deref().filter(|topic| plan.source_of(topic).is_none()) {
             return Err(Usage(format!("--topic: {}", no_source(&plan, topic))).into());
         }
@@ -63,7 +71,7 @@ impl Args {
         let shares_screen = typed || (self.format == Format::Json && io::stdout().is_terminal());
         let bar = if shares_screen { ProgressBar::hidden() } else { progress(size) };
 
-        let mut replay = Replay::new(plan, registry, self.format, self.show);
+        let mut replay = Replay::new(MemoryDriver::signing(plan, signer), registry, self.format, self.show);
         let intake = Intake::start(self.files, self.topic);
         while let Some((items, position)) = intake.next_chunk() {
             for bad in replay.feed(items)? {
@@ -100,15 +108,16 @@ enum Form {
 }
 
 impl Replay {
-    pub fn new(plan: Arc<Plan>, registry: &Registry, format: Format, show: usize) -> Self {
+    pub fn new(driver: MemoryDriver, registry: &Registry, format: Format, show: usize) -> Self {
+        let plan = driver.plan().clone();
         let mut foreign = BTreeSet::from([plan.dead_letter.clone()]);
         plan.sources.iter().for_each(|source| reached_unchanged(&plan, &source.stream, &mut foreign));
         let form = match format {
             Format::Text => Form::Text(Box::new(Collected::new(registry, show))),
             Format::Json => Form::Json(BufWriter::with_capacity(256 << 10, io::stdout()), Ok(())),
         };
-        let output = Output { foreign, tables: table_topics(&plan), plan: plan.clone(), form };
-        Self { driver: MemoryDriver::new(plan), output, bad_lines: 0 }
+        let output = Output { foreign, tables: table_topics(&plan), plan, form };
+        Self { driver, output, bad_lines: 0 }
     }
 
     /// Runs the lines that are records of a source, and gives back the rest.
@@ -148,7 +157,7 @@ impl Replay {
         let clock = now.or(self.driver.clock());
         let emit = &mut |written| self.output.take(written, &[]);
         let fired = match now {
-            Some(now) => self.driver.advance(now, emit),
+            Some(now) => self.driver.advance(now, emit).and_then(|()| self.driver.flush(now, emit)),
             None => self.driver.finish(emit),
         };
         self.output.flush()?;

@@ -4,8 +4,8 @@
 
 use serde_json::Value;
 
-use crate::agents::lanes::events::{Class, Digest, Entry, Held, HoldReason, Trust};
-use crate::agents::lanes::{Form, ack_command, hard_locators};
+use super::lanes::events::{Class, Digest, Entry, Held, HoldReason, Trust};
+use super::lanes::{Form, ack_command, hard_locators};
 use tidemark::text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,6 +47,10 @@ pub(super) fn render(digest: &Digest, style: Style) -> String {
     }
     if *more > 0 {
         page.paragraph(&format!("At least {more} more after these, which later digests will list."));
+    }
+    if let Some(ahead) = digest.ahead.as_ref().filter(|ahead| !ahead.is_empty()) {
+        let title = "Actionable among those, and no ack covers them yet";
+        page.section(title, ahead.iter().map(|entry| style.entry("AHEAD", entry)));
     }
     page.ack(digest);
     page.lines
@@ -144,7 +148,7 @@ impl Style {
 
 /// Keeps a search for the page's labels from finding them in other people's text.
 fn disarm(text: &str, at_sign: &str) -> String {
-    ["CLAIM", "HELD", "INFO"]
+    ["CLAIM", "HELD", "INFO", "AHEAD"]
         .iter()
         .fold(text.to_owned(), |text, label| text.replace(&format!("{label}@"), &format!("{label}{at_sign}")))
 }
