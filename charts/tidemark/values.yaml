@@ -25,7 +25,7 @@ topology: |
     acks: {topic: acks}
   processors:
     groups: {type: groups, inputs: [responses]}
-    lanes: {type: lanes, inputs: [wakes, acks, groups.wakes]}
+    lanes: {type: lanes, inputs: [wakes, acks, groups.wakes], debounce: 250ms, coalesce: true, ahead: 10, remind_after: 1h}
   sinks:
     ledger: {topic: ledger, inputs: [groups.ledger]}
     digests: {topic: digests, inputs: [lanes.digests]}
@@ -39,6 +39,11 @@ keys:
   # Its entries appear beside the topology, so `keys: {file: keys.json}` names the entry keys.json.
   # Running pods pick up a change.
   existingSecret: ""
+
+# The key of sinks with `sign: true`, and of acks that come over HTTP. The Secret holds the seed that keygen wrote.
+signing:
+  kid: ""
+  key: {existingSecret: "", key: seed}
 
 kafka:
   brokers: kafka:9092
@@ -73,6 +78,8 @@ http:
   port: 8080
   # A bearer token that guards everything but the probes.
   token: {existingSecret: "", key: token}
+  # A file of tokens that each reach some lanes. Running pods pick up a change. The page and metrics then need the token above.
+  tokens: {existingSecret: "", key: tokens.yaml}
 
 # text or json.
 logFormat: json

@@ -84,6 +84,31 @@ groups:
           summary: "A lane of {{ $labels.application }} has held an entry for {{ $value | humanizeDuration }}"
           description: No ordinary ack passes it. /v1/held names the lane; docs/runbook-held-entry.md says what to do.
 
+      - alert: TidemarkEntryPending
+        expr: max by (namespace, application, stage) (tidemark_pending_oldest_age_seconds) > 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "A lane of {{ $labels.application }} has not acked an entry for {{ $value | humanizeDuration }}"
+          description: Its consumer may be gone. `tidemark lanes --pending` lists the lanes, and `tidemark forget` removes one.
+
+      - alert: TidemarkPendingGrowing
+        expr: |
+          sum by (namespace, application, stage) (tidemark_pending_entries) > 10000
+            and sum by (namespace, application, stage) (tidemark_pending_entries)
+              > sum by (namespace, application, stage) (tidemark_pending_entries offset 10m)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The lanes of {{ $labels.application }} have {{ $value | humanize }} entries pending, and more each minute"
+          description: Wakes come faster than they are acked. Past max_pending, a lane's wakes are dead letters.
+
+      - alert: TidemarkEntryOverdue
+        expr: sum by (namespace, application, stage) (increase(tidemark_notes_total{kind="overdue"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "An actionable or held entry of {{ $labels.application }} has waited past remind_after"
+          description: The overdue alarm names the lane and the seqs.
+
       - alert: TidemarkAckForced
         expr: sum by (namespace, application, stage) (increase(tidemark_notes_total{kind="forced"}[15m])) > 0
         labels: {severity: warning}
@@ -95,7 +120,7 @@ groups:
         expr: sum by (namespace, application, stage) (increase(tidemark_notes_total{kind="refused"}[15m])) > 0
         labels: {severity: warning}
         annotations:
-          summary: "A lane of {{ $labels.application }} refused an ack, a release or an import"
+          summary: "A lane of {{ $labels.application }} refused an ack, a release, an import or a forget"
           description: The refused alarm says which, and why.
 
       - alert: TidemarkEventsRejected

@@ -14,6 +14,8 @@
   "redis-cert" (list $redis.tls.client.existingSecret $redis.tls.client.certKey)
   "redis-key" (list $redis.tls.client.existingSecret $redis.tls.client.keyKey)
   "redis-password" (list $redis.password.existingSecret $redis.password.key)
+  "signing-key" (list (dig "signing" "key" "existingSecret" "" .Values.AsMap) (dig "signing" "key" "key" "seed" .Values.AsMap))
+  "tokens" (list (dig "tokens" "existingSecret" "" .Values.http) (dig "tokens" "key" "tokens.yaml" .Values.http))
   "token" (list .Values.http.token.existingSecret .Values.http.token.key) -}}
 {{- $files := dict -}}
 {{- range $file, $source := $all -}}

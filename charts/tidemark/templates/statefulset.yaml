@@ -3,6 +3,12 @@
 {{- if and (hasKey $topology "keys") (not .Values.keys.existingSecret) (not .Values.extraVolumeMounts) -}}
   {{- fail "the topology has keys: put its key file in a Secret, and name that in keys.existingSecret" -}}
 {{- end -}}
+{{- $signingKey := get $files "signing-key" -}}
+{{- range $name, $sink := $topology.sinks -}}
+  {{- if and (eq (toString $sink.sign) "true") (not $signingKey) (not $.Values.extraVolumeMounts) -}}
+    {{- fail (printf "sink %s signs: put its key in a Secret, and name that in signing.key.existingSecret" $name) -}}
+  {{- end -}}
+{{- end -}}
 # A StatefulSet for its stable names: a restarted pod finds its predecessor's transactional ids, and so aborts
 # what that one left open. No pod keeps anything on disk.
 apiVersion: apps/v1
@@ -55,6 +61,13 @@ spec:
             {{- end }}
             {{- if $files.token }}
             - --token-file=/run/secrets/tidemark/token
+            {{- end }}
+            {{- if $files.tokens }}
+            - --tokens=/run/secrets/tidemark/tokens
+            {{- end }}
+            {{- if $signingKey }}
+            - --key=/run/secrets/tidemark/signing-key
+            - {{ printf "--kid=%s" (required "signing.kid must give the id of the signing key" .Values.signing.kid) | quote }}
             {{- end }}
             {{- range .Values.extraArgs }}
             - {{ . | quote }}

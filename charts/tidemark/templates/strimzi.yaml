@@ -30,7 +30,20 @@ spec:
   {{- with $own.replication | default $defaults.replication }}
   replicas: {{ include "tidemark.known" . }}
   {{- end }}
-  {{- with mergeOverwrite (dict) ($defaults.config | default dict) ($own.config | default dict) }}
+  {{- $config := mergeOverwrite (dict) ($defaults.config | default dict) ($own.config | default dict) }}
+  {{- /* A topic of nothing but digests is compacted, as `run` would create it. */}}
+  {{- $onlyDigests := ne $topic $topology.dead_letter }}
+  {{- range $topology.sinks }}
+    {{- range ternary .inputs (list) (eq (toString .topic) $topic) }}
+      {{- $type := dig "processors" (trimSuffix ".digests" .) "type" "" $topology }}
+      {{- $onlyDigests = and $onlyDigests (hasSuffix ".digests" .) (eq $type "lanes") }}
+    {{- end }}
+  {{- end }}
+  {{- $retention := include "tidemark.known" (get $config "retention.ms" | default "604800000") }}
+  {{- if and $onlyDigests (not (hasKey $config "cleanup.policy")) (not (hasPrefix "-" $retention)) }}
+    {{- $config = merge $config (dict "cleanup.policy" "compact" "min.compaction.lag.ms" $retention) }}
+  {{- end }}
+  {{- with $config }}
   config:
     {{- range $setting, $value := . }}
     {{ $setting }}: {{ include "tidemark.known" $value | quote }}
@@ -47,6 +60,18 @@ spec:
 {{- range $topology.sources }}
   {{- $_ := set $rights (include "tidemark.known" .topic) (list "Read" "Describe") }}
 {{- end }}
+{{- /* With tokens, acks that come over HTTP are written to a source of the lanes. */}}
+{{- if dig "tokens" "existingSecret" "" .Values.http }}
+  {{- range $topology.processors }}
+    {{- range ternary .inputs (list) (eq .type "lanes") }}
+      {{- with get $topology.sources . }}
+        {{- if or (not .types) (has "dev.tidemark.ack.v1" .types) }}
+          {{- $_ := set $rights (include "tidemark.known" .topic) (list "Read" "Write" "Describe") }}
+        {{- end }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
+{{- end }}
 {{- range $outputs }}
   {{- $_ := set $rights . $written }}
 {{- end }}
@@ -55,6 +80,9 @@ spec:
   {{- $stages := ternary (list) (list $name) (eq $processor.type "route") }}
   {{- if eq $processor.type "aggregate" }}
     {{- $stages = append $stages (printf "%s-rows" $name) }}
+  {{- end }}
+  {{- if eq $processor.type "join" }}
+    {{- $stages = concat $stages (list (printf "%s-wait" $name) (printf "%s-left" $name) (printf "%s-right" $name)) }}
   {{- end }}
   {{- range $stages }}
     {{- $_ := set $rights (printf "%s-%s-input" $application .) (append $written "Delete") }}
