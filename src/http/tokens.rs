@@ -13,6 +13,9 @@ use crate::runtime::lock;
 use crate::text::{advice, file, quote};
 use crate::topology::yaml::{self, Entry, Node, Problem, Value};
 
+const UNREADABLE: &str =
+    "it is not YAML or JSON; look for a tab, a no-break space, a code fence or a name that is there twice";
+
 /// What one token may do.
 #[derive(Default)]
 pub(super) struct Grant {
@@ -70,7 +73,7 @@ impl Tokens {
     }
 
     fn parse(&self, text: &str) -> Result<Grants, Problem> {
-        let unreadable = |problem: Problem| Problem::at(problem.line(), "it is not YAML or JSON, or has a name twice");
+        let unreadable = |problem: Problem| Problem::at(problem.line(), UNREADABLE);
         let has_entries = text.lines().map(str::trim).any(|line| !line.is_empty() && !line.starts_with('#'));
         let Some(root) = has_entries.then(|| yaml::parse(text)).transpose().map_err(unreadable)? else {
             return Ok(Grants::new());

@@ -167,7 +167,7 @@ fn draw_the_picture() {
     let kafka = Kafka::start(KafkaOptions::default());
     let app = App::on(&kafka, "require");
     let topology = std::fs::read_to_string(crate::support::data("scenarios/require.yaml")).unwrap();
-    std::fs::write(app.topology_file(), topology + "partitions: 2\n").unwrap();
+    std::fs::write(app.topology_file(), topology.replace("partitions: 4", "partitions: 2")).unwrap();
     app.kafka.create_topics(&["responses", "wakes", "acks"], 2);
     let instances = ["tidemark-0", "tidemark-1"].map(|name| app.run(&["--instance", name]));
     let (producer, pull) = (app.kafka.producer(), json!({"repo": "acme/site", "issue": 12}));
