@@ -127,7 +127,12 @@ impl PendingBatches {
 
     /// True if the open batch takes no more, given the bytes of its changes of state.
     pub fn is_full(&self, changed_bytes: usize) -> bool {
-        self.out.bytes + changed_bytes >= self.max_bytes
+        self.is_filled_to(1, changed_bytes)
+    }
+
+    /// The same for one of so many `parts` of it.
+    pub fn is_filled_to(&self, parts: usize, changed_bytes: usize) -> bool {
+        self.out.bytes + changed_bytes >= self.max_bytes.div_ceil(parts)
     }
 
     /// True while a batch is at the committer.

@@ -20,6 +20,9 @@ use crate::state::{EVENT_TIMERS, EventTimer};
 /// After this long at a barrier, a timer's wait is made known, so that what it waits for is not paused.
 const OF_NOTE: Duration = Duration::from_secs(1);
 
+/// One over the part of a batch that a backlog of event timers fills.
+const TIMERS_PART: usize = 4;
+
 pub(super) struct TaskTime {
     /// `None` if the step keeps no time.
     survey: Option<watch::Receiver<Survey>>,
@@ -126,7 +129,13 @@ impl StatefulTask {
     }
 
     pub(super) fn is_event_timers_turn(&self) -> bool {
-        self.time.allowance > 0 && self.runner.may_have_due_timers()
+        self.time.allowance > 0 && self.runner.may_have_due_timers() && self.has_room_for_event_timers()
+    }
+
+    /// Beyond those that the input has paid for, they fill only a part of a batch. So when very many fall due together,
+    /// transactions stay short, and a record that comes meanwhile finds room in the open one.
+    pub(super) fn has_room_for_event_timers(&self) -> bool {
+        self.time.allowance > KEYS || !self.batches.is_filled_to(TIMERS_PART, self.changed_by_calls())
     }
 
     /// They get a page, and as many as the input has just set. So neither starves the other, and state does not pile up.

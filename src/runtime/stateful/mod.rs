@@ -146,11 +146,13 @@ impl StatefulTask {
 
     /// Seals the open batch if it is time. Otherwise it waits for the next thing that may change the phase.
     async fn wait(&mut self, takes_input: bool, stop: Option<&mut Stop>) -> Result<(), Fault> {
-        let seal_at = self.batches.seal_at(!takes_input).filter(|_| self.writer.has_room());
+        let has_due = self.time.is_processing && self.runner.may_have_due_timers();
+        let is_urgent = !takes_input || has_due && !self.has_room_for_event_timers();
+        let seal_at = self.batches.seal_at(is_urgent).filter(|_| self.writer.has_room());
         if seal_at.is_some_and(|at| at <= Instant::now()) {
             (self.purged, self.may_purge) = (0, self.changed_by_calls().max(LEAST_PURGED));
             self.writer.sealed = self.runner.cache.seal();
-            self.batches.seal(&self.writer.sealed, !takes_input);
+            self.batches.seal(&self.writer.sealed, is_urgent);
             return Ok(());
         }
         self.writer.start(&self.store, self.instance.now());
@@ -160,7 +162,7 @@ impl StatefulTask {
             .into_iter()
             .flatten()
             .fold(self.next_tick, Instant::min);
-        let is_busy = self.time.is_processing && !self.is_full() && self.runner.may_have_due_timers();
+        let is_busy = has_due && !self.is_full() && self.has_room_for_event_timers();
         self.doing(match () {
             () if self.batches.is_committing() => Activity::Committing,
             () if self.writer.is_writing() => Activity::WritingState,
