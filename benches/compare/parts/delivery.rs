@@ -63,7 +63,8 @@ pub fn burst(bench: &Bench) {
             sleep(Duration::from_millis(100));
             let (lane, sent) = (format!("lone-{number}"), Instant::now());
             producer.send(&topic, &wake(&lane, 0));
-            while reader.poll(PATIENCE).expect("a digest").unwrap().key() != Some(lane.as_bytes()) {}
+            // The end of a partition comes as an error.
+            while !reader.poll(PATIENCE).expect("a digest").is_ok_and(|it| it.key() == Some(lane.as_bytes())) {}
             sent.elapsed().as_secs_f64() * 1e3
         };
         let mut delays = Vec::from_iter((0..101).map(lone));

@@ -61,7 +61,7 @@ fn any_instance_the_command_and_the_page_look_up_and_list_a_table() {
     browser.open(&format!("http://{}/#processor=totals", instances[1].address()));
     assert!(!browser.wait_for_text("#found", "<img src=x").contains("shop-149"));
     assert_eq!(browser.run("return document.querySelectorAll('main img').length"), 0);
-    browser.click("#found button");
+    browser.click("#found a[rel=next]");
     browser.wait_for_text("#found", "shop-149");
     browser.enter("#key", "shop-007");
     browser.wait_for_text("#found", "8.5");

@@ -133,8 +133,12 @@ fn a_shard_that_is_behind_a_compacted_changelog_raises_no_alarm() {
     let instance = app.run(&[]);
     send_half(&app, false);
     wait_stored(&instance, MEMBERS / 2);
-    app.redis.command::<()>(&["SAVE"]);
-    let saved: i64 = app.redis.command(&["HGET", &key(&app, "meta"), "position"]);
+    let position = || app.redis.command::<i64>(&["HGET", &key(&app, "meta"), "position"]);
+    let saved = instance.wait_until("the shard stands still across a snapshot", || {
+        let before = position();
+        app.redis.command::<()>(&["SAVE"]);
+        (position() == before).then_some(before)
+    });
 
     send_half(&app, true);
     let (changelog, mut more) = (format!("{}-groups-changelog", app.name), 0);
