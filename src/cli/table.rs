@@ -52,10 +52,19 @@ pub(super) fn run(args: &Args, registry: &Registry) -> anyhow::Result<ExitCode> 
     if !query.is_empty() && !plan.processors[table].has_windows() {
         return Err(Usage(format!("--from and --to are for windows, and {} has none", args.step)).into());
     }
+    if args.from.zip(args.to).is_some_and(|(from, to)| from > to) {
+        return Err(Usage("--from is after --to".into()).into());
+    }
     let (rows, next) = match &args.key {
         Some(key) => {
             let row = args.servers.look_up(&plan, table, key, async |it| it.row(&plan, table, key, &query).await)?;
-            (vec![row.with_context(|| format!("table {} has no row {key:?}", args.step))?], None)
+            let missing = || match plan.processors[table].has_windows() {
+                true => {
+                    format!("{} has no row {key:?}: no window of it is open, and closed ones are not kept", args.step)
+                }
+                false => format!("table {} has no row {key:?}", args.step),
+            };
+            (vec![row.with_context(missing)?], None)
         }
         None => {
             let range = Range::prefix(&args.prefix);
@@ -77,6 +86,7 @@ fn text(rows: &[Value], next: Option<&str>, width: usize) -> String {
     };
     match rows {
         [] => page.line(Tone::Plain, "No rows."),
+        [only] if only["windows"].as_array().is_some_and(Vec::is_empty) => page.line(Tone::Plain, "No open windows."),
         [first, ..] if first["windows"].is_array() => {
             let windows =
                 rows.iter().flat_map(|row| row["windows"].as_array().into_iter().flatten().map(move |it| (row, it)));

@@ -15,6 +15,12 @@ impl MemoryDriver {
         self.move_time(self.clock, None, emit)
     }
 
+    /// Each step that waits for event time, and when its next timer is due.
+    pub fn next_closings(&self) -> impl Iterator<Item = (&str, Time)> {
+        let steps = self.engine.plan.processors.iter().zip(&self.runners).filter(|(step, _)| step.uses_event_time());
+        steps.filter_map(|(step, runner)| Some((&*step.name, runner.earliest_timer()?)))
+    }
+
     /// Takes each processor in turn, so that it has all that the earlier ones write. `to` is `None` for the end of time.
     fn move_time(&mut self, now: Option<Time>, to: Option<Time>, emit: &mut dyn FnMut(Written)) -> Result<(), String> {
         let (engine, timing) = (self.engine.clone(), &self.engine.clone().timing);

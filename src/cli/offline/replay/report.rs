@@ -79,6 +79,9 @@ fn totals(page: &mut Page, summary: &Collected, driver: &MemoryDriver, clock: Op
             &format!("  {:14}{clock}, at which {} fired; --now moves it", "clock", count(counts.timers, "timer")),
         );
     }
+    for (step, at) in driver.next_closings() {
+        page.line(Tone::Notable, &format!("  {:14}{step}, which next closes something at {at}", "still open"));
+    }
     if bad_lines > 0 {
         page.line(Tone::Bad, &format!("  {:14}{}, each named on stderr", "skipped", count(bad_lines, "bad line")));
     }
