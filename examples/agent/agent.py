@@ -30,8 +30,10 @@ def report(group: str, member: str, result: dict[str, str]) -> None:
 while True:
     if digest := json.loads(urlopen(Request(f"{lane}/digest?after={seen}&wait=30s", headers=token)).read() or "null"):
         seen, upto = digest["revision"], digest["ack"]["upto"]
-        for task in [entry for entry in digest["entries"] if entry["kind"] == "task" and entry["seq"] <= upto]:
-            if task["trust"] == "verified" and isinstance(group := (task["locator"] or {}).get("group"), str):
+        for task in [entry for entry in digest["entries"] if entry["seq"] <= upto]:
+            print(json.dumps(task), flush=True)
+            group = task["locator"].get("group") if isinstance(task["locator"], dict) else None
+            if task["kind"] == "task" and task["trust"] == "verified" and isinstance(group, str):
                 report(group, task["id"], {"text": task["summary"].upper()})  # The work goes here.
         if kafka.flush(30) == 0 and upto > digest["consumed_seq"]:
             urlopen(Request(f"{lane}/acks", json.dumps({"upto": upto, "digest": seen}).encode(), token)).close()

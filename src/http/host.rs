@@ -12,7 +12,7 @@ use super::waits::Waits;
 use super::{Backend, Problem};
 use crate::api::Query;
 use crate::kafka::{Follower, Heard, Poster};
-use crate::record::Record;
+use crate::record::{Event, Origin, Record};
 use crate::redis::LookupError;
 use crate::topology::Topology;
 
@@ -91,11 +91,16 @@ impl Host {
         self.backend().signer.as_deref().map(crate::trust::Signer::kid)
     }
 
-    /// Signs an event with the instance's key if it has one, and waits until the topic has it.
+    /// Signs an event with the instance's key if it has one, and waits until the topic has it. It fails if the topic is
+    /// a source that would reject it.
     pub async fn send(&self, topic: &str, mut record: Record<'static>) -> Result<(), Problem> {
         let Backend { signer, kafka, .. } = self.backend();
         let signed = signer.as_ref().map_or(Ok(()), |signer| signer.sign(&mut record));
         signed.map_err(|why| Problem::new(500, format!("the event cannot be signed: {why}")))?;
+        let origin = Some(Origin::new(topic, 0, i64::MAX)).filter(|_| self.topology().reads(topic));
+        if let Some(Err(why)) = origin.map(|_| self.topology().judge(&Event::decode(&record)?, origin)) {
+            return Err(Problem::new(501, format!("{topic} would reject it ({why}); check --key and --kid of `run`")));
+        }
         let sent =
             async { self.0.poster.get_or_try_init(async || Poster::durable(kafka)).await?.send(topic, &record).await };
         sent.await.map_err(|why| Problem::unavailable(format!("Kafka: {why}")))

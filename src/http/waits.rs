@@ -12,7 +12,7 @@ use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, WeakShared};
 use serde_json::Value;
 use tokio::sync::{Semaphore, broadcast};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::host::next;
 use super::{Host, Problem};
@@ -28,6 +28,9 @@ const OTHER_FILES: u64 = 512;
 /// Redis gets a change a moment after Kafka. These are the pauses between looks until it has.
 const FIRST_PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+/// How long a wait puts up with a server or a shard that is away at first, as when the instance has just started.
+const STARTING: Duration = Duration::from_secs(10);
 
 type Found = Result<Rc<Value>, Problem>;
 
@@ -52,7 +55,7 @@ impl Host {
     /// Waits until a processor's [`view`](crate::Processor::view) of a key is not `None`, and gives that. The view is read
     /// at first, and then only when the key has changed.
     ///
-    /// It fails if too many wait already, or a server is away at first. One that goes away later is waited for.
+    /// It fails if too many wait already, or a server is away for the first 10 s. One that goes away later is waited for.
     pub async fn wait_for(&self, processor: &str, key: &str, query: &Query) -> Result<Rc<Value>, Problem> {
         let Waits { most, places, under_way } = &self.0.waits;
         let full = |_| Problem::unavailable(format!("{most} requests wait at this instance, which is its limit"));
@@ -75,11 +78,11 @@ impl Host {
         let (plan, lookup) = (&self.topology().plan, &self.backend().lookup);
         let look = async || self.in_turn(lookup.look(plan, processor, &key, Look::View(&query))).await;
         // What is there already needs no Kafka.
-        let (view, mut position) = look().await?;
+        let (view, mut position) = once_started(&look).await?;
         if let Some(view) = view {
             return Ok(view.into());
         }
-        let (mut changes, mut changed) = self.listen(processor, &key).await?;
+        let (mut changes, mut changed) = once_started(&async || self.listen(processor, &key).await).await?;
         let mut pause = FIRST_PAUSE;
         loop {
             if position > changed {
@@ -109,6 +112,16 @@ impl Host {
             // From where Redis is, so that no change is missed that it has yet to get.
             let from = self.in_turn(lookup.positions(plan, processor)).await?;
             *slot = Some(self.start(&topic, from, changed_key).await?);
+        }
+    }
+}
+
+async fn once_started<T>(attempt: &impl AsyncFn() -> Result<T, Problem>) -> Result<T, Problem> {
+    let began = Instant::now();
+    loop {
+        match attempt().await {
+            Err(problem) if problem.is_passing() && began.elapsed() < STARTING => sleep(LONGEST_PAUSE).await,
+            outcome => return outcome,
         }
     }
 }

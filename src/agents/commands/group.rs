@@ -53,7 +53,7 @@ impl Args {
         let found = full_page(look_up, query, self.limit.unwrap_or(DEFAULT_PAGE))?.with_context(|| {
             let (application, id) = (topology.application(), &self.id);
             format!(
-                "{application} has no group {id:?}: none of its events has been processed, or its retention is over"
+                "{application} has no group {id:?}: none of its events has been processed, it was forgotten, or its retention is over"
             )
         })?;
         if let Some(id) = &self.member {

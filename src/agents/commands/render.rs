@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Once;
 
 use super::output::{DigestFormat, Printer, notice};
 use super::target::provenance;
@@ -44,6 +45,14 @@ pub(super) fn event_of<'a>(record: &'a Record, types: &[&str]) -> Result<Option<
         Ok(event) => Ok(types.contains(&event.ty()).then_some(event)),
         Err(why) if types.iter().any(claims) => Err(why.to_string()),
         Err(_) => Ok(None),
+    }
+}
+
+/// For an event whose signature, if it has one, will not be checked.
+pub(super) fn note_if_signed(event: &Event) {
+    static NOTED: Once = Once::new();
+    if event.attribute("signature").is_some() {
+        NOTED.call_once(|| notice("signatures are not checked; give -t a topology that lists the role processor"));
     }
 }
 
@@ -90,6 +99,9 @@ impl Args {
 
     fn read(&self, record: &Record, sceptic: Option<&mut Sceptic>) -> Result<Found, String> {
         let Some(event) = event_of(record, &[events::DIGEST])? else { return Ok(Found::Other) };
+        if sceptic.is_none() {
+            note_if_signed(&event);
+        }
         if let Some(Err(why)) = sceptic.as_ref().map(|sceptic| sceptic.provenance.check(&event)) {
             return Ok(Found::Unbelieved(why));
         }

@@ -10,15 +10,17 @@ pub(crate) fn ack_command(lane: &str, upto: Seq, revision: Revision, processor: 
 }
 
 /// An operator's two ways on from a held entry. The words in capitals are theirs to fill in.
-pub(super) fn advice(lane: &str, seq: Seq, reason: HoldReason, processor: Option<&str>) -> Value {
+pub(super) fn advice(lane: &str, (seq, mark): (Seq, Seq), reason: HoldReason, processor: Option<&str>) -> Value {
     let which = lane_argument(lane) + &processor_argument(processor);
     let fields = match reason {
         HoldReason::NoLocator => "--locator JSON",
         HoldReason::Malformed => "--kind KIND --id ID --summary TEXT --locator JSON",
     };
+    // A forced ack would also consume what lies before the entry, though the consumer may not have read that.
+    let when = if mark.next() < seq { format!("once the watermark is at {}: ", seq.0 - 1) } else { String::new() };
     json!({
         "repair": format!("tidemark release {which} --seq {seq} {fields}"),
-        "skip": format!("tidemark ack {which} --upto {seq} --force --reason TEXT"),
+        "skip": format!("{when}tidemark ack {which} --upto {seq} --force --reason TEXT"),
     })
 }
 

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 use tidemark::Event;
-use tidemark::command::Origin;
 use tidemark::http::{Host, Problem, Request, Response};
 use tokio::time::timeout;
 
@@ -22,10 +21,6 @@ pub(super) async fn send(host: &Host, request: &Request) -> Result<Response, Pro
         return Err(Problem::new(501, format!("no source of processor {processor} admits {}", events::ACK)));
     };
     let (id, record) = new_event(events::ACK, "tidemark:http", lane, &ack).map_err(|why| Problem::new(500, why))?;
-    let is_refused = |event| topology.judge(&event, Some(Origin::new(topic, 0, i64::MAX))).is_err();
-    if host.kid().is_none() && Event::decode(&record).is_ok_and(is_refused) {
-        return Err(Problem::new(501, format!("{topic} takes only signed acks; give `tidemark run` --key and --kid")));
-    }
     let unanswered = Response::json(202, &json!({"lane": lane, "ack": id, "requested": ack.upto}));
     let Some(sink) = topology.sink(processor, WATERMARKS) else {
         return host.send(topic, record).await.map(|()| unanswered);

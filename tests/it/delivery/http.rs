@@ -22,6 +22,9 @@ fn curl_waits_reads_and_acks_is_clamped_and_touches_no_other_lane() {
         assert!(page.as_str().unwrap().contains(words), "{page}");
     }
 
+    let skip = curl(&first, "of-ops", "/v1/lanes/ops", &[]).1["held_wakes"][0]["advice"]["skip"].to_string();
+    assert!(skip.contains("once the watermark is at 1: "), "{skip}");
+
     let ack = r#"{"upto": 3, "digest": 3}"#;
     for (token, path, body, status) in [
         ("of-watcher", ACKS, ack, 403),
@@ -130,4 +133,16 @@ fn the_python_agent_signs_its_results_and_acks() {
     let answer = cli(&app, "group g --member m-2 --format json").json();
     assert_eq!(json!([answer["kid"], answer["data"]]), json!(["runner-1", {"text": "GRÖSSE"}]));
     assert_eq!(cli(&app, "group g --format json").json()["succeeded"], 2);
+}
+
+#[test]
+fn a_wait_outlasts_the_start_and_an_ack_that_would_be_rejected_is_not_sent() {
+    let app = app();
+    let instance = app.spawn(&["--key", "operator-1", "--kid", PROCESSOR, "--tokens", "tokens.yaml"]);
+    let waiting = Process::spawn("curl", curl_command(&instance, "of-ops", &format!("{DIGEST}?wait=100s"), &[]));
+    app.send("wakes", [wake("ops", 1, true)]);
+    assert!(waiting.wait().success() && waiting.log().ends_with("200"), "{}", waiting.log());
+    let (status, answer) = curl(&instance, "of-ops", ACKS, &["-d", r#"{"upto": 1, "digest": 1}"#]);
+    assert!(status == 501 && answer["error"].as_str().unwrap().contains("--key"), "{answer}");
+    assert!(app.read("acks").is_empty());
 }

@@ -46,6 +46,11 @@ fn no_reader_believes_a_forged_altered_or_replayed_digest() {
     let rendered = output(app.command(&["render"]), lines.join("\n"));
     assert!(whys.iter().chain(&["it is replayed"]).all(|why| rendered.stderr.contains(why)), "{rendered:?}");
     assert_eq!((rendered.stdout.matches("Lane ops").count(), rendered.stdout.contains("Forged")), (4, false));
+    for command in ["render", "audit"] {
+        let mut unchecked = app.command(&[command]);
+        unchecked.env_remove("TIDEMARK_TOPOLOGY");
+        assert_eq!(output(unchecked, lines.join("\n")).stderr.matches("signatures are not checked").count(), 1);
+    }
     let last = output(app.command(&["render", "--last"]), lines[..lines.len() - 1].join("\n"));
     assert!(last.stdout.starts_with("Lane ops, digest 3:"), "{last:?}");
     let audit = cli(&app, "audit --format json");

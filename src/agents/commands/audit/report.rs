@@ -74,6 +74,9 @@ impl Auditor {
 
     /// Why an event is not believed, if it is not.
     fn doubt(&mut self, event: &Event) -> Option<String> {
+        if self.provenance.is_none() {
+            crate::agents::commands::render::note_if_signed(event);
+        }
         let checked = self.provenance.as_ref()?.check(event);
         // A wake that is turned away twice raises the same alarm twice.
         let mut is_replayed =
