@@ -105,3 +105,16 @@ fn a_processors_event_timers_fire_in_order_of_time_and_not_for_ever() {
         ("y [25,99] x [31,99]".into(), vec!["panic".to_owned()])
     );
 }
+
+#[test]
+fn a_steps_time_never_goes_back_so_a_closed_window_stays_closed() {
+    let yaml = "{application: a, dead_letter: dead, sources: {in: {topic: in, format: json, time: value}},
+        processors: {w: {type: aggregate, inputs: [in], window: {tumbling: 1s}, grace: 0s, emit: final, fields: {n: count}}},
+        sinks: {out: {topic: out, inputs: [w], format: json}}}";
+    let mut driver = crate::testing::Driver::new(yaml, &crate::Registry::default()).unwrap();
+    for times in [[5_000, 500], [9_000, 9_000]] {
+        driver.send_record("in", crate::Record::default().with_key("k").with_value("100")).unwrap();
+        times.into_iter().for_each(|millis| driver.advance(crate::Time::from_millis(millis)).unwrap());
+    }
+    assert_eq!(["out", "dead"].map(|topic| driver.take(topic).unwrap().len()), [1, 1]);
+}
