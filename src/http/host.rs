@@ -97,8 +97,10 @@ impl Host {
         let Backend { signer, kafka, .. } = self.backend();
         let signed = signer.as_ref().map_or(Ok(()), |signer| signer.sign(&mut record));
         signed.map_err(|why| Problem::new(500, format!("the event cannot be signed: {why}")))?;
-        let origin = Some(Origin::new(topic, 0, i64::MAX)).filter(|_| self.topology().reads(topic));
-        if let Some(Err(why)) = origin.map(|_| self.topology().judge(&Event::decode(&record)?, origin)) {
+        let judge = |event| self.topology().judge(&event, Some(Origin::new(topic, 0, i64::MAX)));
+        if self.topology().reads(topic)
+            && let Err(why) = Event::decode(&record).and_then(judge)
+        {
             return Err(Problem::new(501, format!("{topic} would reject it ({why}); check --key and --kid of `run`")));
         }
         let sent =

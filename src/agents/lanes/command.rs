@@ -10,7 +10,7 @@ pub(crate) fn ack_command(lane: &str, upto: Seq, revision: Revision, processor: 
 }
 
 /// An operator's two ways on from a held entry. The words in capitals are theirs to fill in.
-pub(super) fn advice(lane: &str, (seq, mark): (Seq, Seq), reason: HoldReason, processor: Option<&str>) -> Value {
+pub(super) fn advice(lane: &str, seq: Seq, mark: Seq, reason: HoldReason, processor: Option<&str>) -> Value {
     let which = lane_argument(lane) + &processor_argument(processor);
     let fields = match reason {
         HoldReason::NoLocator => "--locator JSON",

@@ -122,7 +122,7 @@ impl Lane<'_, '_> {
         let detail = detail.unwrap_or_else(|| "it is about to meet a changed gate".into());
         Ok(json!({
             "seq": seq, "kind": kind, "id": id, "reason": reason, "detail": detail,
-            "advice": advice(self.ctx.key(), (seq, self.head.mark.seq()), reason, self.rules.name.as_deref()),
+            "advice": advice(self.ctx.key(), seq, self.head.mark.seq(), reason, self.rules.name.as_deref()),
             "since": held.since.to_string(), "trust": held.trust, "wake": held.draft.to_value(),
         }))
     }
