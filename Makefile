@@ -8,11 +8,11 @@ NEED := @tests/services/install.sh
 # Through env, because some versions of make look for a program on the PATH that they started with.
 CARGO := env cargo
 
-.PHONY: help demo test test-install test-upgrade test-oracle lint services services-down chaos bench bench-micro fuzz
+.PHONY: help demo test test-install test-upgrade test-operations test-image test-oracle lint services services-down chaos bench bench-micro fuzz
 .NOTPARALLEL:
 
 help: ## List the targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F '|' '{ printf "  make %-14s %s\n", $$1, $$2 }'
+	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F '|' '{ printf "  make %-16s %s\n", $$1, $$2 }'
 
 demo: ## Show a forged result and a held entry, with no servers
 	$(NEED) build
@@ -30,6 +30,14 @@ test-install: ## Install the last commit from git and from its crate, and run th
 test-upgrade: ## Roll a live application from the release to this build, with Redis kept and with Redis lost
 	$(NEED) build kafka redis kcat
 	tests/chaos/upgrade.sh $(ARGS)
+
+test-operations: ## Repartition and restore a million members, and try many orders of commands and old acks
+	$(NEED) build kafka redis kcat
+	$(CARGO) test --locked --release --test it operations:: -- --ignored --nocapture --test-threads 1
+
+test-image: ## Build the Dockerfile with buildah on a base of Debian's packages, and run the demo in it (needs root)
+	$(NEED) build image
+	tests/it/deploy/image.sh
 
 test-oracle: ## Compare seeded jobs with Kafka Streams' test driver (options go in ARGS)
 	$(NEED) build java python

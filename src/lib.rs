@@ -17,6 +17,7 @@ pub mod http;
 pub mod internals;
 #[allow(unsafe_code, reason = "it calls librdkafka where the safe wrapper lacks something, or panics")]
 mod kafka;
+mod maintenance;
 mod record;
 mod redis;
 mod runtime;

@@ -13,7 +13,7 @@ use nix::time::ClockId;
 use tidemark::internals::{Message, Pipeline, Verifier, public_key};
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 const BATCH: usize = 1_000;
 const ROUNDS: usize = 5;

@@ -27,6 +27,7 @@ pub(crate) fn register(registry: Registry) -> Registry {
         .clock(|event| Kind::of(event).is_some_and(|kind| !matches!(kind, Kind::Frame | Kind::Request)))
         .notes(&["conflict", "outranked", "forgotten"])
         .route()
+        .usual_field(groups::HEAD)
         .key_label("Group id");
     let lanes = Profile::default()
         .options::<lanes::Options>()
@@ -36,6 +37,7 @@ pub(crate) fn register(registry: Registry) -> Registry {
         .event_prefix("dev.tidemark.")
         .notes(&["held", "clamped", "forced", "refused", "suppressed", "duplicate", "released", "overdue", "forgotten"])
         .route()
+        .usual_field(lanes::HEAD)
         .key_label("Lane")
         .list("held_wakes", Some("Held: no ack passes these until an operator repairs or skips them"))
         .list("entries", Some("Entries in the latest digest"))

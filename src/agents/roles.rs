@@ -28,10 +28,21 @@ pub(super) fn signer(verdict: &Verdict) -> String {
     verdict.kid().map_or("this event is unverified".to_owned(), |kid| format!("this event is signed by {kid}"))
 }
 
-/// The processor of this application that an event names as its source, before or after any reset.
-pub(super) fn writer<'e>(topology: &Topology, event: &'e Event) -> Option<&'e str> {
+/// The processor of this application that an event names as its source, in any generation, or by its `was`.
+pub(super) fn writer<'e>(topology: &'e Topology, event: &'e Event) -> Option<&'e str> {
     let path = event.source().split('?').next()?.strip_prefix("tidemark://")?;
-    path.strip_prefix(topology.application())?.strip_prefix('/')
+    let name = path.strip_prefix(topology.application())?.strip_prefix('/')?;
+    Some(topology.renamed(name).unwrap_or(name))
+}
+
+/// A processor's source as it was before any renaming.
+pub(super) fn first_source(source: &str) -> String {
+    let first = || {
+        let (rest, first) = source.split_once("was=").filter(|(rest, _)| rest.ends_with(['?', '&']))?;
+        let (path, query) = rest.split_at(rest.find('?')?);
+        Some(format!("{}/{first}{}", path.rsplit_once('/')?.0, query.trim_end_matches(['?', '&'])))
+    };
+    first().unwrap_or_else(|| source.to_owned())
 }
 
 /// Tells what some processors wrote from what only says so.

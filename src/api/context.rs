@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Row;
 use crate::record::{Origin, Record, Time, Trace, Unfit};
-use crate::state::{self, KeyState, Range, ReadRequest, Writes};
+use crate::state::{self, KeyState, Name, Range, ReadRequest, Writes};
 use crate::trust::Verdict;
 
 /// The most fields, or keys, that are read at once.
@@ -108,7 +108,7 @@ pub(crate) struct Effects {
     pub writes: Writes,
     pub timers: Vec<(String, Option<Time>)>,
     /// Each with whether it is set or cancelled.
-    pub event_timers: Vec<(String, Time, bool)>,
+    pub event_timers: Vec<(Name, Time, bool)>,
     pub flag: Option<Option<Flag>>,
     pub pending: Option<Option<Flag>>,
     pub trace: Option<Trace>,
@@ -187,12 +187,13 @@ impl<'a> Context<'a> {
         self.cause.trace
     }
 
-    /// How many times the application has been reset.
+    /// It is 0 at first. A reset, a restore, and the processor's being added to a running application each give it one above
+    /// any that the application has had.
     pub fn generation(&self) -> u32 {
         self.cause.generation
     }
 
-    /// True if the event was already in its topic at the last reset, so it may refer to state that is gone.
+    /// True if the event was already in its topic when this generation began, so it may refer to state that is gone.
     pub fn before_reset(&self) -> bool {
         self.cause.before_reset
     }
@@ -246,7 +247,7 @@ impl<'a> Context<'a> {
         if fields.len() > SMALL_KEY {
             (self.effects.cleared, self.effects.writes) = (true, Writes::new());
         } else {
-            let removals: Vec<_> = fields.into_iter().map(|(field, _)| (Box::<str>::from(field), None)).collect();
+            let removals: Vec<_> = fields.into_iter().map(|(field, _)| (Name::from(field), None)).collect();
             self.effects.writes.extend(removals);
         }
         Ok(())
@@ -268,12 +269,12 @@ impl<'a> Context<'a> {
     /// In a processor that does not use event time it goes by the clock, and waits for no earlier stage. One for
     /// [`Time::MIN`] fires as soon as it can, in any processor. That spreads long work over many commits.
     pub fn set_event_timer(&mut self, name: &str, at: Time) {
-        self.effects.event_timers.push((name.to_owned(), at, true));
+        self.effects.event_timers.push((name.into(), at, true));
     }
 
     /// Cancels the key's event timer of this name and time.
     pub fn cancel_event_timer(&mut self, name: &str, at: Time) {
-        self.effects.event_timers.push((name.to_owned(), at, false));
+        self.effects.event_timers.push((name.into(), at, false));
     }
 
     /// Sets or removes the key's flag.
@@ -313,9 +314,14 @@ impl<'a> Context<'a> {
         }
         let mut json = Vec::with_capacity(384);
         serde_json::to_writer(&mut json, data).map_err(|why| Error::new(format!("event {ty}: {why}")))?;
+        self.emit_json(port, ty, serial, json, verified);
+        Ok(())
+    }
+
+    /// As [`emit_derived`](Self::emit_derived), for data that is JSON already. Nothing checks that it is.
+    pub fn emit_json(&mut self, port: &'static str, ty: &'static str, serial: u64, json: Vec<u8>, verified: bool) {
         let payload = Payload::Event { ty, serial, data: json };
         self.effects.outputs.push(Emitted { port, payload, verdict: Verdict::of_output(verified) });
-        Ok(())
     }
 
     /// Writes a plain record to a port, unverified. If it has no time it gets [`time`](Self::time).

@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use super::row::{Row, identity, identity_by_content};
 use crate::record::{Contents, Event, Lineage, Origin, Record, Time, Unfit, Value};
+use crate::text::hex_digits;
 use crate::trust::Verdict;
 
 /// A record on its way into a step, with what is known of it.
@@ -90,13 +91,24 @@ impl<'a> Incoming<'a> {
 
     /// Text that sorts records by their time, and then by the topic, the partition and the offset that they came from.
     pub fn order(&self) -> String {
-        format!("{:016x}{}", self.time().map_or(i64::MIN, Time::millis).cast_unsigned() ^ 1 << 63, self.place())
+        let time = self.time().map_or(i64::MIN, Time::millis).cast_unsigned() ^ 1 << 63;
+        [hex_digits(time, &mut [0; 16]), &self.place()].concat()
     }
 
     fn place(&self) -> String {
         match (&self.contents.lineage, self.origin) {
             (Some(lineage), _) => lineage.place.clone(),
-            (None, Some(Origin { topic, partition, offset })) => format!("{topic} {partition:08x}{offset:016x}"),
+            (None, Some(Origin { topic, partition, offset })) => {
+                let digits = &mut [[0; 16]; 2];
+                let [high, low] = digits.each_mut();
+                [
+                    topic,
+                    " ",
+                    &hex_digits(partition.cast_unsigned().into(), high)[8..],
+                    hex_digits(offset.cast_unsigned(), low),
+                ]
+                .concat()
+            }
             (None, None) => String::new(),
         }
     }

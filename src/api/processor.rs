@@ -94,7 +94,7 @@ pub trait Processor: Sized + Send + Sync + 'static {
         Ok(())
     }
 
-    /// The options that its stored keys depend on, as text. When a task starts with other text than it last did,
+    /// The options that its stored keys depend on, as text. When a task starts with other text than it last did, or after a restore,
     /// [`on_start`](Self::on_start) revisits every key, before any input.
     fn settings(&self) -> Option<String> {
         None

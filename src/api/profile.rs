@@ -19,6 +19,7 @@ pub struct Profile {
     pub(crate) lists: Vec<(&'static str, Option<&'static str>)>,
     pub(crate) clock: Option<fn(&Event) -> bool>,
     pub(crate) event_prefix: Option<&'static str>,
+    pub(crate) usual_field: Option<&'static str>,
 }
 
 impl Profile {
@@ -73,6 +74,11 @@ impl Profile {
     /// In a topology that has it, only these events move the clock of `replay` and of tests.
     pub fn clock(self, moves_it: fn(&Event) -> bool) -> Self {
         Self { clock: Some(moves_it), ..self }
+    }
+
+    /// Names a field that its keys have. By that, `plan` and `run` recognise its state where no type was recorded for it.
+    pub fn usual_field(self, name: &'static str) -> Self {
+        Self { usual_field: Some(name), ..self }
     }
 
     /// Has `send` find its source for a bare event whose type begins with this.

@@ -4,14 +4,14 @@ pub mod command;
 mod common;
 mod demo;
 mod kafka;
+mod maintenance;
 mod offline;
 mod records;
-mod reset;
 mod run;
 mod servers;
 mod signing;
+mod status;
 mod table;
-mod verify;
 
 use std::process::ExitCode;
 
@@ -29,12 +29,12 @@ enum Command {
     Offline(offline::Command),
     #[command(flatten)]
     Records(records::Command),
+    /// Say how the application is, as the status page does
+    Status(status::Args),
     /// Look up or list the rows of a table that a step keeps
     Table(table::Args),
-    /// Compare the state in Redis with its changelog, and have what differs rebuilt
-    Verify(verify::Args),
-    /// Clear the application's state and offsets, so that it starts again from its sources
-    Reset(reset::Args),
+    #[command(flatten)]
+    Maintenance(maintenance::Command),
 }
 
 fn command_line(registry: &Registry) -> clap::Command {
@@ -63,9 +63,9 @@ pub fn main(registry: Registry) -> ExitCode {
         Some(commands) => (commands.run)(&matches, &registry),
         None => match Command::from_arg_matches(&matches).unwrap_or_else(|why| why.exit()) {
             Command::Run(args) => run::run(args, &registry),
-            Command::Verify(args) => verify::run(&args, &registry),
+            Command::Status(args) => status::run(&args, &registry),
             Command::Table(args) => table::run(&args, &registry),
-            Command::Reset(args) => reset::run(&args, &registry),
+            Command::Maintenance(command) => command.run(&registry),
             Command::Offline(command) => command.run(&registry),
             Command::Records(command) => command.run(&registry, own),
         },

@@ -36,18 +36,18 @@ pub(super) struct Args {
     /// The threads that tasks run on [default: one a core, up to 8]
     #[arg(long, env = "TIDEMARK_THREADS", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
     threads: Option<u16>,
-    /// The least pause between transactions; a longer one trades latency for less work
-    #[arg(long, env = "TIDEMARK_COMMIT_INTERVAL", default_value = "5ms", value_name = "PERIOD")]
-    commit_interval: Period,
+    /// The least pause between transactions [default: 5ms, and about 130ms under a light load]
+    #[arg(long, env = "TIDEMARK_COMMIT_INTERVAL", value_name = "PERIOD")]
+    commit_interval: Option<Period>,
     /// The longest that stopping takes
     #[arg(long, env = "TIDEMARK_GRACE", default_value = "10s", value_name = "PERIOD")]
     grace: Period,
     /// How long a task may have input and commit none before it is shown as stalled
     #[arg(long, env = "TIDEMARK_STALL_AFTER", default_value = "30s", value_name = "PERIOD")]
     stall_after: Period,
-    /// The state that each stateful task caches, in MiB
-    #[arg(long, env = "TIDEMARK_CACHE_MB", default_value_t = 1, value_name = "N")]
-    cache_mb: u16,
+    /// The state that each stateful task caches, in MiB [default: 1, and a share of 96 more if it needs that]
+    #[arg(long, env = "TIDEMARK_CACHE_MB", value_name = "N")]
+    cache_mb: Option<u16>,
     /// A file that holds the bearer token for all routes but the probes; or set TIDEMARK_TOKEN
     #[arg(long, env = "TIDEMARK_TOKEN_FILE", value_name = "FILE")]
     token_file: Option<PathBuf>,
@@ -86,7 +86,7 @@ pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
         Some(instance) => instance,
         None => format!("{}-{}", host_name(), listener.local_addr()?.port()),
     };
-    let board = Arc::new(StatusBoard::default());
+    let board = Arc::new(StatusBoard::new(topology.plan.fingerprint()));
     let telemetry = Telemetry::start(args.log_format, &topology.plan, &instance, board.clone())?;
     for warning in topology.warnings().iter().chain(&of_key) {
         tracing::warn!("{warning}");
@@ -96,10 +96,10 @@ pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<ExitCode> {
         |period: Period| Duration::from_millis(period.millis().unsigned_abs()).min(Duration::from_secs(3_600));
     let config = Config {
         max_tasks: args.max_tasks.unwrap_or(u64::MAX),
-        commit_interval: duration(args.commit_interval),
-        cache_bytes: usize::from(args.cache_mb) << 20,
         stall_after: duration(args.stall_after).max(Duration::from_secs(1)),
         ..Config::new(kafka.transaction_timeout())
+            .with_commit_interval(args.commit_interval.map(duration))
+            .with_cache(args.cache_mb.map(|mb| usize::from(mb) << 20))
     };
     let (threads, grace) = (args.threads.map_or_else(default_threads, usize::from), duration(args.grace));
     exit_after_a_deadlock(kafka.clone(), grace)?;

@@ -1,6 +1,6 @@
 //! Calls a processor for one fact, timer, start or look-up.
 
-use super::{Engine, Envelope, Look, Plan, Step, panics};
+use super::{Engine, Envelope, Look, Plan, Stage, Step, panics};
 use crate::api::{Cause, Context, Effects, Result};
 use crate::record::{Origin, Period, Reason, Time, Unfit};
 use crate::state::{self, EventTimer, KeyState, Note, ReadRequest};
@@ -11,6 +11,7 @@ const TIMER_RETRY: Period = Period::seconds(60);
 
 /// One call of a processor.
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly every call is a fact")]
 pub(crate) enum Call<'a> {
     /// A fact, and where on the processor's input topic it was read.
     Fact(Envelope<'a>, Origin<'a>),
@@ -126,7 +127,7 @@ impl Engine {
             );
         }
         let Step { name, logic, .. } = &self.plan.processors[processor];
-        let mut cause = call.cause(now, step_time, self.resets.generation);
+        let mut cause = call.cause(now, step_time, self.generation(Stage::Processor(processor)));
         cause.origin.take_if(|origin| self.plan.source_of(origin.topic).is_none());
         let mut ctx = Context::new(cause, logic.format(), state, rehearsal);
         let result = panics::catch(name, || match call {

@@ -36,6 +36,8 @@ pub(super) struct Passing<'a> {
     pub is_own: bool,
     pub now: Time,
     pub before_reset: bool,
+    /// Where the record was that a processor made it of.
+    pub earlier: Option<Origin<'a>>,
     pub trace: Option<&'a Trace>,
     /// Its source requires signatures, and let it in only because it looks like a frame.
     pub is_unsigned_frame: bool,
@@ -249,7 +251,7 @@ impl Engine {
                 verdict: verdict.clone(),
                 time: incoming.map_or_else(|| passing.event?.time(), |incoming| incoming.time()),
                 origin: passing.origin,
-                before_reset: passing.before_reset,
+                before_reset: passing.before_reset || self.predates(processor, [Some(passing.origin), passing.earlier]),
                 trace: passing.trace.cloned(),
                 record: carried(keyed).map(|record| Carried(record.to_static()).into()),
                 stream_time: passing.stream_time,

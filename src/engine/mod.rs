@@ -1,5 +1,6 @@
 //! Takes records through a plan. It is pure: `run`, `replay`, `test` and the simulation all drive it.
 
+mod binding;
 mod buffer;
 mod call;
 mod counts;
@@ -17,6 +18,7 @@ mod rules;
 mod runner;
 mod signing;
 mod source;
+mod source_topics;
 mod stream_time;
 #[cfg(test)]
 mod tests;
@@ -26,6 +28,7 @@ mod tracer;
 use std::collections::BTreeMap;
 use std::sync::{Arc, RwLock};
 
+pub(crate) use binding::{Binding, Ends, Meaning, Term};
 #[cfg(test)]
 pub(crate) use buffer::Outgoing;
 pub(crate) use buffer::RecordBuffer;
@@ -35,11 +38,14 @@ pub(crate) use erased::{AnyProcessor, Look, Stateless};
 pub(crate) use memory::{Input, MemoryDriver};
 pub(crate) use migration::migrate;
 pub(crate) use out::{BatchOutput, Written};
-pub(crate) use plan::{Gate, Plan, RegistryAccess, Source, Start, Step, Stream, Target, TimeOf, TopicSettings};
+pub(crate) use plan::{
+    Gate, Plan, RegistryAccess, Source, Start, Step, StoreTopics, Stream, Target, TimeOf, TopicSettings,
+};
 pub(crate) use repartition::{Envelope, RepartitionRecord, partition_of};
 pub(crate) use rules::TopicRules;
 pub(crate) use runner::{Flags, StepRunner};
 pub(crate) use source::Decoded;
+pub(crate) use source_topics::SourceTopics;
 pub(crate) use stream_time::StreamTime;
 pub(crate) use timing::{Stage, Timing};
 pub(crate) use tracer::{OpenSpan, SpanInfo, Tracer};
@@ -53,10 +59,10 @@ pub(crate) const DEFAULT_MESSAGE_LIMIT: usize = 1_048_588;
 /// What the engine must know of the cluster that it runs on.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Resets {
-    /// How many times the application has been reset.
+    /// That of the last reset or restore, or 0. A processor that was added since has a later one.
     pub generation: u32,
-    /// For each source topic, its partitions' end offsets at the last reset.
-    pub reset_at: BTreeMap<String, Vec<i64>>,
+    /// Where the source topics ended then.
+    pub reset_at: Ends,
 }
 
 /// A plan, ready to run.
@@ -68,6 +74,8 @@ pub(crate) struct Engine {
     signer: Option<Arc<Signer>>,
     /// For each processor, the `source` of its events.
     sources: Vec<String>,
+    /// For each processor, those at whose beginning a record on its way there must not have been in a topic yet.
+    beginnings: Vec<Vec<usize>>,
     input_topics: Vec<String>,
     /// The sinks that must not be compacted, and why.
     uncompactable: BTreeMap<Arc<str>, String>,
@@ -77,15 +85,20 @@ pub(crate) struct Engine {
 
 impl Engine {
     pub fn new(plan: Arc<Plan>, resets: Resets, tracer: Option<Arc<dyn Tracer>>) -> Self {
-        let after = if resets.generation == 0 { String::new() } else { format!("?reset={}", resets.generation) };
-        let sources =
-            plan.processors.iter().map(|node| format!("tidemark://{}/{}{after}", plan.application, node.name));
+        let source = |Step { name, binding, .. }: &Step<_>| {
+            let generation = Some(resets.generation.max(binding.generation)).filter(|generation| *generation > 0);
+            let first = Some(&binding.first_name).filter(|first| *first != name).map(|first| format!("was={first}"));
+            let query = Vec::from_iter(generation.map(|it| format!("reset={it}")).into_iter().chain(first)).join("&");
+            format!("tidemark://{}/{name}{}{query}", plan.application, if query.is_empty() { "" } else { "?" })
+        };
+        let sources = plan.processors.iter().map(source);
         let input_topics = (0..plan.processors.len()).map(|processor| plan.input_topic(processor)).collect();
         let (sources, timing) = (sources.collect(), Timing::of(&plan));
         let uncompactable =
             plan.output_topics().into_iter().filter_map(|it| Some((it.clone(), plan.refuses_compaction(&it)?)));
         let uncompactable = uncompactable.collect();
         Self {
+            beginnings: (0..plan.processors.len()).map(|processor| beginnings(&plan, &timing, processor)).collect(),
             sources,
             timing,
             input_topics,
@@ -98,13 +111,17 @@ impl Engine {
         }
     }
 
-    pub fn generation(&self) -> u32 {
-        self.resets.generation
+    pub fn generation(&self, stage: Stage) -> u32 {
+        match stage {
+            Stage::Source(_) => self.resets.generation,
+            Stage::Processor(index) => self.resets.generation.max(self.plan.processors[index].binding.generation),
+        }
     }
 
-    fn before_reset(&self, origin: Origin) -> bool {
-        let ends = self.resets.reset_at.get(origin.topic);
-        ends.and_then(|ends| ends.get(usize::try_from(origin.partition).ok()?)).is_some_and(|end| origin.offset < *end)
+    /// True if a record that has been at these places was there before the processor was.
+    fn predates(&self, processor: usize, places: [Option<Origin>; 2]) -> bool {
+        let mut ends = self.beginnings[processor].iter().map(|index| &self.plan.processors[*index].binding.began_at);
+        ends.any(|ends| places.into_iter().flatten().any(|place| ends.had(place)))
     }
 
     /// A span for a record or a call if it is sampled, and the context that its outputs then carry.
@@ -114,4 +131,14 @@ impl Engine {
         trace.iter().for_each(|trace| out.counts.link(trace));
         (span, trace)
     }
+}
+
+/// A fact remembers only the last place that its record was at. So a processor also answers for those that were added two
+/// or more topics behind it.
+fn beginnings(plan: &Plan, timing: &Timing, processor: usize) -> Vec<usize> {
+    let all = || 0..plan.processors.len();
+    let precedes = |earlier, later| timing.precedes(Stage::Processor(earlier), Stage::Processor(later));
+    let is_far = |added: usize| all().any(|between| precedes(processor, between) && precedes(between, added));
+    let added = all().filter(|index| !plan.processors[*index].binding.began_at.is_empty());
+    added.filter(|added| *added == processor || is_far(*added)).collect()
 }

@@ -123,6 +123,7 @@ impl Engine {
                         is_own: matches!(payload, Payload::Event { .. }),
                         now,
                         before_reset: call.envelope().is_some_and(|envelope| envelope.before_reset),
+                        earlier: call.envelope().map(|envelope| envelope.origin),
                         trace,
                         is_unsigned_frame: false,
                         allowance,
@@ -164,11 +165,11 @@ impl Engine {
 
     fn check(&self, emitter: &Emitter, effects: &Effects) -> Result<Result<(), Unfit>, String> {
         let (Emitter { processor, now, .. }, key) = (*emitter, emitter.call.key());
+        let baggage = emitter.trace.map_or(0, Trace::baggage_size);
         let sizes =
             effects.writes.iter().map(|(name, value)| name.len() + value.as_ref().map_or(0, |value| value.len()));
-        let timers =
-            effects.timers.iter().map(|(name, _)| name).chain(effects.event_timers.iter().map(|(name, ..)| name));
-        let sizes = sizes.chain(timers.map(String::len));
+        let timers = effects.timers.iter().map(|(name, _)| name.len());
+        let sizes = sizes.chain(timers).chain(effects.event_timers.iter().map(|(name, ..)| name.len()));
         if let Some(size) = sizes.max().filter(|size| *size > MAX_VALUE) {
             let detail = format!("it would store a value of {size} bytes; the limit is {MAX_VALUE}");
             return Ok(Err(Unfit::new(Reason::TooLarge, detail)));
@@ -178,14 +179,15 @@ impl Engine {
                 Payload::Row(_) if effects.undo == Undo::Never => Ok(()),
                 Payload::Event { ty, data, .. } if !self.plan.sink_formats.contains_key(topic) => {
                     let size = EVENT_HEADERS + self.sources[processor].len() + ty.len() + key.len() + data.len();
-                    self.rules(topic).check_size(topic, size + self.signature_size(topic))
+                    self.rules(topic).check_size(topic, size + baggage + self.signature_size(topic))
                 }
                 _ => {
                     let (stamp, rules) = (Stamp::of(key, emitter.call.time(now), payload), self.rules(topic));
                     let record = &*self.output(processor, key, &stamp, payload, None);
                     let event = event_of(payload, record);
                     let written = self.as_written(topic, record, &contents_of(payload), event.as_ref(), now)?;
-                    rules.check_size(topic, written.size() + 2 * TRACE_HEADERS + self.signature_size(topic))?;
+                    rules
+                        .check_size(topic, written.size() + 2 * TRACE_HEADERS + baggage + self.signature_size(topic))?;
                     rules.check(topic, &written, now)
                 }
             };

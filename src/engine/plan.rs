@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{AnyProcessor, Stateless};
+use super::{AnyProcessor, Binding, Meaning, SourceTopics, Stage, Stateless};
 use crate::api::{FlagWords, Incoming, Profile, Shape};
 use crate::record::{Formats, Period, Record, Time, Unfit};
 use crate::text::{advice, quote};
@@ -36,14 +36,17 @@ pub(crate) enum Start {
     #[default]
     Earliest,
     Latest,
+    /// At each partition's first record with this timestamp or a later one.
+    At(Time),
 }
 
-/// A source. No two have the same topic.
+/// A source. No two name the same topic.
+#[derive(Clone)]
 pub(crate) struct Source {
     pub stream: Stream,
-    pub topic: Arc<str>,
+    pub topics: SourceTopics,
     pub formats: Formats,
-    pub time: Option<Box<TimeOf>>,
+    pub time: Option<Arc<TimeOf>>,
     pub policy: Policy,
     pub types: Option<Vec<String>>,
     pub start: Start,
@@ -53,6 +56,7 @@ pub(crate) struct Source {
 pub(crate) type TimeOf = dyn Fn(&Incoming) -> Result<(Time, bool), Unfit> + Send + Sync;
 
 /// Where the Schema Registry is, and how to be let in.
+#[derive(Clone)]
 pub(crate) struct RegistryAccess {
     pub url: url::Url,
     /// With it the secret is a password, and without it a bearer token.
@@ -76,6 +80,33 @@ pub(crate) struct Step<L: ?Sized> {
     pub frames: bool,
     pub profile: Profile,
     pub gate: Option<Gate>,
+    /// The name in the file of the step that it is, or is a stage of.
+    pub part_of: String,
+    /// The name that it takes its state over from.
+    pub was: Option<String>,
+    pub meaning: Meaning,
+    pub binding: Binding,
+}
+
+impl<L: ?Sized> Clone for Step<L> {
+    fn clone(&self) -> Self {
+        let Self { name, kind, logic, ports, frames, profile, gate, part_of, was, meaning, binding } = self;
+        let (name, kind, logic, ports) = (name.clone(), kind.clone(), logic.clone(), ports.clone());
+        let (part_of, was, meaning, binding) = (part_of.clone(), was.clone(), meaning.clone(), binding.clone());
+        Self {
+            name,
+            kind,
+            logic,
+            ports,
+            frames: *frames,
+            profile: profile.clone(),
+            gate: *gate,
+            part_of,
+            was,
+            meaning,
+            binding,
+        }
+    }
 }
 
 /// Makes a step the waiting room of a processor, whose logic it shares. It takes that one's facts of a stream, and passes
@@ -130,7 +161,14 @@ pub(crate) struct TopicSettings {
     pub config: BTreeMap<String, String>,
 }
 
+/// The topics of a processor's state.
+pub(crate) struct StoreTopics {
+    pub input: String,
+    pub changelog: String,
+}
+
 /// The whole graph. It has no cycle.
+#[derive(Clone)]
 pub(crate) struct Plan {
     pub application: String,
     pub partitions: i32,
@@ -160,17 +198,35 @@ pub(crate) struct Plan {
     /// The registered types that have a route of their own, whether or not the plan uses them.
     pub routes: Vec<String>,
     pub flag_words: FlagWords,
+    /// A hash of each part of the file that decides what becomes of records, by its path.
+    pub outline: BTreeMap<String, String>,
 }
 
 impl Plan {
     /// The topic that carries facts to a processor.
     pub fn input_topic(&self, processor: usize) -> String {
-        format!("{}-{}-input", self.application, self.processors[processor].name)
+        self.store_topics(&self.processors[processor].binding.store).input
     }
 
     /// The compacted topic that holds a processor's state.
     pub fn changelog_topic(&self, processor: usize) -> String {
-        format!("{}-{}-changelog", self.application, self.processors[processor].name)
+        self.store_topics(&self.processors[processor].binding.store).changelog
+    }
+
+    /// Those two topics of any store, also one that no processor has.
+    pub fn store_topics(&self, store: &str) -> StoreTopics {
+        let [input, changelog] = ["input", "changelog"].map(|role| format!("{}-{store}-{role}", self.application));
+        StoreTopics { input, changelog }
+    }
+
+    /// The store whose changelog a topic would be.
+    pub fn store_of<'t>(&self, changelog: &'t str) -> Option<&'t str> {
+        changelog.strip_prefix(&self.application)?.strip_prefix('-')?.strip_suffix("-changelog")
+    }
+
+    /// The topic that holds all state while the others are made again with another number of partitions.
+    pub fn staging_topic(&self) -> String {
+        format!("{}-staging", self.application)
     }
 
     /// The compacted topic in which ingest tasks claim their partitions.
@@ -217,9 +273,32 @@ impl Plan {
         self.sources.iter().map(|source| &source.stream).chain(ports)
     }
 
-    /// The index of the source that reads a topic.
+    /// The index of the source that reads a topic: the one that names it, or else the first whose pattern it fits.
     pub fn source_of(&self, topic: &str) -> Option<usize> {
-        self.sources.iter().position(|source| *source.topic == *topic)
+        let named = self.sources.iter().position(|source| source.topics.names.iter().any(|name| **name == *topic));
+        named.or_else(|| self.sources.iter().position(|source| source.topics.matches(topic) && !self.is_own(topic)))
+    }
+
+    /// True for Kafka's topics, and those that this application writes or may have written. No pattern takes them.
+    fn is_own(&self, topic: &str) -> bool {
+        let is_internal = |rest: &str| {
+            ["claims", "manifest", "in-doubt", "staging"].contains(&rest)
+                || rest.ends_with("-input")
+                || rest.ends_with("-changelog")
+        };
+        topic.starts_with("__")
+            || *self.dead_letter == *topic
+            || self.sinks.iter().any(|(_, own)| **own == *topic)
+            || topic.strip_prefix(&self.application).and_then(|rest| rest.strip_prefix('-')).is_some_and(is_internal)
+    }
+
+    /// The topics that the sources name.
+    pub fn named_topics(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.sources.iter().flat_map(|source| &source.topics.names)
+    }
+
+    pub fn has_patterns(&self) -> bool {
+        self.sources.iter().any(|source| source.topics.pattern().is_some())
     }
 
     /// The index of the processor of this name.
@@ -299,19 +378,19 @@ impl Plan {
         (0..self.processors.len()).any(|other| ports.iter().any(|port| self.feeds(port, other)))
     }
 
-    /// The topics that an event may pass before a processor's own input topic, each after all that feed it.
-    pub fn upstream(&self, processor: usize) -> Vec<String> {
-        let mut topics = Vec::new();
+    /// The stages that an event may pass before a processor, each after all that feed it.
+    pub fn upstream(&self, processor: usize) -> Vec<Stage> {
+        let mut stages = Vec::new();
         for (index, node) in self.processors.iter().enumerate() {
             if node.ports.iter().any(|port| self.feeds(port, processor)) {
-                topics.extend(self.upstream(index));
-                topics.push(self.input_topic(index));
+                stages.extend(self.upstream(index));
+                stages.push(Stage::Processor(index));
             }
         }
-        let sources = self.sources.iter().filter(|source| self.feeds(&source.stream, processor));
-        topics.extend(sources.map(|source| source.topic.to_string()));
+        let sources = (0..self.sources.len()).filter(|index| self.feeds(&self.sources[*index].stream, processor));
+        stages.extend(sources.map(Stage::Source));
         let mut seen = BTreeSet::new();
-        topics.retain(|topic| seen.insert(topic.clone()));
-        topics
+        stages.retain(|stage| seen.insert(*stage));
+        stages
     }
 }

@@ -63,7 +63,7 @@ impl RepartitionRecord {
     pub const MAX_FACTS: usize = 64;
     const FULL_BYTES: usize = 128 << 10;
 
-    pub(super) fn new(processor: usize, partition: i32, is_timed: bool) -> Self {
+    pub fn new(processor: usize, partition: i32, is_timed: bool) -> Self {
         let mut bytes = Vec::with_capacity(1_024);
         bytes.extend([MAGIC[0], MAGIC[1], if is_timed { TIMED } else { PLAIN }]);
         bytes.extend(is_timed.then_some(NO_MARK.to_be_bytes()).into_iter().flatten());
@@ -71,7 +71,12 @@ impl RepartitionRecord {
     }
 
     fn is_timed(&self) -> bool {
-        self.bytes[MAGIC.len()] == TIMED
+        Self::has_times(&self.bytes)
+    }
+
+    /// True for a record that is of a step that keeps a time.
+    pub fn has_times(bytes: &[u8]) -> bool {
+        bytes.get(MAGIC.len()) == Some(&TIMED)
     }
 
     /// Says that the step has reached this time once it has processed the record. All that is earlier must be written.
@@ -85,7 +90,7 @@ impl RepartitionRecord {
         self.facts >= Self::MAX_FACTS || self.bytes.len() >= Self::FULL_BYTES
     }
 
-    pub(super) fn push(&mut self, envelope: &Envelope) {
+    pub fn push(&mut self, envelope: &Envelope) {
         self.facts += 1;
         let written = match self.is_timed() {
             true => postcard::to_io(&(envelope, envelope.stream_time), &mut self.bytes),

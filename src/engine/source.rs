@@ -52,8 +52,7 @@ impl Source {
         }
         let is_deletion = |record: &Record| {
             let event = decoded.event.as_ref();
-            (event.is_none() || self.stream.shape.is_table)
-                && contents.value(record, event).is_ok_and(|it| it.is_null())
+            (event.is_none() || self.stream.shape.is_table) && contents.is_null(record, event)
         };
         if self.stream.shape.is_table && decoded.event.is_none() && is_deletion(&record) {
             record.to_mut().value = None;
@@ -194,7 +193,8 @@ impl Engine {
             is_on_a_topic: true,
             is_own: false,
             now,
-            before_reset: self.before_reset(*origin),
+            before_reset: self.resets.reset_at.had(*origin),
+            earlier: None,
             trace: own.as_ref().or(parent),
             is_unsigned_frame: policy.mode == trust::Mode::Require && is_unverified && !policy.is_history(origin),
             allowance: &Cell::new(MAX_MADE),

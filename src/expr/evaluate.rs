@@ -33,6 +33,9 @@ impl<'a> Evaluation<'a> {
             Node::Variable(variable) => self.variable(variable),
             Node::Local(index) => Ok(self.locals[*index].clone()),
             Node::Index { of, index, is_optional } => self.index(of, index, *is_optional),
+            Node::Has(of, name) if let Some(field) = self.field(of, name) => {
+                self.budget.spend(OPERATION).map(|()| Value::Bool(field.is_some()))
+            }
             Node::Has(of, name) => match self.value(of)? {
                 Value::Map(object) => Ok(Value::Bool(object.get(name).is_some())),
                 Value::Null => Ok(Value::Bool(false)),
@@ -105,7 +108,19 @@ impl<'a> Evaluation<'a> {
         self.budget.made(value)
     }
 
+    /// A field of the record's value, or that it has none, where the rest need not be decoded for that.
+    fn field(&self, of: &Node, name: &str) -> Option<Option<Value>> {
+        let incoming = self.incoming.filter(|_| matches!(of, Node::Variable(Variable::Value)))?;
+        incoming.contents.field(incoming.record, name)
+    }
+
     fn index(&mut self, of: &Node, index: &Node, is_optional: bool) -> Outcome {
+        if let Node::Constant(at @ Value::String(name)) = index
+            && let Some(found) = self.field(of, name).and_then(|field| field.or(is_optional.then_some(Value::Null)))
+        {
+            // It costs what the longer way does.
+            return self.budget.spend(2 * OPERATION).and(self.budget.spend_on(at, 0)).map(|()| found);
+        }
         let (owner, at) = (self.value(of)?, self.value(index)?);
         self.budget.spend_on(&at, 0)?;
         let found = match &owner {

@@ -1,6 +1,7 @@
 //! Expressions as a topology writes them.
 
 use std::borrow::Cow;
+use std::fmt;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
@@ -21,6 +22,13 @@ impl From<&str> for Template {
 impl From<Value> for Template {
     fn from(written: Value) -> Self {
         Self(written)
+    }
+}
+
+/// An expression as it is, and a map or a list as JSON.
+impl fmt::Display for Template {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0.key_text())
     }
 }
 

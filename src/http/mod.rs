@@ -8,7 +8,7 @@ mod page;
 mod reply;
 mod routes;
 mod server;
-mod status;
+pub(crate) mod status;
 #[cfg(test)]
 mod tests;
 mod tokens;

@@ -254,12 +254,14 @@ components:
           type: array
           items:
             type: object
-            required: [instance, version, waiting, tasks, silent_for]
+            required: [instance, version, waiting, tasks, silent_for, topology, phase]
             properties:
               instance: {type: string}
               version: {type: string}
               waiting: {type: array, items: {type: string}}
               silent_for: {type: number, description: The seconds since it said this.}
+              topology: {type: string, description: The fingerprint of its topology. It is empty for the first release.}
+              phase: {enum: [starting, working, standing_by], description: One stands by while its topology is a replaced one.}
               tasks: {type: array, items: {$ref: "#/components/schemas/Task"}}
     HeldKeys:
       type: object

@@ -24,10 +24,6 @@ pub(super) fn tasks(backend: &Backend) -> Value {
 
 pub(super) async fn instances(backend: &Backend) -> Value {
     let (instances, incomplete) = all(backend).await;
-    let describe = |InstanceStatus { instance, version, waiting, tasks, silence }: &InstanceStatus| {
-        let (tasks, silent_for): (Value, _) = (tasks.iter().map(row).collect(), (*silence).max(0) as f64 / 1e3);
-        json!({"instance": instance, "version": version, "waiting": waiting, "tasks": tasks, "silent_for": silent_for})
-    };
     json!({
         "instance": backend.instance,
         "now": Time::now().to_string(),
@@ -35,6 +31,17 @@ pub(super) async fn instances(backend: &Backend) -> Value {
         "incomplete": incomplete,
         "expected_tasks": backend.board.expected_tasks(),
         "kafka_away": backend.board.why(&Dependency::Kafka),
+    })
+}
+
+/// An instance as the API gives it.
+pub(crate) fn describe(
+    InstanceStatus { instance, version, waiting, tasks, topology, phase, silence }: &InstanceStatus,
+) -> Value {
+    let (tasks, silent_for): (Value, _) = (tasks.iter().map(row).collect(), (*silence).max(0) as f64 / 1e3);
+    json!({
+        "instance": instance, "version": version, "waiting": waiting, "tasks": tasks, "silent_for": silent_for,
+        "topology": topology, "phase": phase,
     })
 }
 
@@ -76,7 +83,7 @@ fn row(task: &TaskStatus) -> Value {
 
 /// Flagged keys.
 #[derive(Default)]
-pub(super) struct Held {
+pub(crate) struct Held {
     /// Some or all of them: since when, the processor, the key and the count.
     some: Vec<(Time, String, String, u64)>,
     keys: u64,

@@ -102,7 +102,7 @@ impl Host {
     /// A key's changes from now on, and an offset after which the changelog has no earlier one.
     async fn listen(&self, processor: usize, key: &str) -> Result<(broadcast::Receiver<Heard>, i64), Problem> {
         let (plan, lookup) = (&self.topology().plan, &self.backend().lookup);
-        let topic = plan.changelog_topic(processor);
+        let topic = plan.store_topics(&lookup.0.store(plan, processor)).changelog;
         let slot = self.slot(&topic);
         let mut slot = slot.lock().await;
         loop {

@@ -79,8 +79,9 @@ impl Pipeline {
 
     /// Takes a batch through the whole topology, and counts the records written.
     pub fn feed(&mut self, batch: &[Message]) -> Result<usize, String> {
+        let topic = self.0.plan().sources[0].topics.to_string();
         let inputs: Vec<_> =
-            batch.iter().map(|message| Input { source: 0, partition: 0, offset: 0, record: &message.0 }).collect();
+            batch.iter().map(|message| Input { origin: Origin::new(&topic, 0, 0), record: &message.0 }).collect();
         let mut written = 0;
         self.0.feed(&inputs, &mut |_| written += 1)?;
         Ok(written)

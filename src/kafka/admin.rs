@@ -89,12 +89,17 @@ impl Client {
                 Owned::new(rd::rd_kafka_AdminOptions_new(self.native(), op), rd::rd_kafka_AdminOptions_destroy)?;
             rd::rd_kafka_AdminOptions_set_request_timeout(options.get(), millis(limit), ptr::null_mut(), 0);
             let queue = Owned::new(rd::rd_kafka_queue_new(self.native()), rd::rd_kafka_queue_destroy)?;
+            let asked = std::time::Instant::now();
             send(options.get(), queue.get())?;
             let event = rd::rd_kafka_queue_poll(queue.get(), millis(timeout + Duration::from_secs(1)));
             let silent = |_| self.explain(Error::new(RDKafkaErrorCode::OperationTimedOut, "no answer"));
             let event = Owned::new(event, rd::rd_kafka_event_destroy).map_err(silent)?;
             check(rd::rd_kafka_event_error(event.get()), || string(rd::rd_kafka_event_error_string(event.get())))
                 .map_err(|error| self.explain(error))?;
+            // The others may be answered from a cache.
+            if op == Op::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS {
+                self.distance().answered_in(asked.elapsed());
+            }
             Ok(event)
         }
     }
@@ -122,8 +127,12 @@ impl Client {
                     result => result.map_err(|error| error.during(format_args!("topic {name}")))?,
                 }
                 let id = string(rd::rd_kafka_Uuid_base64str(rd::rd_kafka_TopicDescription_topic_id(topic)));
-                let partitions = array(|count| rd::rd_kafka_TopicDescription_partitions(topic, count)).len() as i32;
-                found.insert(name, TopicInfo { id, partitions });
+                let partitions = array(|count| rd::rd_kafka_TopicDescription_partitions(topic, count));
+                if let Some(&first) = partitions.first() {
+                    let replicas = array(|count| rd::rd_kafka_TopicPartitionInfo_replicas(first, count));
+                    self.distance().saw_replicas(replicas.len());
+                }
+                found.insert(name, TopicInfo { id, partitions: partitions.len() as i32 });
             }
             Ok(found)
         }
@@ -232,13 +241,18 @@ impl Client {
         if partitions.is_empty() {
             return Ok(Vec::new());
         }
-        let offset = if edge == Edge::Start { Offset::Beginning } else { Offset::End };
+        // The end comes first, so that no record which arrives between the two questions is passed.
+        let (offset, ends) = match edge {
+            Edge::Start => (Offset::Beginning, Vec::new()),
+            Edge::End | Edge::Stable => (Offset::End, Vec::new()),
+            Edge::At(time) => (Offset::Offset(time.millis().max(0)), self.offsets(partitions, Edge::Stable)?),
+        };
         let list = list(partitions.iter().map(|id| (id.clone(), offset)))?;
         let isolation = match edge {
-            Edge::Stable => rd::rd_kafka_IsolationLevel_t::RD_KAFKA_ISOLATION_LEVEL_READ_COMMITTED,
+            Edge::Stable | Edge::At(_) => rd::rd_kafka_IsolationLevel_t::RD_KAFKA_ISOLATION_LEVEL_READ_COMMITTED,
             Edge::Start | Edge::End => rd::rd_kafka_IsolationLevel_t::RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED,
         };
-        let mut offsets = BTreeMap::new();
+        let mut offsets = BTreeMap::from_iter(partitions.iter().cloned().zip(ends));
         // SAFETY: see above.
         unsafe {
             let answer = self.ask(Op::RD_KAFKA_ADMIN_OP_LISTOFFSETS, ASK_TIMEOUT, |options, queue| {
@@ -305,6 +319,11 @@ impl Client {
 
     /// How many members a group has.
     pub fn members(&self, group: &str) -> Result<usize, Error> {
+        with_a_coordinator(|| self.describe_members(group))
+            .map_err(|error| error.during(format_args!("describing group {group}")))
+    }
+
+    fn describe_members(&self, group: &str) -> Result<usize, Error> {
         let name = c_string(group)?;
         // SAFETY: see above.
         unsafe {
@@ -328,7 +347,7 @@ impl Client {
     pub fn delete_group(&self, group: &str) -> Result<(), Error> {
         let name = c_string(group)?;
         // SAFETY: see above.
-        let deleted = unsafe {
+        let delete = || unsafe {
             let old = Owned::new(rd::rd_kafka_DeleteGroup_new(name.as_ptr()), rd::rd_kafka_DeleteGroup_destroy)?;
             let answer = self.ask(Op::RD_KAFKA_ADMIN_OP_DELETEGROUPS, ORDER_TIMEOUT, |options, queue| {
                 rd::rd_kafka_DeleteGroups(self.native(), &mut old.get(), 1, options, queue);
@@ -337,8 +356,27 @@ impl Client {
             let results = array(|count| rd::rd_kafka_DeleteGroups_result_groups(answer.get(), count));
             results.iter().try_for_each(|&result| check_error(rd::rd_kafka_group_result_error(result)))
         };
-        allowing(RDKafkaErrorCode::GroupIdNotFound, deleted)
+        allowing(RDKafkaErrorCode::GroupIdNotFound, with_a_coordinator(delete))
             .map_err(|error| error.during(format_args!("deleting group {group}")))
+    }
+}
+
+/// Asks again while a group has no coordinator, as on a cluster that no consumer has used yet.
+fn with_a_coordinator<T>(ask: impl Fn() -> Result<T, Error>) -> Result<T, Error> {
+    use RDKafkaErrorCode::{CoordinatorLoadInProgress, CoordinatorNotAvailable, NotCoordinator};
+    let began = std::time::Instant::now();
+    loop {
+        match ask() {
+            Err(Error {
+                code: code @ (CoordinatorLoadInProgress | CoordinatorNotAvailable | NotCoordinator), ..
+            }) => {
+                if began.elapsed() >= ORDER_TIMEOUT {
+                    return Err(Error::new(code, code.to_string()));
+                }
+            }
+            answer => return answer,
+        }
+        std::thread::sleep(Duration::from_millis(200));
     }
 }
 

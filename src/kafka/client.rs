@@ -14,6 +14,8 @@ use rdkafka::types::{RDKafka, RDKafkaErrorCode};
 use rdkafka::{ClientConfig, ClientContext};
 use serde::Deserialize;
 
+use super::distance::Distance;
+use super::paced::Pace;
 use super::token::Tokens;
 use super::watchdog::{STATISTICS_EVERY, Watchdog};
 use super::{Error, Settings};
@@ -105,6 +107,7 @@ impl ConsumerContext for Hooks {}
 struct Inner {
     consumer: BaseConsumer<Hooks>,
     brokers: String,
+    distance: Distance,
     /// librdkafka reads a partition for one reader at a time.
     turns: Mutex<HashMap<TaskId, Arc<tokio::sync::Mutex<()>>>>,
 }
@@ -119,9 +122,9 @@ impl Client {
         Self::from_config(&settings.reader(), settings)
     }
 
-    /// A client that reads source topics.
-    pub(super) fn of_sources(settings: &Settings) -> Result<Self, Error> {
-        Self::from_config(&settings.source_reader(), settings)
+    /// A client that reads tasks' partitions.
+    pub(super) fn of_partitions(settings: &Settings, pace: Pace, is_source: bool) -> Result<Self, Error> {
+        Self::from_config(&settings.paced_reader(pace, is_source), settings)
     }
 
     /// A client that follows a topic.
@@ -144,7 +147,8 @@ impl Client {
         let mut config = config.clone();
         config.set("statistics.interval.ms", STATISTICS_EVERY.as_millis().to_string());
         let consumer = config.create_with_context(Hooks::new(settings))?;
-        let inner = Arc::new(Inner { consumer, brokers: settings.brokers.clone(), turns: Mutex::default() });
+        let (brokers, distance) = (settings.brokers.clone(), settings.distance.clone());
+        let inner = Arc::new(Inner { consumer, brokers, distance, turns: Mutex::default() });
         // The last reference is this thread's, so no caller waits for the client to close.
         let (served, mut watchdog) = (inner.clone(), Watchdog::new(settings.deadlocks.clone()));
         let serve = move || {
@@ -165,6 +169,10 @@ impl Client {
     /// The brokers that are up, and every topic that this user may describe.
     pub(super) fn metadata(&self, timeout: Duration) -> Result<Metadata, Error> {
         self.0.consumer.fetch_metadata(None, timeout).map_err(|error| self.explain(error.into()))
+    }
+
+    pub(super) fn distance(&self) -> &Distance {
+        &self.0.distance
     }
 
     pub(super) fn lost_all(&self) -> &AtomicBool {

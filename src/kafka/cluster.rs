@@ -1,5 +1,6 @@
 //! Blocking access to topics, for commands that read or write a little and end.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
@@ -8,11 +9,12 @@ use std::time::{Duration, Instant};
 
 use rdkafka::types::RDKafkaErrorCode;
 
+use super::admin::ASK_TIMEOUT;
 use super::creation::NewTopic;
 use super::reader::PartitionReader;
 use super::sender::Sender;
 use super::{Client, Error, Settings, TopicInfo};
-use crate::engine::{DEFAULT_MESSAGE_LIMIT, Plan, TopicSettings};
+use crate::engine::{DEFAULT_MESSAGE_LIMIT, Ends, Plan, TopicSettings};
 use crate::record::{Origin, Record};
 use crate::runtime::{Chunk, Edge, TaskId};
 
@@ -48,6 +50,34 @@ impl Cluster {
     /// A topic, if it exists.
     pub fn topic(&self, name: &str) -> Result<Option<TopicInfo>, Error> {
         Ok(self.client.topics(&[name.to_owned()])?.remove(name))
+    }
+
+    /// The topics that the sources name, whether or not they exist, and those that fit their patterns now.
+    pub fn source_topics(&self, plan: &Plan) -> Result<Vec<String>, Error> {
+        let mut topics = BTreeSet::from_iter(plan.named_topics().map(ToString::to_string));
+        if plan.has_patterns() {
+            let all = self.client.metadata(ASK_TIMEOUT)?;
+            topics.extend(
+                all.topics().iter().map(|topic| topic.name().to_owned()).filter(|it| plan.source_of(it).is_some()),
+            );
+        }
+        Ok(topics.into_iter().collect())
+    }
+
+    /// Where these topics end now. Those that are missing are left out.
+    pub fn ends(&self, topics: &[String]) -> Result<Ends, Error> {
+        let found = self.client.topics(topics)?.into_keys();
+        found.map(|topic| self.offsets(&topic, Edge::End).map(|ends| (topic, ends))).collect::<Result<_, _>>().map(Ends)
+    }
+
+    /// How many times the usual size a batch needs, to be worth a transaction here.
+    pub fn batch_times(&self) -> usize {
+        self.settings.distance.batch_times()
+    }
+
+    /// How long the consumer group takes to notice that a member has died.
+    pub fn session_timeout(&self) -> Duration {
+        self.settings.session_timeout()
     }
 
     /// A topic, created as the topology says if it is missing.
@@ -176,9 +206,14 @@ impl Cluster {
 
     /// Follows a topic's committed records, from an offset in each partition such as `offsets` gives.
     pub fn tail(&self, topic: &str, from: &[i64]) -> Result<Tail, Error> {
+        self.tail_of(TaskId::all(topic, from.len() as i32).into_iter().zip(from.iter().copied()))
+    }
+
+    /// The same for any partitions.
+    pub fn tail_of(&self, from: impl Iterator<Item = (TaskId, i64)>) -> Result<Tail, Error> {
         let mut tail = Tail { readers: Vec::new() };
-        for (id, from) in TaskId::all(topic, from.len() as i32).into_iter().zip(from) {
-            tail.add(&self.client, id, *from)?;
+        for (id, from) in from {
+            tail.add(&self.client, id, from)?;
         }
         Ok(tail)
     }
@@ -204,6 +239,11 @@ impl Tail {
         let reader = PartitionReader::start(client, &id, from, turn)?;
         self.readers.push((id, reader, from));
         Ok(())
+    }
+
+    /// The offset that each partition goes on at, unless a visit has stopped the reading.
+    pub fn positions(&self) -> impl Iterator<Item = i64> {
+        self.readers.iter().map(|(.., position)| *position)
     }
 
     /// Visits what has arrived, waiting up to `timeout` for anything. It may return having visited nothing.

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use rdkafka::types::RDKafkaErrorCode;
 
+use super::paced::Readers;
 use super::pool::Pool;
 use super::poster::Poster;
 use super::reader::{Aside, PartitionReader};
@@ -23,10 +24,7 @@ const REREAD_STRIDE: i64 = 5_000;
 pub(crate) struct KafkaLog {
     cluster: Cluster,
     plan: Arc<Plan>,
-    /// The clients that read. A broker answers a connection's requests in turn, so no question should wait behind a
-    /// fetch. And one waiting record keeps a whole answer in memory, so internal topics do not share theirs with sources.
-    sources: Client,
-    internal: Client,
+    readers: Arc<Readers>,
     overruns: [Arc<Overruns>; 2],
     starts: Arc<Pool<i64>>,
     ends: Arc<Pool<i64>>,
@@ -55,9 +53,9 @@ impl KafkaLog {
             let group = group.clone();
             Pool::new(|found| *found != Committed::Pending, move |partitions| group.committed(partitions, stable))
         };
+        cluster.settings.distance.expect(plan.partitions as usize * (plan.sources.len() + plan.processors.len()));
         Ok(Self {
-            sources: Client::of_sources(&cluster.settings)?,
-            internal: Client::new(&cluster.settings)?,
+            readers: Readers::new(&cluster.settings)?,
             poster: Poster::new(&cluster.settings)?,
             plan,
             starts: offsets(Edge::Start),
@@ -120,8 +118,17 @@ impl Log for KafkaLog {
         Ok(found.iter().flat_map(|(name, topic)| TaskId::all(name, topic.partitions)).collect())
     }
 
+    async fn source_topics(&self) -> Result<Vec<String>, Fault> {
+        let plan = self.plan.clone();
+        self.ask(move |cluster| cluster.source_topics(&plan)).await
+    }
+
     async fn offsets(&self, partitions: &[TaskId], edge: Edge) -> Result<Vec<i64>, Fault> {
         let pool = match edge {
+            Edge::At(_) => {
+                let partitions = partitions.to_vec();
+                return self.ask(move |cluster| cluster.client.offsets(&partitions, edge)).await;
+            }
             Edge::Start => &self.starts,
             Edge::End => &self.ends,
             Edge::Stable => &self.stable_ends,
@@ -134,9 +141,7 @@ impl Log for KafkaLog {
     }
 
     async fn open(&self, partition: &TaskId, from: i64) -> Result<Box<dyn Reader>, Fault> {
-        let client = if self.plan.source_of(&partition.topic).is_some() { &self.sources } else { &self.internal };
-        let turn = client.turn(partition).lock_owned().await;
-        Ok(Box::new(PartitionReader::start(client, partition, from, turn)?))
+        Ok(Box::new(self.readers.open(partition, from, self.plan.source_of(&partition.topic).is_some()).await?))
     }
 
     async fn open_aside(&self, partition: &TaskId, from: i64, isolation: Isolation) -> Result<Box<dyn Reader>, Fault> {

@@ -25,6 +25,9 @@ pub(crate) trait Rebalances: Send + Sync + 'static {
     fn revoked(&self, tasks: Vec<TaskId>);
 }
 
+/// The topics to share out. They may change at any time.
+pub(crate) type Subscription = Arc<Mutex<Vec<String>>>;
+
 /// How long past a rebalance's own time-out a client may go without an assignment.
 const JOIN_MARGIN: Duration = Duration::from_secs(10);
 
@@ -108,21 +111,20 @@ impl Member {
     pub fn join(
         cluster: &Cluster,
         group: &str,
-        topics: &[String],
+        subscription: Subscription,
         board: Arc<StatusBoard>,
         rebalances: impl Rebalances,
     ) -> Result<Self, Error> {
-        let (settings, topics) = (cluster.settings.clone(), topics.to_vec());
+        let (settings, mut topics) = (cluster.settings.clone(), lock(&subscription).clone());
         let (config, rebalances) = (settings.member(group), Arc::new(rebalances));
         let patience = settings.rebalance_timeout() + JOIN_MARGIN;
-        let connect = move || -> Result<BaseConsumer<Callbacks>, Error> {
+        let connect = move |topics: &[String]| -> Result<BaseConsumer<Callbacks>, Error> {
             let assignment = Mutex::new(Assignment { waiting: Some(Instant::now()), ..Assignment::default() });
             let callbacks = Callbacks { hooks: Hooks::new(&settings), rebalances: rebalances.clone(), assignment };
             let consumer: BaseConsumer<Callbacks> = config.create_with_context(callbacks)?;
-            consumer.subscribe(&topics.iter().map(String::as_str).collect::<Vec<_>>())?;
-            Ok(consumer)
+            subscribe(&consumer, topics).map(|()| consumer)
         };
-        let mut consumer = connect()?;
+        let mut consumer = connect(&topics)?;
         let (leaving, (gone, left)) = (Arc::new(AtomicBool::new(false)), oneshot::channel());
         let asked = leaving.clone();
         let poll = move || {
@@ -131,9 +133,13 @@ impl Member {
                 if let Some(Err(why)) = consumer.poll(Duration::from_millis(100)) {
                     note(&board, &why.into());
                 }
+                let wanted = Some(lock(&subscription)).filter(|wanted| **wanted != topics).map(|wanted| wanted.clone());
+                if let Some(wanted) = wanted.filter(|wanted| subscribe(&consumer, wanted).is_ok()) {
+                    topics = wanted;
+                }
                 if consumer.context().waited() > patience
                     && !board.is_missing(&Dependency::Kafka)
-                    && let Ok(fresh) = connect()
+                    && let Ok(fresh) = connect(&topics)
                 {
                     tracing::warn!("the consumer group gave no assignment in {} s; joining anew", patience.as_secs());
                     retire(std::mem::replace(&mut consumer, fresh));
@@ -157,6 +163,12 @@ impl Drop for Member {
     fn drop(&mut self) {
         self.leaving.store(true, Ordering::Relaxed);
     }
+}
+
+fn subscribe(consumer: &BaseConsumer<Callbacks>, topics: &[String]) -> Result<(), Error> {
+    // librdkafka takes no empty list, but it takes a pattern that no topic fits.
+    let topics = if topics.is_empty() { vec!["^$"] } else { topics.iter().map(String::as_str).collect() };
+    Ok(consumer.subscribe(&topics)?)
 }
 
 /// Gives up a client and its tasks. Closing it may take long, so that is left to another thread.

@@ -7,13 +7,17 @@ mod admin;
 mod client;
 mod cluster;
 mod creation;
+mod distance;
 mod durability;
 mod ffi;
 mod follower;
+mod internal;
+mod loader;
 mod log;
 mod manifest;
 mod member;
 mod msk;
+mod paced;
 mod pool;
 mod poster;
 mod reader;
@@ -30,13 +34,15 @@ pub(crate) use client::Client;
 pub(crate) use cluster::{Cluster, Tail};
 pub(crate) use ffi::exit_now;
 pub(crate) use follower::{Follower, Heard};
+pub(crate) use internal::Internal;
+pub(crate) use loader::Loader;
 pub(crate) use log::KafkaLog;
-pub(crate) use manifest::{Entry, Manifest};
-pub(crate) use member::{Member, Rebalances};
+pub(crate) use manifest::{Entry, Known, Manifest, Rebuild, Rebuilt, Work};
+pub(crate) use member::{Member, Rebalances, Subscription};
 pub(crate) use poster::Poster;
 pub(crate) use sender::Sender;
 pub(crate) use settings::Settings;
-pub(crate) use topics::{Internal, Obstacle, Topics, output_settings};
+pub(crate) use topics::{Obstacle, Topics, output_settings};
 
 use rdkafka::types::RDKafkaErrorCode;
 
@@ -60,7 +66,7 @@ impl Error {
     }
 
     /// True if an ACL is missing.
-    fn is_denial(&self) -> bool {
+    pub fn is_denial(&self) -> bool {
         matches!(self.code, RDKafkaErrorCode::TopicAuthorizationFailed | RDKafkaErrorCode::ClusterAuthorizationFailed)
     }
 

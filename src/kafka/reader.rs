@@ -23,6 +23,8 @@ type Message = Owned<rd::rd_kafka_message_t>;
 /// Fields drop in order: the handles before their client, and the turn last.
 pub(super) struct PartitionReader {
     queue: Owned<rd::rd_kafka_queue_t>,
+    /// A list of just this partition.
+    own: Owned<rd::rd_kafka_topic_partition_list_t>,
     topic: Owned<rd::rd_kafka_topic_t>,
     waker: Box<AtomicWaker>,
     name: CString,
@@ -36,7 +38,24 @@ pub(super) struct PartitionReader {
 pub(super) struct Fetched {
     messages: Vec<Message>,
     position: i64,
+    /// The queue had no more.
+    pub is_last: bool,
     _client: Client,
+}
+
+impl Fetched {
+    /// Without the records before an offset.
+    pub fn from(mut self, offset: i64) -> Self {
+        // SAFETY: each message is live.
+        self.messages.retain(|message| unsafe { (*message.get()).offset } >= offset);
+        self
+    }
+
+    /// Of the values.
+    pub fn bytes(&self) -> usize {
+        // SAFETY: each message is live.
+        self.messages.iter().map(|message| unsafe { (*message.get()).len }).sum()
+    }
 }
 
 unsafe extern "C" fn wake(_: *mut rd::rd_kafka_t, waker: *mut c_void) {
@@ -52,11 +71,23 @@ impl PartitionReader {
         unsafe {
             let topic = ffi::topic(client.native(), &id.topic)?;
             let queue = Owned::new(rd::rd_kafka_queue_new(client.native()), rd::rd_kafka_queue_destroy)?;
+            let own = Owned::new(rd::rd_kafka_topic_partition_list_new(1), rd::rd_kafka_topic_partition_list_destroy)?;
+            rd::rd_kafka_topic_partition_list_add(own.get(), name.as_ptr(), id.partition);
             if rd::rd_kafka_consume_start_queue(topic.get(), id.partition, from, queue.get()) != 0 {
                 ffi::check(rd::rd_kafka_last_error(), String::new)?;
             }
             rd::rd_kafka_queue_cb_event_enable(queue.get(), Some(wake), ptr::from_ref(&*waker).cast_mut().cast());
-            Ok(Self { queue, topic, waker, name, id: id.clone(), position: from, client: client.clone(), _turn: turn })
+            Ok(Self {
+                queue,
+                own,
+                topic,
+                waker,
+                name,
+                id: id.clone(),
+                position: from,
+                client: client.clone(),
+                _turn: turn,
+            })
         }
     }
 
@@ -69,9 +100,7 @@ impl PartitionReader {
             pointers.set_len(count.max(0).unsigned_abs());
             pointers.into_iter().filter_map(|message| Owned::new(message, rd::rd_kafka_message_destroy).ok()).collect()
         };
-        if messages.is_empty() {
-            return Poll::Pending;
-        }
+        let (is_last, is_empty, before) = (messages.len() < max, messages.is_empty(), self.position);
         let mut records = Vec::with_capacity(messages.len());
         for message in messages {
             // SAFETY: the message is live.
@@ -90,7 +119,23 @@ impl PartitionReader {
                     .map_err(|error| error.during(format_args!("reading {}", self.id)))?,
             }
         }
-        Poll::Ready(Ok(Fetched { messages: records, position: self.position, _client: self.client.clone() }))
+        if is_last {
+            self.position = self.position.max(self.past_markers());
+        }
+        if is_empty && self.position == before {
+            return Poll::Pending;
+        }
+        Poll::Ready(Ok(Fetched { messages: records, position: self.position, is_last, _client: self.client.clone() }))
+    }
+
+    /// The offset after the last record or transaction marker that has left the queue, or a negative number. The word that
+    /// the partition has ended comes only with the next fetch, which may wait long.
+    fn past_markers(&self) -> i64 {
+        // SAFETY: both are live, and the list has the one entry that it was made with.
+        unsafe {
+            rd::rd_kafka_position(self.client.native(), self.own.get());
+            (*(*self.own.get()).elems).offset
+        }
     }
 }
 

@@ -15,7 +15,9 @@ use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
 
 use self::names::canonical;
+use super::distance::Distance;
 use super::msk::{self, Signer};
+use super::paced::Pace;
 use super::token::Tokens;
 use super::watchdog::Deadlocks;
 
@@ -39,7 +41,17 @@ const COMMON: &Pairs = &[
     ("topic.metadata.refresh.interval.ms", "2000"),
 ];
 
-/// Each partition has a queue of its own, so the two `queued` limits are for one partition.
+/// These grow with the distance. Each partition has a queue of its own, so the two `queued` limits are for one partition.
+const READER_SIZES: [(&str, usize); 4] = [
+    ("queued.min.messages", 200),
+    ("queued.max.messages.kbytes", 96),
+    ("max.partition.fetch.bytes", 256 << 10),
+    ("fetch.max.bytes", 1 << 20),
+];
+
+/// A slow reader whose queue has been full waits long for its next fetch, so that queue takes any usual burst.
+const SLOW_READER: &Pairs = &[("queued.min.messages", "1000"), ("queued.max.messages.kbytes", "192")];
+
 const READER: &Pairs = &[
     ("isolation.level", "read_committed"),
     ("auto.offset.reset", "error"),
@@ -47,10 +59,6 @@ const READER: &Pairs = &[
     ("auto.commit.enable", "false"),
     ("enable.auto.offset.store", "false"),
     ("enable.partition.eof", "true"),
-    ("queued.min.messages", "200"),
-    ("queued.max.messages.kbytes", "96"),
-    ("max.partition.fetch.bytes", "262144"),
-    ("fetch.max.bytes", "1048576"),
     // A partition that is opened or resumed waits for the fetch under way.
     ("fetch.wait.max.ms", "10"),
     ("fetch.queue.backoff.ms", "5"),
@@ -95,6 +103,7 @@ pub(crate) struct Settings {
     pub msk_region: Option<String>,
     pub(super) tokens: Tokens,
     pub(super) deadlocks: Deadlocks,
+    pub(super) distance: Distance,
     /// The user's settings, each under its `canonical` name.
     own: BTreeMap<String, String>,
 }
@@ -165,7 +174,7 @@ impl Settings {
         self.period("max.poll.interval.ms").unwrap_or(self.session_timeout().max(Duration::from_secs(15)))
     }
 
-    fn session_timeout(&self) -> Duration {
+    pub(super) fn session_timeout(&self) -> Duration {
         // librdkafka refuses a session that is longer than the poll interval.
         let longest = self.period("max.poll.interval.ms").unwrap_or(Duration::MAX);
         self.period("session.timeout.ms").unwrap_or(SESSION_TIMEOUT.min(longest))
@@ -176,16 +185,36 @@ impl Settings {
     }
 
     pub(super) fn reader(&self) -> ClientConfig {
-        self.config(READER)
+        self.reader_with(&[])
     }
 
-    pub(super) fn source_reader(&self) -> ClientConfig {
-        self.config(&[READER, SOURCE_READER].concat())
+    fn reader_with(&self, more: &Pairs) -> ClientConfig {
+        let sizes = READER_SIZES.map(|(key, size)| (key, (size * self.distance.buffer_times()).to_string()));
+        let sizes = sizes.each_ref().map(|(key, size)| (*key, size.as_str()));
+        self.config(&[READER, &sizes, more].concat())
+    }
+
+    pub(super) fn paced_reader(&self, pace: Pace, is_source: bool) -> ClientConfig {
+        match pace {
+            Pace::Quick if is_source => self.reader_with(SOURCE_READER),
+            // Larger batches come more seldom. A record ends the wait at once.
+            Pace::Quick if self.distance.batch_times() > 1 => self.reader_with(&[("fetch.wait.max.ms", "40")]),
+            Pace::Quick => self.reader(),
+            Pace::Steady => self.reader_with(&[SOURCE_READER, SLOW_READER, &[("fetch.wait.max.ms", "50")]].concat()),
+            Pace::Quiet => self.reader_with(&[SLOW_READER, &[("fetch.wait.max.ms", "1000")]].concat()),
+        }
+    }
+
+    /// The records, and the bytes, at which a slow reader's queue is full.
+    pub(super) fn slow_queue(&self) -> [i64; 2] {
+        let config = self.paced_reader(Pace::Quiet, false);
+        let limit = |key| config.get(key).and_then(|limit| limit.parse().ok()).unwrap_or(0);
+        [limit("queued.min.messages"), limit("queued.max.messages.kbytes") * 1_000]
     }
 
     /// A reader that opens its partitions once, so its fetches can wait at the broker.
     pub(super) fn follower(&self) -> ClientConfig {
-        self.config(&[READER, &[("fetch.wait.max.ms", "1000")]].concat())
+        self.reader_with(&[("fetch.wait.max.ms", "1000")])
     }
 
     pub(super) fn uncommitted_reader(&self) -> ClientConfig {
@@ -247,7 +276,7 @@ impl Settings {
         }
     }
 
-    fn config(&self, defaults: &Pairs) -> ClientConfig {
+    fn config(&self, defaults: &[(&str, &str)]) -> ClientConfig {
         let mut config = ClientConfig::new();
         config.set("metadata.broker.list", &self.brokers);
         config.set_log_level(if self.own.contains_key("debug") {

@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
+use super::value::Members;
 use super::{Event, Record, Time, Unfit, Value};
 
 /// How a key's or a value's bytes are read.
@@ -15,10 +16,38 @@ use super::{Event, Record, Time, Unfit, Value};
 pub(crate) enum Part {
     Text,
     Bytes,
-    /// With the value, once it has been read.
-    Json(#[serde(skip)] OnceLock<Value>),
+    Json(#[serde(skip)] Json),
     /// The bytes were made of this.
     Made(Value),
+}
+
+/// What has been read of JSON so far.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Json {
+    whole: OnceLock<Value>,
+    members: Option<Members>,
+}
+
+impl Json {
+    /// Checks all of it. Most steps read few of an object's members, so those are left until they are asked for.
+    pub(super) fn checked(bytes: &[u8]) -> Result<Self, Unfit> {
+        match Members::of(utf8(bytes)?) {
+            None => read_json(bytes).map(Self::from),
+            members => Ok(Self { members, whole: OnceLock::new() }),
+        }
+    }
+
+    fn read(&self, bytes: &[u8]) -> Result<Value, Unfit> {
+        cached(&self.whole, || {
+            self.members.as_ref().and_then(|it| it.whole(bytes)).map_or_else(|| read_json(bytes), Ok)
+        })
+    }
+}
+
+impl From<Value> for Json {
+    fn from(value: Value) -> Self {
+        Self { whole: value.into(), members: None }
+    }
 }
 
 /// Where a record that steps have changed began.
@@ -41,7 +70,7 @@ pub(crate) struct Contents {
 
 impl Default for Contents {
     fn default() -> Self {
-        Self { key: Part::Text, value: Part::Json(OnceLock::new()), time: None, lineage: None }
+        Self { key: Part::Text, value: Part::Json(Json::default()), time: None, lineage: None }
     }
 }
 
@@ -52,7 +81,7 @@ impl Part {
             Self::Made(value) => Ok(value.clone()),
             Self::Bytes => Ok(Value::Bytes(bytes.into())),
             Self::Text => Ok(utf8(bytes)?.into()),
-            Self::Json(cache) => cached(cache, || read_json(bytes)),
+            Self::Json(json) => json.read(bytes),
         }
     }
 }
@@ -76,9 +105,20 @@ impl Contents {
 
     pub fn value(&self, record: &Record, event: Option<&Event>) -> Result<Value, Unfit> {
         match (&self.value, event) {
-            (Part::Json(cache), Some(event)) => cached(cache, || event.value()),
+            (Part::Json(json), Some(event)) => cached(&json.whole, || event.value()),
             (part, _) => part.read(record.value()).map_err(|why| why.of("the value")),
         }
+    }
+
+    /// A field of the value, or that it has none, where that is known without the whole.
+    pub fn field(&self, record: &Record, name: &str) -> Option<Option<Value>> {
+        let Part::Json(Json { members: Some(members), .. }) = &self.value else { return None };
+        Some(members.get(record.value()?, name))
+    }
+
+    pub fn is_null(&self, record: &Record, event: Option<&Event>) -> bool {
+        let is_object = matches!(self.value, Part::Json(Json { members: Some(_), .. })) && record.value.is_some();
+        !is_object && self.value(record, event).is_ok_and(|value| value.is_null())
     }
 
     pub fn set_key(&mut self, record: &mut Record, key: Value) {

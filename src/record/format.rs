@@ -1,9 +1,9 @@
 //! The formats of keys and values: what a source makes of their bytes, and what a sink writes.
 
 use std::borrow::Cow;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use super::contents::{Contents, Part, read_json, utf8};
+use super::contents::{Contents, Json, Part, read_json, utf8};
 use super::schema::{Kind, SchemaFormat, SchemaId, Side, Writers};
 use super::{Event, Reason, Record, Unfit, Value};
 
@@ -70,8 +70,9 @@ impl Format {
             Self::String if side == Side::Key => Reading::Kept(Part::Text),
             Self::String => utf8(bytes).map(|_| Reading::Kept(Part::Text))?,
             Self::Bytes => Reading::Kept(Part::Bytes),
-            Self::CloudEvents => Reading::Kept(Part::Json(OnceLock::new())),
-            Self::Json => Reading::of_json(side, read_json(bytes)?),
+            Self::CloudEvents => Reading::Kept(Part::Json(Json::default())),
+            Self::Json if side == Side::Key => Reading::of_json(side, read_json(bytes)?),
+            Self::Json => Reading::Kept(Part::Json(Json::checked(bytes)?)),
             Self::Int => Reading::Converted(Value::Int(i32::from_be_bytes(bytes.try_into().or(Err(sized(4)))?).into())),
             Self::Long => Reading::Converted(Value::Int(i64::from_be_bytes(bytes.try_into().or(Err(sized(8)))?))),
             Self::Schema(format) => format.read(side, record, bytes, writers)?,

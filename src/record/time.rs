@@ -120,6 +120,10 @@ impl Period {
     pub fn millis(self) -> i64 {
         self.0
     }
+
+    pub(crate) fn of_millis(millis: i64) -> Self {
+        Self(millis)
+    }
 }
 
 impl FromStr for Period {

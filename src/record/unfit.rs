@@ -37,6 +37,24 @@ pub enum Reason {
 }
 
 impl Reason {
+    /// The last four are the rejections.
+    pub(crate) const ALL: [Self; 14] = [
+        Self::Malformed,
+        Self::TooLarge,
+        Self::UnexpectedType,
+        Self::Held,
+        Self::Limit,
+        Self::Panic,
+        Self::Unwritable,
+        Self::Expression,
+        Self::Late,
+        Self::Future,
+        Self::Unsigned,
+        Self::BadSignature,
+        Self::UnknownKey,
+        Self::WrongRole,
+    ];
+
     /// The name in headers and metrics.
     pub fn as_str(self) -> &'static str {
         match self {

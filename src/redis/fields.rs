@@ -11,7 +11,7 @@ use super::Redis;
 use super::layout::{Answers, FIELDS, Prefix, UNINDEXED, parse};
 use super::reads::{MAX_FIELDS, MAX_TRIES, Snapshot, add_range};
 use crate::runtime::{Fault, Meta, Shard};
-use crate::state::{Names, ReadRequest, ReadResult};
+use crate::state::{FEW_FIELDS, Names, ReadRequest, ReadResult};
 
 /// How one key is read.
 struct Read<'a> {
@@ -60,7 +60,7 @@ impl Read<'_> {
             let fields: Vec<(String, Vec<u8>)> = parse(answers.next())?;
             let count = fields.len();
             let fields = fields.into_iter().map(|(name, value)| (name.into(), Some(value.into()))).collect();
-            return Ok((Outcome::Found(ReadResult { fields, covered: Vec::new(), complete: true }), count));
+            return Ok((Outcome::Found(ReadResult { fields, complete: true, ..ReadResult::default() }), count));
         }
         let (count, mut values): (usize, Vec<Option<Vec<u8>>>) = (parse(answers.next())?, Vec::new());
         for _ in 0..self.names().count().div_ceil(MAX_FIELDS) {
@@ -68,7 +68,7 @@ impl Read<'_> {
         }
         let complete = count == values.iter().flatten().count();
         let fields = self.names().cloned().zip(values.into_iter().map(|value| value.map(Into::into))).collect();
-        let mut found = ReadResult { fields, covered: Vec::new(), complete };
+        let mut found = ReadResult { fields, covered: Vec::new(), complete, is_small: count <= FEW_FIELDS };
         if self.request.ranges.is_empty() {
             return Ok((Outcome::Found(found), count));
         }
@@ -127,7 +127,7 @@ impl Redis {
             let suffixes = requests.iter().map(|(key, _)| [FIELDS, key].concat());
             let add =
                 |commands: &mut Pipeline, prefix: &Prefix| reads.iter().for_each(|read| read.ask(commands, prefix));
-            let Snapshot { meta, indexed, sizes, mut answers } = self.snapshot(shard, suffixes, add).await?;
+            let Snapshot { meta, indexed, sizes, mut answers, .. } = self.snapshot(shard, suffixes, add).await?;
             let taken = reads.iter_mut().map(|read| read.take(&mut answers, indexed == Some(true)));
             let (outcomes, counts): (Vec<_>, Vec<_>) = taken.collect::<Result<_, _>>()?;
             if sizes.is_some_and(|sizes| sizes != counts) || outcomes.iter().any(|one| matches!(one, Outcome::Partial))

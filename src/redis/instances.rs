@@ -24,7 +24,7 @@ struct Published {
 
 impl Redis {
     /// The live instances, by name.
-    pub(super) async fn instances(&self) -> Result<Vec<InstanceStatus>, Fault> {
+    pub async fn instances(&self) -> Result<Vec<InstanceStatus>, Fault> {
         Ok(self.statuses().await?.1.into_values().flatten().collect())
     }
 
@@ -46,8 +46,9 @@ impl Redis {
         self.send(redis::cmd("HDEL").arg(self.instances_key()).arg(instance)).await
     }
 
-    /// Forgets every instance, also those that were killed.
+    /// Forgets every instance, also those that were killed, and what they have published.
     pub async fn withdraw_all(&self) -> Result<(), Fault> {
+        self.send::<()>(redis::cmd("UNLINK").arg(self.stores_key())).await?;
         self.send(redis::cmd("UNLINK").arg(self.instances_key())).await
     }
 
@@ -64,7 +65,7 @@ impl Redis {
     }
 
     /// Each of these commands can be sent twice, as a read is.
-    async fn send<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, Fault> {
+    pub(super) async fn send<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, Fault> {
         let answer = self.connection.read(async |link| command.query_async(link).await).await;
         answer.map_err(|error| self.connection.fault(&error))
     }

@@ -51,7 +51,7 @@ impl Lookup {
         }
         let (mut keys, mut range) = (Vec::new(), range.clone());
         for partition in 0..self.partitions(plan) {
-            keys.extend(self.keys_of(&Shard::of(plan, processor, partition), &range, limit).await?);
+            keys.extend(self.keys_of(&self.0.shard(plan, processor, partition), &range, limit).await?);
             keys = range.first(keys, limit);
             range = range.covered_by(&keys, limit);
         }
@@ -101,7 +101,7 @@ impl Lookup {
     /// Every flagged key of a processor.
     pub async fn flags(&self, plan: &Plan, processor: usize) -> Result<Vec<(String, Flag)>, LookupError> {
         let (mut flags, all) = (Vec::new(), ReadRequest::all());
-        for shard in (0..self.partitions(plan)).map(|partition| Shard::of(plan, processor, partition)) {
+        for shard in (0..self.partitions(plan)).map(|partition| self.0.shard(plan, processor, partition)) {
             let (_, mut found) = self.settled(&shard, async || self.0.read(&shard, &[(FLAGS, &all)]).await).await?;
             flags.extend(Flags::read(found.remove(0)).map_err(LookupError::Failed)?);
         }

@@ -75,7 +75,7 @@ impl Lookup {
         if is_reserved(key) {
             return Ok((None, i64::MAX));
         }
-        let shard = Shard::of(plan, processor, engine::partition_of(key, self.partitions(plan)));
+        let shard = self.0.shard(plan, processor, engine::partition_of(key, self.partitions(plan)));
         let (mut request, mut state, mut read_at) = (ReadRequest::default(), KeyState::default(), None);
         for _ in 0..MAX_ROUNDS {
             let (generation, position) = read_at.unwrap_or_default();
@@ -141,6 +141,10 @@ impl Lookup {
         shard: &Shard,
         read: impl AsyncFn() -> Result<(Option<Meta>, T), Fault>,
     ) -> Result<(Meta, T), LookupError> {
+        // Unused state would pass for the present one.
+        if shard.processor.is_empty() {
+            return Err(LookupError::Failed("this processor is not in the current topology".into()));
+        }
         let mut claimed = false;
         for _ in 0..SETTLE_TRIES {
             let (meta, found) = read().await?;
@@ -164,7 +168,7 @@ impl Lookup {
     pub async fn positions(&self, plan: &Plan, processor: usize) -> Result<Vec<Option<i64>>, LookupError> {
         let mut positions = Vec::new();
         for partition in 0..self.partitions(plan) {
-            let meta = self.0.meta(&Shard::of(plan, processor, partition)).await?;
+            let meta = self.0.meta(&self.0.shard(plan, processor, partition)).await?;
             positions.push(meta.map(|meta| meta.fence.position).filter(|position| *position >= 0));
         }
         Ok(positions)

@@ -5,6 +5,7 @@ mod connect;
 mod connection;
 mod contents;
 mod fields;
+mod holdings;
 mod instances;
 mod layout;
 mod lists;
@@ -13,12 +14,14 @@ mod memory;
 mod partitions;
 mod reads;
 mod shards;
+mod stores;
 #[cfg(test)]
 mod tests;
 mod upgrade;
 mod writes;
 
 pub(crate) use address::{Address, Secrets};
+pub(crate) use holdings::Holdings;
 pub(crate) use lists::{MAX_ITEMS, take_paging};
 pub(crate) use lookup::{Lookup, LookupError};
 pub(crate) use shards::Redis;

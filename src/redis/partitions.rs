@@ -3,7 +3,7 @@
 use super::layout::{META, MetaFields, parse};
 use super::{Lookup, Redis};
 use crate::engine::{Plan, partition_of};
-use crate::runtime::{Fault, Shard};
+use crate::runtime::Fault;
 
 /// More than any application has.
 const TOO_MANY: i32 = 1 << 14;
@@ -11,8 +11,9 @@ const TOO_MANY: i32 = 1 << 14;
 impl Lookup {
     /// One for a command. It asks the shard that the file would have `key` in first, so that no other need be there.
     pub async fn discover(redis: Redis, plan: &Plan, processor: usize, key: &str) -> Result<Self, Fault> {
+        redis.load_stores().await?;
         let meta = async |partition| -> Result<MetaFields, Fault> {
-            let shard = Shard::of(plan, processor, partition);
+            let shard = redis.shard(plan, processor, partition);
             parse(redis.ask(&shard, |reads, prefix| _ = reads.cmd("HGETALL").arg(prefix.key(META))).await?.next())
         };
         let mut fields = meta(partition_of(key, plan.partitions)).await?;

@@ -21,6 +21,8 @@ pub(super) struct Snapshot {
     pub meta: Option<Meta>,
     /// As `layout::indexed` says.
     pub indexed: Option<bool>,
+    /// How many keys the index should have.
+    pub counted: Option<usize>,
     /// The size that each key should have, if the shard keeps sizes.
     pub sizes: Option<Vec<usize>>,
     pub answers: Answers,
@@ -84,15 +86,16 @@ impl Redis {
             // A shard that is being wiped has keys that its sizes do not.
             let fence = meta.as_ref().map(|meta| meta.fence).filter(|fence| fence.position != Fence::NOWHERE);
             let indexed = fence.and(layout::indexed(&fields));
+            let counted = fields.get("counted").and_then(|count| count.parse().ok());
             let Some((fence, (stamp, sizes))) = fence.filter(|_| layout::is_sized(&fields)).zip(stored.split_first())
             else {
-                return Ok(Snapshot { meta, indexed, sizes: None, answers });
+                return Ok(Snapshot { meta, indexed, counted, sizes: None, answers });
             };
             if *stamp != Some(format!("{}/{}", fence.epoch.0, fence.writes)) {
                 return Err(self.found_partial(shard, meta).await);
             }
             let sizes = sizes.iter().map(|size| size.as_ref().and_then(|size| size.parse().ok()).unwrap_or(0));
-            return Ok(Snapshot { meta, indexed, sizes: Some(sizes.collect()), answers });
+            return Ok(Snapshot { meta, indexed, counted, sizes: Some(sizes.collect()), answers });
         }
         Err(Fault::Away(format!("shard {shard} in Redis changes faster than it can be read")))
     }
@@ -136,10 +139,9 @@ impl Redis {
             reads.cmd("ZCARD").arg(prefix.key(KEYS));
             add_range(reads, &prefix.key(KEYS), range, limit);
         };
-        let Snapshot { meta, indexed, sizes, mut answers } =
-            self.snapshot(shard, [KEYS.into()].into_iter(), add).await?;
+        let Snapshot { meta, indexed, counted, mut answers, .. } = self.snapshot(shard, [].into_iter(), add).await?;
         let count: usize = parse(answers.next())?;
-        if indexed.and(sizes).is_some_and(|sizes| sizes != [count]) {
+        if indexed.is_some() && counted != Some(count) {
             return Err(self.found_partial(shard, meta).await);
         }
         Ok((meta, indexed.map(|_| parse(answers.next())).transpose()?))

@@ -12,8 +12,8 @@ if operation == 'remove' then
   return redis.call('UNLINK', unpack(KEYS))
 end
 
-local epoch, position, writes, lineage, sized, indexed, ordered =
-  unpack(redis.call('HMGET', meta, 'epoch', 'position', 'writes', 'lineage', 'sized', 'indexed', 'ordered'))
+local epoch, position, writes, lineage, sized, indexed, ordered, dirty, counted = unpack(redis.call(
+  'HMGET', meta, 'epoch', 'position', 'writes', 'lineage', 'sized', 'indexed', 'ordered', 'dirty', 'counted'))
 sized, indexed = sized and sized == epoch, indexed and indexed == epoch
 
 local function suffix(key)
@@ -33,6 +33,17 @@ end
 
 local function has_lost_sizes()
   return sized and redis.call('HGET', sizes, 'meta') ~= epoch .. '/' .. writes
+end
+
+-- An owner takes a key that the index lacks for a new one, so the index is counted on any server.
+local function has_whole_index()
+  return redis.call('ZCARD', keys) == tonumber(counted)
+end
+
+local function count_index()
+  local count = redis.call('ZCARD', keys)
+  redis.call('HSET', meta, 'counted', count)
+  return count
 end
 
 -- The epoch stays, so no stale owner gets in. The owner's next read or write fails, and its next claim finds nothing.
@@ -68,7 +79,7 @@ if operation == 'claim' then
   redis.call('HSET', meta, 'format', ARGV[5], 'lineage', ARGV[4], 'writes', '0', 'epoch', ARGV[3])
   redis.call('HSET', meta, 'ordered', ARGV[6])
   if ARGV[7] then redis.call('HSET', meta, 'partitions', ARGV[7]) end
-  if indexed and ordered == ARGV[6] then
+  if indexed and ordered == ARGV[6] and has_whole_index() then
     redis.call('HSET', meta, 'indexed', ARGV[3])
   else
     redis.call('UNLINK', keys)
@@ -104,7 +115,12 @@ end
 
 -- Adds names to an order. With none it says that the indexes are whole.
 if operation == 'order' then
-  if #KEYS < first then redis.call('HSET', meta, 'indexed', epoch) else index(KEYS[first], true, ARGV, 5, #ARGV, 1) end
+  if #KEYS < first then
+    count_index()
+    redis.call('HSET', meta, 'indexed', epoch)
+  else
+    index(KEYS[first], true, ARGV, 5, #ARGV, 1)
+  end
   redis.call('HINCRBY', meta, 'writes', 1)
   return 0
 end
@@ -124,7 +140,7 @@ redis.call('HSET', meta, 'dirty', '1')
 
 -- ARGV[5] says whether sizes are kept from here on.
 if operation == 'wipe' then
-  redis.call('HSET', meta, 'position', '-1', 'indexed', epoch)
+  redis.call('HSET', meta, 'position', '-1', 'indexed', epoch, 'counted', '0')
   redis.call('HDEL', meta, 'sized')
   redis.call('UNLINK', unpack(KEYS, 2))
   redis.call('HINCRBY', meta, 'writes', 1)
@@ -154,11 +170,12 @@ for at = first, #KEYS, 2 do
   if has_lost_entries(key, before) or had_order and redis.call('ZCARD', order) ~= before then return partial() end
   local command = is_hash and (adding and 'HSET' or 'HDEL') or (adding and 'ZADD' or 'ZREM')
   local changed = redis.call(command, key, unpack(ARGV, from + 1, to))
+  local after = adding and before + changed or before - changed
+  -- In a dirty shard, a script that failed may have made or emptied this hash and not come as far as the index.
+  if is_hash and (before == 0 or after == 0 or dirty == '1') then exists[string.sub(suffix(key), 3)] = after > 0 end
   if changed > 0 then
-    local after = adding and before + changed or before - changed
     local has_order = is_hash and indexed and ordered == '1' and after > UNINDEXED
     note_size(key, after)
-    if is_hash and (before == 0 or after == 0) then exists[string.sub(suffix(key), 3)] = after > 0 end
     if had_order ~= has_order then redis.call('UNLINK', order) end
     if had_order and has_order then
       index(order, adding, ARGV, from + 1, to, adding and 2 or 1)
@@ -169,12 +186,12 @@ for at = first, #KEYS, 2 do
   from = to + 1
 end
 if indexed and next(exists) then
-  if sized and has_lost_entries(keys, redis.call('ZCARD', keys)) then return partial() end
+  if not has_whole_index() then return partial() end
   local new, gone = {}, {}
   for name, is_new in pairs(exists) do table.insert(is_new and new or gone, name) end
   index(keys, true, new, 1, #new, 1)
   index(keys, false, gone, 1, #gone, 1)
-  if sized then note_size(keys, redis.call('ZCARD', keys)) end
+  note_size(keys, count_index())
 end
 redis.call('HINCRBY', meta, 'writes', 1)
 if sized then stamp() end

@@ -1,6 +1,6 @@
 //! An application's shards in Redis, as the runtime's `Store`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
@@ -22,7 +22,9 @@ pub(crate) struct Redis {
     pub(super) mends: bool,
     /// How many shards each processor has, where that is known. An instance writes it into each that it claims.
     pub(super) partitions: Option<i32>,
-    /// The processors whose large keys get no order.
+    /// For look-ups, the store of each name that a processor has or has had.
+    pub(super) stores: Arc<Mutex<BTreeMap<String, String>>>,
+    /// The stores whose large keys get no order.
     pub(super) unordered: Arc<BTreeSet<String>>,
     /// The shard whose node was last found full, until it is found to have room.
     pub(super) full: Arc<Mutex<Option<Shard>>>,
@@ -40,6 +42,7 @@ impl Redis {
             application: application.into(),
             mends: false,
             partitions: None,
+            stores: Arc::default(),
             unordered: Arc::default(),
             full: Arc::default(),
         }
@@ -50,9 +53,9 @@ impl Redis {
         Self { mends: true, ..self }
     }
 
-    /// The same Redis, which keeps no order of fields in the shards that it claims for these processors.
-    pub fn without_order(self, processors: BTreeSet<String>) -> Self {
-        Self { unordered: processors.into(), ..self }
+    /// The same Redis, which keeps no order of fields in the shards that it claims for these stores.
+    pub fn without_order(self, stores: BTreeSet<String>) -> Self {
+        Self { unordered: stores.into(), ..self }
     }
 
     pub fn with_partitions(self, partitions: i32) -> Self {

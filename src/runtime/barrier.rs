@@ -9,7 +9,8 @@ use tokio::time::Instant;
 
 use super::changelog::Checkpoint;
 use super::hint::Hint;
-use super::{Edge, Fault, Instance, TaskId, checkpoints, doubts};
+use super::{Edge, Fault, GONE_PATIENCE, Instance, TaskId, checkpoints, doubts};
+use crate::engine::Stage;
 use crate::record::Time;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
@@ -35,9 +36,9 @@ pub(super) async fn pass(instance: Arc<Instance>, task: TaskId, processor: usize
                 Some(time) => time,
                 None => {
                     let time = instance.now();
-                    for topic in instance.plan().upstream(processor) {
-                        pass_stage(&instance, &topic).await?;
-                        pass_repairs(&instance, &topic).await?;
+                    for stage in instance.plan().upstream(processor) {
+                        pass_stage(&instance, stage).await?;
+                        pass_repairs(&instance, stage).await?;
                     }
                     *passed.insert(time)
                 }
@@ -62,6 +63,8 @@ struct Awaited {
     reached: Option<Time>,
     /// What the group last said of it, and since when nothing newer was learnt.
     hint: (Option<Checkpoint>, Instant),
+    /// Since when its topic has seemed to be gone.
+    gone: Option<Instant>,
     passed: bool,
 }
 
@@ -75,9 +78,9 @@ impl Awaited {
     }
 }
 
-/// Waits for the repairs that a topic's tasks may owe by now. Until then, a checkpoint can be ahead of what was delivered.
-async fn pass_repairs(instance: &Instance, topic: &str) -> Result<(), Fault> {
-    let pending = async || doubts::pending(instance, |task| *task.topic == *topic).await;
+/// Waits for the repairs that a stage's tasks may owe by now. Until then, a checkpoint can be ahead of what was delivered.
+async fn pass_repairs(instance: &Instance, stage: Stage) -> Result<(), Fault> {
+    let pending = async || doubts::pending(instance, |task| instance.role(task) == Some(stage)).await;
     let mut awaited = pending().await?;
     while !awaited.is_empty() {
         tokio::time::sleep(LONGEST_PAUSE).await;
@@ -88,19 +91,20 @@ async fn pass_repairs(instance: &Instance, topic: &str) -> Result<(), Fault> {
     Ok(())
 }
 
-/// Notes the ends of a topic, and waits until its tasks have passed them.
-async fn pass_stage(instance: &Instance, topic: &str) -> Result<(), Fault> {
+/// Notes the ends of a stage's partitions, and waits until its tasks have passed them.
+async fn pass_stage(instance: &Instance, stage: Stage) -> Result<(), Fault> {
     let log = &instance.services.log;
-    let partitions = log.partitions(&[topic.to_owned()]).await?;
+    let partitions = instance.tasks(stage).await?;
     let ends = log.offsets(&partitions, Edge::End).await?;
-    let awaited = |(task, end)| Awaited { task, end, reached: None, hint: (None, Instant::now()), passed: end == 0 };
+    let awaited =
+        |(task, end)| Awaited { task, end, reached: None, hint: (None, Instant::now()), gone: None, passed: end == 0 };
     let (mut awaited, mut pause) = (Vec::from_iter(partitions.into_iter().zip(ends).map(awaited)), FIRST_PAUSE);
     loop {
         let tasks: Vec<_> = awaited.iter().map(|one| one.task.clone()).collect();
         let hints = log.committed(&tasks, false).await?;
         for (one, hint) in awaited.iter_mut().zip(hints) {
             // An old hint is behind the truth, so it can only delay. One that another program set says nothing.
-            let hint = Hint::read(&hint, instance.engine.generation()).checkpoint();
+            let hint = Hint::read(&hint, instance.generation(&one.task)).checkpoint();
             if hint != one.hint.0 {
                 one.hint = (hint, Instant::now());
             }
@@ -109,8 +113,14 @@ async fn pass_stage(instance: &Instance, topic: &str) -> Result<(), Fault> {
 
         let still = awaited.iter_mut().filter(|one| !one.passed && one.hint.1.elapsed() >= HINT_PATIENCE);
         let (tasks, still): (Vec<_>, Vec<_>) = still.map(|one| (one.task.clone(), one)).unzip();
+        let existing = if tasks.is_empty() { Vec::new() } else { instance.tasks(stage).await? };
         for (one, found) in still.into_iter().zip(checkpoints::recent(instance, &tasks).await?) {
             one.hint.1 = Instant::now();
+            // A source topic that was deleted takes its unread records with it.
+            one.passed |= matches!(stage, Stage::Source(_))
+                && !existing.contains(&one.task)
+                && one.gone.get_or_insert_with(Instant::now).elapsed() >= GONE_PATIENCE;
+            one.gone.take_if(|_| existing.contains(&one.task));
             one.learn(found.map(|found| found.checkpoint), instance.now());
         }
 

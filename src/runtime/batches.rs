@@ -47,6 +47,7 @@ pub(super) struct PendingBatches {
     /// When to commit even if nothing has happened.
     idle_at: Instant,
     max_bytes: usize,
+    batch_times: usize,
     /// The offset that the batch at the committer commits.
     in_flight: Option<(i64, oneshot::Receiver<i64>)>,
 }
@@ -78,6 +79,7 @@ impl PendingBatches {
             idle_period: idle_period.max(Duration::from_secs(1)),
             idle_at: Instant::now(),
             max_bytes,
+            batch_times: instance.batch_times(),
             in_flight: None,
         })
     }
@@ -132,7 +134,7 @@ impl PendingBatches {
 
     /// The same for one of so many `parts` of it.
     pub fn is_filled_to(&self, parts: usize, changed_bytes: usize) -> bool {
-        self.out.bytes + changed_bytes >= self.max_bytes.div_ceil(parts)
+        self.out.bytes + changed_bytes >= (self.max_bytes * self.batch_times).div_ceil(parts)
     }
 
     /// True while a batch is at the committer.
@@ -202,6 +204,10 @@ impl PendingBatches {
         let Some((offset, committed)) = &mut self.in_flight else { return std::future::pending().await };
         let (checkpoint, offset) = (committed.await.map_err(|_| Fault::Lease)?, *offset);
         self.in_flight = None;
+        // On the instance's own beat, so that its idle tasks share one transaction. It counts from now, or a task whose commits
+        // take longer than a beat would never be settled.
+        let beats = (self.instance.started.elapsed().div_duration_f64(self.idle_period) + 0.5).ceil();
+        self.idle_at = self.instance.started + self.idle_period.mul_f64(beats);
         self.instance.services.board.update(&self.task, |status| status.offset = Some(offset));
         Ok(checkpoint)
     }
@@ -213,14 +219,12 @@ impl PendingBatches {
     fn submit(&mut self, checkpoint: Checkpoint, is_urgent: bool) {
         assert!(self.in_flight.is_none(), "batches are sealed in turn");
         self.write_to_checkpoint_log(&checkpoint.record(&self.task));
+        self.batch_times = self.instance.batch_times();
         let (records, counts) = self.out.finish();
-        let metadata = Hint::metadata(checkpoint, self.instance.engine.generation());
+        let metadata = Hint::metadata(checkpoint, self.instance.generation(&self.task));
         let output = TaskOutput { task: self.task.clone(), records, checkpoint, metadata };
         let (committed, committed_at) = oneshot::channel();
         let sealed = Instant::now();
-        // On the instance's own beat, so that its idle tasks share one transaction.
-        let beats = ((sealed - self.instance.started).div_duration_f64(self.idle_period) + 0.5).ceil();
-        self.idle_at = self.instance.started + self.idle_period.mul_f64(beats);
         self.in_flight = Some((checkpoint.offset, committed_at));
         self.committer.do_send(Batch {
             lease: self.lease,

@@ -67,7 +67,7 @@ pub(crate) enum Logged {
 }
 
 /// `key` is room for the record's key.
-pub(super) fn record<'a>(change: &'a Change, key: &'a mut Vec<u8>) -> Record<'a> {
+pub(crate) fn record<'a>(change: &'a Change, key: &'a mut Vec<u8>) -> Record<'a> {
     let slot = if change.slot == Slot::Field { FIELD } else { TIMER };
     let length = u16::try_from(change.key.len()).expect("the engine limits keys to 1,024 bytes");
     key.clear();

@@ -8,17 +8,17 @@ use std::rc::Rc;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use actix::{Actor, ActorFutureExt, AsyncContext, AtomicResponse, Context, Handler, Message, WrapFuture};
+use actix::{Actor, ActorContext, ActorFutureExt, AsyncContext, AtomicResponse, Context, Handler, Message, WrapFuture};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::doubts;
 use super::instance::BatchRequest;
 use super::producers::{self, Former, Reservations};
-use super::schedule::{self, CommitSchedule};
+use super::schedule::{self, CommitSchedule, Done};
 use super::{
-    BatchReport, Dependency, Epoch, Fault, Instance, Membership, Outcome, Producer, ProducerError, TaskId, TaskKind,
-    TaskOutput, Uncommitted, unless_panic,
+    BatchReport, Dependency, Epoch, Fault, Halt, Instance, Membership, Outcome, Producer, ProducerError, TaskId,
+    TaskKind, TaskOutput, Uncommitted, lock, unless_panic,
 };
 use crate::engine::Counts;
 
@@ -28,6 +28,9 @@ const RETRY_PAUSE: Duration = Duration::from_millis(250);
 /// After this many failed transactions in a row the pause doubles, up to the longest. Each uses up a transactional id.
 const QUICK_RETRIES: u32 = 8;
 const LONGEST_PAUSE: Duration = Duration::from_secs(8);
+
+/// A transaction with fewer records than this is no part of a burst.
+const BURST: u64 = 200;
 
 /// A rebalance, or the loss of a broker, aborts transactions for a while. For longer than this, it is worth saying.
 const FAILING_OF_NOTE: Duration = Duration::from_secs(15);
@@ -102,6 +105,7 @@ pub(super) struct Committer {
     /// When tasks are asked for their batches, and how long they then have.
     request_at: Instant,
     gather: Duration,
+    committed_at: Instant,
     /// When the first transaction since the last committed one began.
     failing_since: Option<Instant>,
     failures: u32,
@@ -127,6 +131,7 @@ impl Committer {
             scheduled: None,
             request_at: Instant::now(),
             gather: CommitSchedule::IDLE.gather,
+            committed_at: Instant::now(),
             failing_since: None,
             failures: 0,
         }
@@ -166,7 +171,7 @@ impl Committer {
         let has_every_batch = self.queue.len() >= self.owned.values().flatten().count();
         let gather = if has_every_batch { Duration::ZERO } else { self.gather };
         let first = self.queue.first().map(|batch| batch.sealed.max(self.request_at) + gather);
-        first.map_or(self.not_before, |at| at.max(self.not_before))
+        self.instance.unpaused(first.map_or(self.not_before, |at| at.max(self.not_before)))
     }
 
     fn call_for_batches(&self, is_over: bool) {
@@ -216,6 +221,15 @@ impl Committer {
         self.instance.services.listener.transaction(outcome, began.elapsed(), &batches.collect::<Vec<_>>());
     }
 
+    /// A backlog in the sources reaches the stateful tasks in bursts, each of which is best committed whole.
+    fn is_behind(&self, records: u64) -> bool {
+        let (own, mut ingest) = (self.queue.iter().any(|batch| batch.behind), lock(&self.instance.ingest_behind));
+        if self.kind == TaskKind::Ingest {
+            *ingest = own.then(Instant::now);
+        }
+        own || records >= BURST && ingest.is_some_and(|at| at.elapsed() < 2 * self.instance.config.backlog_period)
+    }
+
     fn conclude(&mut self, result: Result<Vec<i64>, Uncommitted>, began: Instant) {
         self.not_before = Instant::now() + RETRY_PAUSE;
         let fitting = schedule::fitting(self.taken().len(), began.elapsed(), self.instance.config.transaction_timeout);
@@ -225,13 +239,16 @@ impl Committer {
         match result {
             Ok(offsets) => {
                 self.report(Outcome::Committed, began);
-                let behind = self.queue.iter().any(|batch| batch.behind);
+                let records = self.taken().iter().map(|batch| batch.counts.events).sum();
+                let behind = self.is_behind(records);
+                let period = std::mem::replace(&mut self.committed_at, Instant::now()).elapsed();
+                let done = Done { took: began.elapsed(), period, batches: offsets.len(), records, behind };
                 for (batch, offset) in self.queue.drain(..offsets.len()).zip(offsets) {
                     // A task that has stopped meanwhile finds this in Kafka.
                     let _ = batch.committed.send(offset);
                 }
                 self.not_before = Instant::now() + self.instance.config.commit_interval;
-                let CommitSchedule { rest, gather } = CommitSchedule::after(began.elapsed(), self.kind, behind);
+                let CommitSchedule { rest, gather } = CommitSchedule::after(done, self.kind, &self.instance.config);
                 (self.request_at, self.gather) = (self.not_before.max(Instant::now() + rest), gather);
                 self.failing_since = None;
                 self.instance.services.board.set_missing(Dependency::Commits(self.kind), None);
@@ -279,6 +296,12 @@ impl Committer {
         self.not_before = Instant::now();
     }
 
+    fn renew_reservations(&mut self) {
+        if let (Some(_), Former::Own(serial)) = (&self.producer, self.former) {
+            self.reservations.renew(&self.instance, self.kind, serial);
+        }
+    }
+
     fn replace_producer(&mut self) -> AtomicResponse<Self, ()> {
         let (instance, kind, knows_rules, former) = (self.instance.clone(), self.kind, self.knows_rules, self.former);
         let reservations = self.reservations.clone();
@@ -289,13 +312,18 @@ impl Committer {
             producers::replace(&instance, kind, former, &reservations).await
         };
         let made = unless_panic(made, Fault::Failed);
-        AtomicResponse::new(Box::pin(made.into_actor(self).map(|made, this, ctx| {
+        AtomicResponse::new(Box::pin(made.into_actor(self).map(move |made, this, ctx| {
             let board = this.instance.services.board.clone();
             match made {
                 Ok((producer, serial)) => {
                     (this.producer, this.former, this.knows_rules) = (Some(producer.into()), Former::Own(serial), true);
                     let (instance, kind) = (this.instance.clone(), this.kind);
-                    this.reservations.renew(&instance, kind, serial);
+                    match former {
+                        Former::Predecessor => {
+                            _ = ctx.run_later(producers::FIRST_AFTER, |this, _| this.renew_reservations())
+                        }
+                        _ => this.renew_reservations(),
+                    }
                     actix::spawn(async move { producers::note(&instance, kind, serial).await });
                     this.end_leases_of_unwritable_batches();
                     if this.failing_since.is_none_or(|since| since.elapsed() < FAILING_OF_NOTE) {
@@ -318,11 +346,7 @@ impl Actor for Committer {
 
     /// The first producer aborts what a predecessor of this name left open, so it is made at once.
     fn started(&mut self, ctx: &mut Context<Self>) {
-        ctx.run_interval(producers::RENEW_EVERY, |this, _| {
-            if let (Some(_), Former::Own(serial)) = (&this.producer, this.former) {
-                this.reservations.renew(&this.instance, this.kind, serial);
-            }
-        });
+        ctx.run_interval(producers::RENEW_EVERY, |this, _| this.renew_reservations());
         self.schedule(ctx);
     }
 }
@@ -405,5 +429,13 @@ impl Handler<Take> for Committer {
         *self.owned.get_mut(&task)? = lease;
         self.drop_unleased_batches();
         lease
+    }
+}
+
+impl Handler<Halt> for Committer {
+    type Result = ();
+
+    fn handle(&mut self, _: Halt, ctx: &mut Context<Self>) {
+        ctx.stop();
     }
 }

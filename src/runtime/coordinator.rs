@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use actix::{Actor, Addr, ArbiterHandle, AsyncContext, Context, Handler, Message, ResponseFuture, WrapFuture};
+use actix::{
+    Actor, ActorContext, Addr, ArbiterHandle, AsyncContext, Context, Handler, Message, ResponseFuture, WrapFuture,
+};
 use futures_util::FutureExt;
 use tokio::sync::{oneshot, watch};
 
@@ -38,6 +40,11 @@ pub(crate) struct Revoked {
 #[derive(Message)]
 #[rtype("()")]
 pub(crate) struct Drain;
+
+/// Ends every actor of the instance, and commits nothing more.
+#[derive(Message)]
+#[rtype("()")]
+pub(crate) struct Halt;
 
 #[derive(Message)]
 #[rtype("()")]
@@ -181,6 +188,16 @@ impl Handler<Drain> for Coordinator {
         self.stop.send_replace(true);
         let stop = self.stop.clone();
         Box::pin(async move { stop.closed().await })
+    }
+}
+
+impl Handler<Halt> for Coordinator {
+    type Result = ();
+
+    fn handle(&mut self, _: Halt, ctx: &mut Context<Self>) {
+        self.handle(Revoked { tasks: self.tasks.keys().cloned().collect(), done: Box::new(()) }, ctx);
+        self.committers.values().for_each(|committer| committer.do_send(Halt));
+        ctx.stop();
     }
 }
 

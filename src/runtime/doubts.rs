@@ -31,10 +31,10 @@ const CHUNK: usize = 500;
 
 /// One task's share of a transaction in doubt.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Doubt {
+pub(crate) struct Doubt {
     format: u64,
-    /// The id of the claims topic. Under another, as after a reset, the offsets mean nothing.
-    lineage: String,
+    /// The id of the topic that has its checkpoint. Under another, as after a reset, the offsets mean nothing.
+    pub lineage: String,
     pub task: TaskId,
     pub checkpoint: Checkpoint,
     /// The offset of the checkpoint's own record.
@@ -43,7 +43,7 @@ pub(super) struct Doubt {
     pub runs: Vec<OffsetRange>,
     /// The commit was confirmed after all, and this withdraws the doubt.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    confirmed: bool,
+    pub confirmed: bool,
 }
 
 impl Doubt {
@@ -51,7 +51,7 @@ impl Doubt {
         let checkpoint_log = instance.checkpoint_log(&output.task);
         let last = runs.iter_mut().filter(|run| run.partition == checkpoint_log).max_by_key(|run| run.offsets.end)?;
         last.offsets.end -= 1;
-        let (at, lineage) = (last.offsets.end, instance.metadata.claims_id.clone());
+        let (at, lineage) = (last.offsets.end, instance.lineage(&output.task).to_owned());
         runs.retain(|run| !run.offsets.is_empty());
         let (task, checkpoint) = (output.task.clone(), output.checkpoint);
         Some(Self { format: FORMAT, lineage, task, checkpoint, at, runs, confirmed: false })
@@ -262,8 +262,8 @@ async fn read(instance: &Instance, partition: &TaskId, from: i64) -> Result<i64,
                 ))
             };
             match Doubt::read(&record).map_err(newer)? {
-                Some(doubt) if doubt.lineage != instance.metadata.claims_id || instance.role(&doubt.task).is_none() => {
-                }
+                Some(doubt)
+                    if doubt.lineage != instance.lineage(&doubt.task) || instance.role(&doubt.task).is_none() => {}
                 Some(doubt) => instance.doubts.add(doubt),
                 None => Note::read(&record).map_or_else(|| strays += 1, |note| note.heed(instance)),
             }

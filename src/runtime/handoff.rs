@@ -14,7 +14,7 @@ use super::committer::Committer;
 use super::hint::Hint;
 use super::repair::{self, Start};
 use super::{Activity, Committed, Edge, Epoch, Fault, Instance, Meta, Shard, TaskId, lock, span, within};
-use crate::engine::Stage;
+use crate::engine::{self, Stage};
 
 /// A task's place within the instance's capacity, given back when dropped.
 pub(super) struct Permit(Arc<Instance>);
@@ -40,6 +40,7 @@ pub(super) async fn take_over(
     committer: &Addr<Committer>,
     task: &TaskId,
 ) -> Result<Taken, Fault> {
+    let subscription = Vec::from_iter(instance.role(task).map(|_| task.topic.to_string()));
     // What is not known yet is taken to be well, so that a refusal that is certain already writes no claim.
     let mut request = Request {
         revocation_complete: true,
@@ -47,7 +48,7 @@ pub(super) async fn take_over(
         current_epoch: None,
         checkpoint: Some(0),
         topic: &task.topic,
-        subscription: &instance.subscription,
+        subscription: &subscription,
         load: 0,
         adding: 1,
         capacity: instance.config.max_tasks,
@@ -75,8 +76,9 @@ pub(super) async fn take_over(
     let Start { checkpoint: own, owed, goes_back } = start.unwrap_or_default();
     let hint = if goes_back { Hint::Nothing } else { hint };
 
+    let first = if own.is_none() { first_offset(instance, task, role).await? } else { None };
     let holds = span(&*instance.services.log, task).await?;
-    let last = resume_from(instance, task, role, own, hint, holds.start);
+    let last = resume_from(task, role, own, hint, first.unwrap_or(holds.start));
     let lag = (holds.end - last.offset).max(0);
     instance.services.board.update(task, |status| (status.offset, status.lag) = (Some(last.offset), Some(lag)));
     let gap = lost_checkpoint(task, own, hint).or_else(|| gap(task, role, last.offset, holds));
@@ -119,7 +121,7 @@ async fn group_offset(instance: &Instance, task: &TaskId) -> Result<Hint, Fault>
         Some(committed) => committed,
         None => ask(false).await?,
     };
-    Ok(Hint::read(&committed, instance.engine.generation()))
+    Ok(Hint::read(&committed, instance.generation(task)))
 }
 
 /// The meta of a stateful task's shard. A shard of some other changelog is not this application's to take.
@@ -133,24 +135,23 @@ async fn shard_meta(instance: &Instance, task: &TaskId, role: Stage) -> Result<O
     }
 }
 
+/// Where a source's `start` has a partition first read, unless that is at its beginning.
+async fn first_offset(instance: &Instance, task: &TaskId, role: Stage) -> Result<Option<i64>, Fault> {
+    let Stage::Source(source) = role else { return Ok(None) };
+    if let engine::Start::At(time) = instance.plan().sources[source].start {
+        return Ok(instance.services.log.offsets(slice::from_ref(task), Edge::At(time)).await?.pop());
+    }
+    Ok(instance.metadata.starts.get(&*task.topic).and_then(|starts| starts.get(task.partition as usize)).copied())
+}
+
 /// Where the task goes on from: its own last checkpoint, whatever the group says, unless an operator moved a source on.
-fn resume_from(
-    instance: &Instance,
-    task: &TaskId,
-    role: Stage,
-    own: Option<Checkpoint>,
-    hint: Hint,
-    start: i64,
-) -> Checkpoint {
+fn resume_from(task: &TaskId, role: Stage, own: Option<Checkpoint>, hint: Hint, start: i64) -> Checkpoint {
     let moved = if let Hint::Outside(offset) = hint { Some(offset) } else { None };
     let kept = own.map(|own| own.offset);
     let offset = match role {
         Stage::Processor(_) => kept.unwrap_or(0),
         // Forward, to pass a gap, but never back over what is done.
-        Stage::Source(_) => kept.max(moved).unwrap_or_else(|| {
-            let starts = instance.metadata.starts.get(&*task.topic);
-            starts.and_then(|starts| starts.get(task.partition as usize)).copied().unwrap_or(start)
-        }),
+        Stage::Source(_) => kept.max(moved).unwrap_or(start),
     };
     let differing = match (hint, kept) {
         (Hint::Own(hinted), Some(kept)) if hinted.offset < kept => Some(("is out of date, at", hinted.offset, kept)),
@@ -166,7 +167,7 @@ fn resume_from(
 /// Why the checkpoint that was found cannot be the last, if the group has a later one. They commit together, and the
 /// group was asked first. A leader that has been deposed and does not know it yet shows this too, for a moment.
 fn lost_checkpoint(task: &TaskId, own: Option<Checkpoint>, hint: Hint) -> Option<String> {
-    let committed = hint.checkpoint()?.offset;
+    let committed = hint.checkpoint().filter(|hinted| !own.is_some_and(|own| is_of_later_owner(own, *hinted)))?.offset;
     own.is_none_or(|own| own.offset < committed).then(|| {
         let found = own.map_or("none".to_owned(), |own| own.offset.to_string());
         format!(
@@ -174,6 +175,11 @@ fn lost_checkpoint(task: &TaskId, own: Option<Checkpoint>, hint: Hint) -> Option
             to go on with outputs lost or repeated, stop every instance and set the group's offset to {committed}"
         )
     })
+}
+
+/// Then the group has only gone back, perhaps to its part of a torn transaction that this owner rightly left out.
+fn is_of_later_owner(own: Checkpoint, hinted: Checkpoint) -> bool {
+    hinted.epoch.is_some() && (own.epoch, own.claim) > (hinted.epoch, hinted.claim)
 }
 
 /// Why the task cannot go on from an offset, if the partition does not reach there.
@@ -189,5 +195,20 @@ fn gap(task: &TaskId, role: Stage, offset: i64, holds: Range<i64>) -> Option<Str
     } else {
         (offset > holds.end)
             .then(|| format!("{task} ends at {}, before its checkpoint {offset}, so Kafka has lost records", holds.end))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_group_that_is_ahead_shows_a_loss_unless_a_later_owner_has_gone_on() {
+        let at =
+            |offset, epoch, claim| Checkpoint { offset, epoch: Some(Epoch(epoch)), claim, ..Checkpoint::default() };
+        let task = TaskId { topic: "in".into(), partition: 0 };
+        let is_lost = |own| lost_checkpoint(&task, Some(own), Hint::Own(at(9, 4, false))).is_some();
+        let found = [at(5, 4, false), at(5, 3, true), at(5, 4, true), at(5, 7, false), at(9, 4, false)].map(is_lost);
+        assert_eq!(found, [true, true, false, false, false]);
     }
 }

@@ -1,6 +1,8 @@
 //! What all of an instance's actors share.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -8,52 +10,14 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::checkpoints::Claims;
+use super::config::Running;
 use super::doubts::Doubts;
 use super::event_time::EventTime;
-use super::{Fault, Lineage, Listener, Log, Meta, Shard, StatusBoard, Store, TaskId, TaskKind};
+use super::{Config, Fault, Lineage, Listener, Log, Meta, Shard, StatusBoard, Store, TaskId, TaskKind, lock};
 use crate::engine::{Engine, Plan, Stage};
-use crate::record::Time;
+use crate::record::{Period, Time};
 
-/// The sizes and times that an instance runs with.
-#[derive(Clone, Debug)]
-pub(crate) struct Config {
-    /// The most tasks that this instance runs.
-    pub max_tasks: u64,
-    /// The least pause between one transaction and the next.
-    pub commit_interval: Duration,
-    /// The broker aborts a transaction that takes longer.
-    pub transaction_timeout: Duration,
-    /// The bytes of state that each stateful task caches.
-    pub cache_bytes: usize,
-    /// A stateful task stops reading when its open batch has this many bytes, and an ingest task at half.
-    pub batch_bytes: usize,
-    /// The most changes in one script, during which Redis does nothing else.
-    pub script_changes: usize,
-    /// How long an earlier owner's transaction may stay open before admission says so.
-    pub revocation_patience: Duration,
-    /// How long a task may have input and commit none before it counts as stalled.
-    pub stall_after: Duration,
-    /// How many records a task may read once its time has passed that of another with a backlog.
-    pub max_lead: u64,
-}
-
-impl Config {
-    /// The defaults.
-    pub fn new(transaction_timeout: Duration) -> Self {
-        Self {
-            max_tasks: u64::MAX,
-            commit_interval: Duration::from_millis(5),
-            transaction_timeout,
-            cache_bytes: 1 << 20,
-            batch_bytes: 224 << 10,
-            script_changes: 4_000,
-            // The broker looks for timed-out transactions every 10 s by default.
-            revocation_patience: transaction_timeout * 2 + Duration::from_secs(10),
-            stall_after: Duration::from_secs(30),
-            max_lead: 25_000,
-        }
-    }
-}
+const LONGEST_PAUSE: Period = Period::seconds(10);
 
 /// A processor's changelog topic.
 #[derive(Clone, Debug)]
@@ -116,8 +80,6 @@ pub(crate) struct Instance {
     pub(super) services: Services,
     pub(super) config: Config,
     pub(super) metadata: TopicMetadata,
-    /// The sources' topics, then the processors' input topics.
-    pub(super) subscription: Vec<String>,
     pub(super) input_topics: Vec<Arc<str>>,
     /// How many tasks hold a place within `max_tasks`.
     pub(super) load: Mutex<u64>,
@@ -130,6 +92,15 @@ pub(crate) struct Instance {
     /// For each kind of task, the latest transactional id that a process of this name is known to have taken.
     pub(super) noted_serials: Mutex<[u64; 2]>,
     pub(super) started: Instant,
+    pub(super) stateful_tasks: Running,
+    /// When the last ingest transaction ended, if one of its tasks had a backlog.
+    pub(super) ingest_behind: Mutex<Option<Instant>>,
+    /// How often a task has found that Redis had lost its state.
+    pub(super) lost_shards: AtomicU64,
+    /// How many stateful tasks have started.
+    pub(super) shards_watched: AtomicU32,
+    /// No transaction begins in this time.
+    pause: Mutex<Option<Range<Instant>>>,
 }
 
 impl Instance {
@@ -137,9 +108,8 @@ impl Instance {
         let plan = &engine.plan;
         let input_topics: Vec<Arc<str>> =
             (0..plan.processors.len()).map(|index| plan.input_topic(index).into()).collect();
-        let sources = plan.sources.iter().map(|source| &source.topic);
         Arc::new(Self {
-            subscription: sources.chain(&input_topics).map(|topic| topic.to_string()).collect(),
+            pause: Mutex::default(),
             barriers: input_topics.iter().map(|_| tokio::sync::Mutex::default()).collect(),
             input_topics,
             load: Mutex::default(),
@@ -149,6 +119,10 @@ impl Instance {
             event_time: EventTime::default(),
             noted_serials: Mutex::default(),
             started: Instant::now(),
+            stateful_tasks: Running::default(),
+            ingest_behind: Mutex::default(),
+            lost_shards: AtomicU64::default(),
+            shards_watched: AtomicU32::default(),
             name: name.to_owned(),
             engine,
             services,
@@ -157,9 +131,17 @@ impl Instance {
         })
     }
 
-    /// The topics that the consumer group shares out.
-    pub fn subscription(&self) -> &[String] {
-        &self.subscription
+    /// Has no transaction begin in this time, or at most in its first seconds.
+    pub fn pause(&self, during: &Range<Time>) {
+        let (now, clock) = (Instant::now(), self.now());
+        let [start, end] = [during.start, during.end.min(during.start + LONGEST_PAUSE)]
+            .map(|time| now + Duration::from_millis((time.millis() - clock.millis()).max(0).unsigned_abs()));
+        *lock(&self.pause) = Some(start..end);
+    }
+
+    /// The first time, from this one on, at which a transaction may begin.
+    pub(super) fn unpaused(&self, at: Instant) -> Instant {
+        lock(&self.pause).as_ref().filter(|pause| pause.contains(&at.max(Instant::now()))).map_or(at, |pause| pause.end)
     }
 
     pub(super) fn plan(&self) -> &Plan {
@@ -177,15 +159,37 @@ impl Instance {
     }
 
     pub(super) fn role(&self, task: &TaskId) -> Option<Stage> {
-        let stateful = || self.input_topics.iter().position(|topic| *topic == task.topic).map(Stage::Processor);
-        self.plan().source_of(&task.topic).map(Stage::Source).or_else(stateful)
+        let stateful = self.input_topics.iter().position(|topic| *topic == task.topic).map(Stage::Processor);
+        stateful.or_else(|| self.plan().source_of(&task.topic).map(Stage::Source))
     }
 
-    /// The topic that a stage's tasks read.
-    pub(super) fn topic(&self, stage: Stage) -> &Arc<str> {
-        match stage {
-            Stage::Source(source) => &self.plan().sources[source].topic,
-            Stage::Processor(processor) => &self.input_topics[processor],
+    /// A stage's tasks as they are now. A topic that is missing has none.
+    pub(super) async fn tasks(&self, stage: Stage) -> Result<Vec<TaskId>, Fault> {
+        let source = match stage {
+            Stage::Processor(processor) => {
+                return Ok(TaskId::all(&self.input_topics[processor], self.plan().partitions));
+            }
+            Stage::Source(source) => source,
+        };
+        let own = &self.plan().sources[source].topics;
+        let mut topics = Vec::from_iter(own.names.iter().map(ToString::to_string));
+        if own.pattern().is_some() {
+            topics = self.services.log.source_topics().await?;
+            topics.retain(|topic| self.plan().source_of(topic) == Some(source));
+        }
+        self.services.log.partitions(&topics).await
+    }
+
+    /// The generation of a task's checkpoints.
+    pub(super) fn generation(&self, task: &TaskId) -> u32 {
+        self.engine.generation(self.role(task).unwrap_or(Stage::Source(0)))
+    }
+
+    /// The id of the topic that has a task's checkpoints.
+    pub(super) fn lineage(&self, task: &TaskId) -> &str {
+        match self.role(task) {
+            Some(Stage::Processor(processor)) => &self.metadata.changelogs[processor].lineage.topic_id,
+            _ => &self.metadata.claims_id,
         }
     }
 
@@ -200,6 +204,10 @@ impl Instance {
             Some(Stage::Processor(processor)) => &self.plan().processors[processor].name,
             None => "",
         }
+    }
+
+    pub(super) fn batch_times(&self) -> usize {
+        self.config.times_for(*super::lock(&self.load))
     }
 
     /// The partition that takes a task's claims and checkpoints.

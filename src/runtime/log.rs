@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 use super::changelog::Checkpoint;
 use super::{Fault, TaskId};
 use crate::engine::{RecordBuffer, TopicRules};
-use crate::record::Record;
+use crate::record::{Record, Time};
 
 /// The offset of an owner's claim. A later owner's is greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -47,6 +47,8 @@ pub(crate) enum Edge {
     End,
     /// The first offset of the oldest open transaction, else the end.
     Stable,
+    /// That of the first record with this timestamp or a later one, else the stable one.
+    At(Time),
 }
 
 /// One task's share of a transaction. It always has an offset, since the broker fences nothing else.
@@ -156,6 +158,9 @@ pub(crate) trait Reader {
 pub(crate) trait Log: Send + Sync {
     /// The partitions of those of the topics that exist.
     async fn partitions(&self, topics: &[String]) -> Result<Vec<TaskId>, Fault>;
+
+    /// The topics that the sources name, and those that fit their patterns now.
+    async fn source_topics(&self) -> Result<Vec<String>, Fault>;
 
     async fn offsets(&self, partitions: &[TaskId], edge: Edge) -> Result<Vec<i64>, Fault>;
 

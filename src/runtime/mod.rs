@@ -6,6 +6,7 @@ mod batches;
 pub(crate) mod changelog;
 mod checkpoints;
 mod committer;
+mod config;
 mod coordinator;
 mod doubts;
 mod event_time;
@@ -40,16 +41,18 @@ use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-pub(crate) use coordinator::{Assigned, Coordinator, Drain, Revoked};
-pub(crate) use doubts::keep_for_repairs;
+pub(crate) use config::Config;
+pub(crate) use coordinator::{Assigned, Coordinator, Drain, Halt, Revoked};
+pub(crate) use doubts::{Doubt, keep_for_repairs};
 pub(crate) use fault::Fault;
-pub(crate) use instance::{Changelog, Config, Instance, Services, TopicMetadata};
+pub(crate) use instance::{Changelog, Instance, Services, TopicMetadata};
 pub(crate) use listener::{BatchReport, Listener, Outcome};
 pub(crate) use log::*;
+pub(crate) use repair::is_torn;
 pub(crate) use schemas::{SchemaError, Schemas, until_answered};
 use status::Activity;
 pub(crate) use status::{
-    Dependency, Flagged, InstanceStatus, MAX_FLAGGED, Pending, Progress, StatusBoard, TaskState, TaskStatus,
+    Dependency, Flagged, InstanceStatus, MAX_FLAGGED, Pending, Phase, Progress, StatusBoard, TaskState, TaskStatus,
 };
 pub(crate) use store::*;
 

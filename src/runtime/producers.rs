@@ -28,6 +28,9 @@ const FENCED_STEP: u64 = 17;
 /// so late that its producer is fenced.
 const RESERVED: [u64; 3] = [1, 2, FENCED_STEP];
 
+/// Each reservation takes a client, so the first wait until the tasks have started.
+pub(super) const FIRST_AFTER: Duration = Duration::from_millis(700);
+
 /// How often reservations are looked over, and when one is made again so that the brokers do not forget its id.
 pub(super) const RENEW_EVERY: Duration = Duration::from_secs(20);
 const RESERVATION_LASTS: Duration = Duration::from_secs(3_600);

@@ -77,6 +77,19 @@ pub(super) async fn start(
     Ok(Some(Start { checkpoint, goes_back, ..Start::default() }))
 }
 
+/// True if a task's next owner would have to repair this transaction. `is_home` says that its checkpoint is the task's last.
+pub(crate) async fn is_torn(log: &dyn Log, doubt: &Doubt, is_home: bool) -> Result<bool, Fault> {
+    for run in &doubt.runs {
+        match fate(log, &run.partition, slice::from_ref(&run.offsets)).await? {
+            Fate::Open => return Ok(true),
+            Fate::Aborted(_) if is_home => return Ok(true),
+            Fate::Committed if !is_home => return Ok(true),
+            _ => {}
+        }
+    }
+    Ok(false)
+}
+
 /// Logs each partition whose fate cannot be learnt, and is true if there is none. A tear that an ACL would mend waits for it.
 fn report_unknown(task: &TaskId, fates: &Fates, is_torn: bool, is_home: bool) -> Result<bool, Fault> {
     let (risk, mut is_known) = (if is_home { "missing" } else { "repeated" }, true);

@@ -157,9 +157,25 @@ pub(crate) struct InstanceStatus {
     pub version: String,
     pub tasks: Vec<TaskStatus>,
     pub waiting: Vec<String>,
+    /// The fingerprint of its topology.
+    pub topology: String,
+    pub phase: Phase,
     /// For how many milliseconds it has said nothing since.
     #[serde(skip)]
     pub silence: i64,
+}
+
+/// What an instance does about its topology.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Phase {
+    /// It has not joined the group yet.
+    Starting,
+    /// It has. An instance of the first release says nothing else.
+    #[default]
+    Working,
+    /// Its topology was replaced, so it stays out of the group.
+    StandingBy,
 }
 
 /// Something that an instance lacks.
@@ -185,7 +201,9 @@ struct Inner {
     /// The partitions of the sources and the input topics, as last seen.
     expected_tasks: Option<usize>,
     polled: Option<Instant>,
+    topology: String,
     joined: bool,
+    is_standing_by: bool,
     stopping: bool,
 }
 
@@ -226,7 +244,33 @@ impl StatusBoard {
     /// This instance as it describes itself to the others.
     pub fn describe(&self, instance: &str) -> InstanceStatus {
         let (instance, version) = (instance.to_owned(), env!("CARGO_PKG_VERSION").to_owned());
-        InstanceStatus { instance, version, tasks: self.tasks(), waiting: self.waiting(), silence: 0 }
+        let topology = lock(&self.0).topology.clone();
+        let phase = self.phase();
+        InstanceStatus { instance, version, tasks: self.tasks(), waiting: self.waiting(), topology, phase, silence: 0 }
+    }
+
+    /// One for an instance whose topology has this fingerprint.
+    pub fn new(topology: String) -> Self {
+        Self(Mutex::new(Inner { topology, ..Inner::default() }))
+    }
+
+    pub fn phase(&self) -> Phase {
+        match &*lock(&self.0) {
+            Inner { is_standing_by: true, .. } => Phase::StandingBy,
+            Inner { joined: true, .. } => Phase::Working,
+            _ => Phase::Starting,
+        }
+    }
+
+    /// Notes that the instance stays out of the group, or that it is about to join again. True if that is news.
+    pub fn set_standing_by(&self, is_standing_by: bool) -> bool {
+        let mut inner = lock(&self.0);
+        if is_standing_by {
+            inner.missing.retain(|it, _| matches!(it, Dependency::Kafka | Dependency::Redis | Dependency::RedisMemory));
+            inner.expected_tasks = None;
+        }
+        (inner.joined, inner.polled) = (false, None);
+        std::mem::replace(&mut inner.is_standing_by, is_standing_by) != is_standing_by
     }
 
     /// How many tasks the whole application has, once Kafka has said.
@@ -249,7 +293,7 @@ impl StatusBoard {
     }
 
     /// Why the instance is not ready; empty if it is. One with no tasks is ready, and so is one with a
-    /// refused or failed task, which needs a person and a status page.
+    /// refused or failed task, which needs a person and a status page. One that stands by must not hold a rollout up.
     pub fn unready(&self) -> Vec<String> {
         let inner = lock(&self.0);
         let missing = inner
@@ -259,7 +303,10 @@ impl StatusBoard {
         let starting = inner.tasks.iter().filter(|(_, task)| {
             matches!(task.state, TaskState::Claiming | TaskState::Restoring) && task.detail.is_none()
         });
-        let phases = [(!inner.joined, "it has not joined the consumer group yet"), (inner.stopping, "it is stopping")];
+        let phases = [
+            (!inner.joined && !inner.is_standing_by, "it has not joined the consumer group yet"),
+            (inner.stopping, "it is stopping"),
+        ];
         let phases = phases.into_iter().filter(|(holds, _)| *holds).map(|(_, why)| why.to_owned());
         missing
             .map(|(_, why)| why.clone())
@@ -307,7 +354,8 @@ impl StatusBoard {
 
     /// Notes that the poll loop has turned.
     pub fn polled(&self) {
-        lock(&self.0).polled = Some(Instant::now());
+        let mut inner = lock(&self.0);
+        inner.polled = (!inner.is_standing_by).then(Instant::now);
     }
 
     pub(super) fn add(&self, id: &TaskId, stage: &str) {

@@ -12,13 +12,14 @@ use crate::state::{Change, Names, Range, ReadRequest, ReadResult};
 /// One partition of one processor's state.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Shard {
+    /// The name of its store, which is the processor's unless that was renamed.
     pub processor: String,
     pub partition: i32,
 }
 
 impl Shard {
     pub fn of(plan: &Plan, processor: usize, partition: i32) -> Self {
-        Self { processor: plan.processors[processor].name.clone(), partition }
+        Self { processor: plan.processors[processor].binding.store.clone(), partition }
     }
 }
 

@@ -89,6 +89,7 @@ async fn live(instance: Arc<Instance>, task: TaskId, committer: Addr<Committer>,
             Fault::Refused { .. } => (TaskState::Refused, "refused", 1_000),
             Fault::Failed(_) => (TaskState::Failed, "failed", 5_000),
         };
+        instance.lost_shards.fetch_add(matches!(fault, Fault::State(_)).into(), std::sync::atomic::Ordering::Relaxed);
         let rules = if let Fault::Refused { rules, .. } = &fault { Some(rules) } else { None };
         match rules {
             Some(rules) => listener.refused(&task, stage, rules),

@@ -1,5 +1,6 @@
 //! Keeps an eye on Kafka and the key file, and says when Kafka is away.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -8,21 +9,31 @@ use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::rollout::Entered;
 use crate::engine::Plan;
-use crate::kafka::{Cluster, Obstacle, Topics};
+use crate::kafka::{Cluster, Obstacle, Subscription, Topics};
 use crate::runtime::{Dependency, GONE_PATIENCE, Instance, Listener, StatusBoard, TaskId, keep_for_repairs, lock};
+use crate::text::plain;
+use crate::topology::layout::Layout;
 
 const SECOND: Duration = Duration::from_secs(1);
 const INSPECT_EVERY: Duration = Duration::from_secs(2);
 const PURGE_EVERY: Duration = Duration::from_secs(10);
 
-/// Ends the instance, with a reason.
-#[derive(Clone)]
-pub(super) struct Fatal(pub mpsc::UnboundedSender<String>);
+/// Why an instance leaves the group unasked.
+pub(super) enum Ending {
+    /// It ends too, for this reason.
+    Fatal(String),
+    /// Its topology is no longer the current one.
+    Replaced,
+}
 
-impl Fatal {
-    pub fn raise(&self, why: String) {
-        let _ = self.0.send(why);
+#[derive(Clone)]
+pub(super) struct Endings(pub mpsc::UnboundedSender<Ending>);
+
+impl Endings {
+    pub fn raise(&self, ending: Ending) {
+        let _ = self.0.send(ending);
     }
 }
 
@@ -41,15 +52,18 @@ fn report_obstacle(obstacle: Obstacle, gone: &mut Option<Instant>, board: &Statu
     None
 }
 
-/// Prepares the topics, for as long as it takes Kafka to answer.
-pub(super) async fn prepare_topics(plan: &Arc<Plan>, kafka: &Cluster, board: &StatusBoard) -> anyhow::Result<Topics> {
-    let mut gone = None;
+/// Makes a blocking request, for as long as it takes Kafka to answer.
+pub(super) async fn ask_kafka<T: Send + 'static>(
+    board: &StatusBoard,
+    request: impl Fn() -> Result<T, Obstacle> + Send + Sync + 'static,
+) -> anyhow::Result<T> {
+    let (request, mut gone) = (Arc::new(request), None);
     for attempt in 1.. {
-        let (plan, kafka) = (plan.clone(), kafka.clone());
-        match spawn_blocking(move || Topics::prepare(&kafka, &plan)).await? {
-            Ok(topics) => {
+        let request = request.clone();
+        match spawn_blocking(move || request()).await? {
+            Ok(answer) => {
                 board.set_missing(Dependency::Kafka, None);
-                return Ok(topics);
+                return Ok(answer);
             }
             // For a moment after a topic is created, a broker may say that it is unknown.
             Err(Obstacle::Kafka(error)) if error.is_new_topic() && attempt < 10 => sleep(SECOND / 10).await,
@@ -79,16 +93,27 @@ pub(super) struct Inspector {
     plan: Arc<Plan>,
     kafka: Cluster,
     board: Arc<StatusBoard>,
+    instance: Arc<Instance>,
+    layout: Layout,
     topics: Mutex<(Topics, Option<Instant>)>,
-    fatal: Fatal,
+    pub subscription: Subscription,
+    endings: Endings,
 }
 
 impl Inspector {
-    pub fn new(plan: Arc<Plan>, kafka: Cluster, board: Arc<StatusBoard>, topics: Topics, fatal: Fatal) -> Self {
-        Self { plan, kafka, board, topics: Mutex::new((topics, None)), fatal }
+    pub fn new(
+        entered: Entered,
+        kafka: Cluster,
+        board: Arc<StatusBoard>,
+        instance: Arc<Instance>,
+        endings: Endings,
+    ) -> Self {
+        let Entered { plan, layout, topics, subscription, .. } = entered;
+        let (topics, subscription) = (Mutex::new((topics, None)), Arc::new(Mutex::new(subscription)));
+        Self { plan, kafka, board, instance, layout, topics, subscription, endings }
     }
 
-    pub async fn watch(self: Arc<Self>, instance: Arc<Instance>) {
+    pub async fn watch(self: Arc<Self>) {
         let mut purged = Instant::now();
         loop {
             let (inspector, purge) = (self.clone(), purged.elapsed() >= PURGE_EVERY);
@@ -96,7 +121,7 @@ impl Inspector {
                 purged = Instant::now();
             }
             // The offsets are taken first, so that they are of topics that are then found unchanged.
-            let done = if purge { self.purgeable(&instance).await } else { Vec::new() };
+            let done = if purge { self.purgeable().await } else { Vec::new() };
             let _ = spawn_blocking(move || {
                 if inspector.inspect() == Some(true)
                     && !done.is_empty()
@@ -110,12 +135,12 @@ impl Inspector {
         }
     }
 
-    /// Blocks until Kafka says whether the topics are sound. If not, the instance is ending.
+    /// Blocks until Kafka says whether the topics are sound and the topology is current. If not, the instance leaves the group.
     pub fn is_sound(&self) -> bool {
         loop {
             match self.inspect() {
                 Some(sound) => return sound,
-                None if self.board.is_stopping() => return false,
+                None if self.board.is_stopping() || self.endings.0.is_closed() => return false,
                 None => std::thread::sleep(SECOND / 4),
             }
             self.board.polled();
@@ -125,28 +150,55 @@ impl Inspector {
     /// `None` if Kafka cannot say.
     fn inspect(&self) -> Option<bool> {
         let (topics, gone) = &mut *lock(&self.topics);
-        let sources = match topics.verify(&self.kafka, &self.plan) {
+        let read = topics.manifest.refresh(&self.kafka, &self.plan).map_err(Obstacle::from);
+        // Before the topics, which may have been dropped since.
+        if topics.manifest.obstacle().is_none() && !topics.manifest.rollouts.allow(&self.layout) {
+            self.endings.raise(Ending::Replaced);
+            return Some(false);
+        }
+        topics.manifest.pause.iter().for_each(|pause| self.instance.pause(pause));
+        let sources = match read.and_then(|()| topics.verify(&self.kafka, &self.plan)) {
             Ok(sources) => sources,
             Err(obstacle) => {
-                self.fatal.raise(report_obstacle(obstacle, gone, &self.board)?);
+                self.endings.raise(Ending::Fatal(report_obstacle(obstacle, gone, &self.board)?));
                 return Some(false);
             }
         };
         *gone = None;
         self.board.set_missing(Dependency::Kafka, None);
-        for topic in self.plan.sources.iter().map(|source| source.topic.to_string()) {
-            let why =
-                (!sources.contains_key(&topic)).then(|| format!("source topic {topic} does not exist; waiting for it"));
-            self.board.set_missing(Dependency::Topic(topic), why);
-        }
+        self.follow(&sources);
         let internal = self.plan.processors.iter().map(|_| &self.plan.partitions);
         self.board.expect_tasks(sources.values().chain(internal).sum::<i32>() as usize);
         Some(true)
     }
 
+    /// Subscribes to the source topics that exist now, and says which are missing.
+    fn follow(&self, sources: &BTreeMap<String, i32>) {
+        let missing = |topic: &str, exists: bool, why: String| {
+            self.board
+                .set_missing(Dependency::Topic(topic.into()), (!exists).then(|| format!("{why}; waiting for it")));
+        };
+        for topic in self.plan.named_topics() {
+            missing(topic, sources.contains_key(&**topic), format!("source topic {topic} does not exist"));
+        }
+        for (index, source) in self.plan.sources.iter().enumerate() {
+            let Some(pattern) = source.topics.pattern() else { continue };
+            let exists = sources.keys().any(|topic| self.plan.source_of(topic) == Some(index));
+            missing(pattern, exists, format!("no source topic fits {}", plain(pattern)));
+        }
+        let mut topics = BTreeSet::from_iter(self.plan.named_topics().map(ToString::to_string));
+        topics.extend(sources.keys().cloned());
+        let inputs = (0..self.plan.processors.len()).map(|processor| self.plan.input_topic(processor));
+        let old = std::mem::replace(&mut *lock(&self.subscription), topics.iter().cloned().chain(inputs).collect());
+        topics
+            .iter()
+            .filter(|topic| !old.contains(topic))
+            .for_each(|topic| tracing::info!("source topic {topic} is new"));
+    }
+
     /// What is done, and not needed to repair a torn transaction. Nothing, if Kafka does not say so in good time.
-    async fn purgeable(&self, instance: &Instance) -> Vec<(TaskId, i64)> {
-        match timeout(PURGE_EVERY, keep_for_repairs(instance, self.done())).await {
+    async fn purgeable(&self) -> Vec<(TaskId, i64)> {
+        match timeout(PURGE_EVERY, keep_for_repairs(&self.instance, self.done())).await {
             Ok(Ok(offsets)) => return offsets,
             Ok(Err(why)) => tracing::debug!("nothing is purged this time: {why}"),
             Err(_) => tracing::debug!("nothing is purged this time: Kafka is slow"),

@@ -6,10 +6,10 @@ use std::time::Duration;
 use anyhow::bail;
 use tokio::time::sleep;
 
-use super::probes::Fatal;
+use super::probes::{Ending, Endings};
 use crate::engine::Plan;
 use crate::redis::Redis;
-use crate::runtime::{Dependency, Fault, Shard, StatusBoard, TopicMetadata};
+use crate::runtime::{Dependency, Fault, Phase, Shard, StatusBoard, TopicMetadata};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -70,7 +70,7 @@ pub(super) async fn watch_redis(
     redis: Redis,
     board: Arc<StatusBoard>,
     instance: String,
-    fatal: Fatal,
+    endings: Endings,
 ) {
     let shards: Vec<_> = shards(&plan).collect();
     // A topology without state needs no Redis.
@@ -78,6 +78,9 @@ pub(super) async fn watch_redis(
         let status = board.describe(&instance);
         // A failover can bring a server with other settings.
         let probe = async {
+            if status.phase == Phase::Working {
+                redis.publish_stores().await?;
+            }
             redis.publish(status).await?;
             Ok::<_, Fault>((redis.eviction_policy(shard).await?, redis.fullness(shard).await?))
         };
@@ -85,7 +88,7 @@ pub(super) async fn watch_redis(
             Ok((policy, full)) => {
                 board.set_missing(Dependency::Redis, None);
                 board.set_missing(Dependency::RedisMemory, full);
-                policy.as_deref().and_then(eviction).into_iter().for_each(|why| fatal.raise(why));
+                policy.as_deref().and_then(eviction).into_iter().for_each(|why| endings.raise(Ending::Fatal(why)));
             }
             Err(why) => board.set_missing(Dependency::Redis, Some(format!("{why}; trying again"))),
         }

@@ -10,7 +10,7 @@ use super::Service;
 use crate::http::Guard;
 use crate::kafka::{self, Cluster};
 use crate::redis::{Address, Redis, Secrets};
-use crate::runtime::Config;
+use crate::runtime::{Config, StatusBoard};
 use crate::topology::Topology;
 use crate::trust::Signer;
 
@@ -96,12 +96,12 @@ impl Settings {
         Self { grace, ..self }
     }
 
-    /// Sets the least pause between transactions.
+    /// Sets the least pause between transactions. By default that is 5 ms, and about 130 under a light load.
     pub fn commit_interval(self, interval: Duration) -> Self {
         Self { commit_interval: Some(interval), ..self }
     }
 
-    /// Sets how much state each stateful task caches.
+    /// Sets how much state each stateful task caches. By default that is 1 MiB, and a share of 96 more if it needs that.
     pub fn cache_bytes(self, bytes: usize) -> Self {
         Self { cache_bytes: Some(bytes), ..self }
     }
@@ -121,14 +121,14 @@ impl Settings {
             .and_then(|settings| Cluster::new(settings).map_err(|why| why.message))
             .map_err(|why| format!("the Kafka settings: {why}"))?;
         let address = Address::parse(&self.redis, self.secrets).map_err(|why| format!("the Redis URL: {why}"))?;
-        let mut config = Config::new(kafka.transaction_timeout());
-        config.commit_interval = self.commit_interval.unwrap_or(config.commit_interval).min(HOUR);
-        config.cache_bytes = self.cache_bytes.unwrap_or(config.cache_bytes);
+        let config = Config::new(kafka.transaction_timeout()).with_cache(self.cache_bytes);
+        let config = config.with_commit_interval(self.commit_interval.map(|interval| interval.min(HOUR)));
         let (redis, grace) = (Redis::new(address, topology.application()), self.grace.min(HOUR));
         let signer = self.signing_key.map(|(file, kid)| Signer::load(&file, &kid)).transpose()?.map(Arc::new);
         topology.check_signer(signer.as_deref())?.inspect(|warning| tracing::warn!("{warning}"));
         let guard = Guard::new(self.token.as_deref(), self.tokens, topology)?;
-        let (topology, threads, board) = (topology.clone(), self.threads, Arc::default());
+        let (topology, threads, board) =
+            (topology.clone(), self.threads, StatusBoard::new(topology.plan.fingerprint()).into());
         Ok((Service { topology, kafka, redis, instance, config, threads, grace, guard, signer, board }, self.listener))
     }
 }

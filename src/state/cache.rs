@@ -1,12 +1,17 @@
 //! A bounded cache of one task's state, which is also the overlay of changes that Redis does not have yet.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::key::Write;
-use super::{Change, Field, KeyState, ReadResult, Slot};
+use super::stored_keys::StoredKeys;
+use super::{Change, KeyState, Name, Range, ReadResult, Slot};
 use crate::record::Time;
 
 /// The bytes that a cached key takes beyond its name and fields.
@@ -14,6 +19,9 @@ const KEY_OVERHEAD: usize = 160;
 
 /// The bytes that a change takes in a batch beyond its key, name and value.
 const CHANGE_OVERHEAD: usize = 16;
+
+/// And what is left of one that a later write has undone.
+const UNDONE_BYTES: usize = 8;
 
 /// The most digits of a timer's time.
 const TIME_BYTES: usize = 15;
@@ -23,6 +31,14 @@ struct Entry {
     key: Arc<str>,
     state: KeyState,
     used: u64,
+    /// The fields that the open batch has written. One that was undone may be here twice.
+    written: Vec<Name>,
+}
+
+impl Entry {
+    fn new(key: Arc<str>, state: KeyState) -> Self {
+        Self { key, state, used: 0, written: Vec::new() }
+    }
 }
 
 /// Changes are gathered in numbered batches. A changed field cannot be evicted until its batch is applied.
@@ -30,12 +46,18 @@ struct Entry {
 pub(crate) struct Cache {
     entries: HashMap<Arc<str>, Entry>,
     unknown: KeyState,
+    absent: KeyState,
+    stored_keys: Option<StoredKeys>,
     budget: usize,
+    /// The bytes that were last evicted, and those that have been fetched since.
+    evicted: usize,
+    fetched: usize,
     bytes: usize,
     uses: u64,
     open: u64,
     applied: u64,
-    written: Vec<(Arc<str>, Box<str>)>,
+    /// The keys that the open batch has written.
+    written: Vec<Arc<str>>,
     timers: BTreeMap<(Arc<str>, Box<str>), Option<Time>>,
     changed_bytes: usize,
     /// No store stands behind it, so it has all the state, and keeps no account of changes.
@@ -47,7 +69,11 @@ impl Cache {
         Self {
             entries: HashMap::default(),
             unknown: KeyState::default(),
+            absent: KeyState::empty(),
+            stored_keys: StoredKeys::new(budget.min(1 << 22) / 8),
             budget,
+            evicted: 0,
+            fetched: 0,
             bytes: 0,
             uses: 0,
             open: 1,
@@ -61,7 +87,7 @@ impl Cache {
 
     /// A cache that is the only copy of the state.
     pub fn whole() -> Self {
-        Self { unknown: KeyState::empty(), is_whole: true, ..Self::new(usize::MAX) }
+        Self { is_whole: true, budget: usize::MAX, ..Self::new(0) }
     }
 
     pub fn is_whole(&self) -> bool {
@@ -84,17 +110,37 @@ impl Cache {
     }
 
     pub fn state(&self, key: &str) -> &KeyState {
-        self.entries.get(key).map_or(&self.unknown, |entry| &entry.state)
+        match self.entries.get(key) {
+            Some(entry) => &entry.state,
+            None if self.is_absent(key) => &self.absent,
+            None => &self.unknown,
+        }
+    }
+
+    /// Of a key that is not cached.
+    fn is_absent(&self, key: &str) -> bool {
+        self.is_whole || self.stored_keys.as_ref().is_some_and(|stored| stored.lacks(key))
+    }
+
+    /// The part of the store's index that it has yet to be given, to know new keys without a read.
+    pub fn unread_keys(&self) -> Option<Range> {
+        self.stored_keys.as_ref()?.unread().cloned()
+    }
+
+    /// Takes in the first `limit` of those, or that the store has no index. Nothing may be evicted while they are read.
+    pub fn fill_keys(&mut self, keys: Option<&[String]>, limit: usize) {
+        self.stored_keys = self.stored_keys.take().zip(keys).and_then(|(stored, keys)| stored.read(keys, limit));
     }
 
     pub fn fill(&mut self, key: &str, found: ReadResult) {
+        let (before, has_any) = (self.bytes, found.fields.iter().any(|(_, value)| value.is_some()));
         self.change(key, |entry, _| entry.state.fill(found));
+        self.fetched += if has_any { self.bytes.saturating_sub(before) } else { 0 };
     }
 
-    pub fn write(&mut self, key: &str, writes: impl IntoIterator<Item = Field>) {
+    pub fn write(&mut self, key: &str, writes: impl IntoIterator<Item = (Name, Option<Box<[u8]>>)>) {
         if self.is_whole {
-            let new = || Entry { key: key.into(), state: KeyState::empty(), used: 0 };
-            let mut entry = self.entries.remove(key).unwrap_or_else(new);
+            let mut entry = self.entries.remove(key).unwrap_or_else(|| Entry::new(key.into(), KeyState::empty()));
             writes.into_iter().for_each(|(name, value)| entry.state.set(name, value));
             self.entries.extend((!entry.state.is_empty()).then(|| (entry.key.clone(), entry)));
             return;
@@ -102,13 +148,16 @@ impl Cache {
         let (batch, applied, mut bytes) = (self.open, self.applied, self.changed_bytes);
         self.change(key, |entry, written| {
             for (name, value) in writes {
+                let frame = CHANGE_OVERHEAD + key.len() + name.len();
                 bytes += value.as_ref().map_or(0, |value| value.len());
                 match entry.state.write(name, value, batch) {
                     Write::First(name) => {
-                        bytes += CHANGE_OVERHEAD + key.len() + name.len();
-                        written.push((entry.key.clone(), name));
+                        bytes += frame;
+                        written.extend(entry.written.is_empty().then(|| entry.key.clone()));
+                        entry.written.push(name);
                     }
                     Write::Again { replaced } => bytes -= replaced,
+                    Write::Undone { replaced } => bytes -= replaced + frame - UNDONE_BYTES,
                 }
             }
             entry.state.prune(applied);
@@ -134,11 +183,19 @@ impl Cache {
 
     /// Closes the open batch, and gives the last value of all that it changed.
     pub fn seal(&mut self) -> Vec<Change> {
-        (self.open, self.changed_bytes) = (self.open + 1, 0);
-        let mut changes = Vec::with_capacity(self.written.len() + self.timers.len());
-        for (key, name) in std::mem::take(&mut self.written) {
-            let value = self.state(&key).get(&name).flatten().map(Box::from);
-            changes.push(Change { slot: Slot::Field, key, name, value });
+        let (batch, mut changes) = (self.open, Vec::with_capacity(2 * self.written.len() + self.timers.len()));
+        (self.open, self.changed_bytes) = (batch + 1, 0);
+        for key in self.written.drain(..) {
+            let entry = self.entries.get_mut(&key).expect("a key that is written stays");
+            let (mut names, first) = (std::mem::take(&mut entry.written), changes.len());
+            names.sort_unstable();
+            names.dedup();
+            changes.extend(names.iter().filter_map(|name| {
+                let value = entry.state.written(name, batch)?.map(Box::from);
+                Some(Change { slot: Slot::Field, key: key.clone(), name: name.as_str().into(), value })
+            }));
+            // One command then makes all of a key's removals, and one its other changes.
+            changes[first..].sort_by_key(|change: &Change| change.value.is_some());
         }
         for ((key, name), at) in std::mem::take(&mut self.timers) {
             let value = at.map(|at| at.millis().to_string().into_bytes().into());
@@ -154,37 +211,45 @@ impl Cache {
     }
 
     /// Once over budget, evicts the least recently changed keys down to half of it.
-    pub fn trim(&mut self) {
+    ///
+    /// If half of what it last evicted has been fetched again, the budget trebles instead, within its bounds.
+    pub fn trim(&mut self, bounds: RangeInclusive<usize>) {
+        let comes_back = self.bytes > self.budget && self.evicted > 0 && 2 * self.fetched >= self.evicted;
+        self.budget = self.budget.saturating_mul(if comes_back { 3 } else { 1 }).clamp(*bounds.start(), *bounds.end());
+        self.evicted *= usize::from(!comes_back);
         if self.bytes <= self.budget {
             return;
         }
-        let mut by_age: Vec<&mut Entry> = self.entries.values_mut().collect();
-        by_age.sort_unstable_by_key(|entry| entry.used);
-        let mut emptied = Vec::new();
-        for entry in by_age {
+        let mut by_age = Vec::from_iter(self.entries.values_mut().map(|entry| (entry.used, entry)));
+        by_age.sort_unstable_by_key(|(used, _)| *used);
+        let (before, mut emptied) = (self.bytes, Vec::new());
+        for (_, entry) in by_age {
             if self.bytes <= self.budget / 2 {
                 break;
             }
             self.bytes -= entry.state.bytes();
             entry.state.shed(self.applied);
             self.bytes += entry.state.bytes();
-            if entry.state.is_empty() {
+            if entry.state.is_empty() && entry.written.is_empty() {
                 self.bytes -= KEY_OVERHEAD + entry.key.len();
-                emptied.push(entry.key.clone());
+                emptied.push((entry.key.clone(), entry.state.is_complete()));
             }
         }
-        for key in emptied {
+        for (key, is_gone) in emptied {
             self.entries.remove(&key);
+            self.stored_keys.iter_mut().filter(|_| !is_gone).for_each(|stored| stored.evicted(&key));
         }
+        (self.evicted, self.fetched) = (before - self.bytes, 0);
     }
 
-    fn change(&mut self, key: &str, change: impl FnOnce(&mut Entry, &mut Vec<(Arc<str>, Box<str>)>)) {
+    fn change(&mut self, key: &str, change: impl FnOnce(&mut Entry, &mut Vec<Arc<str>>)) {
         let entry = match self.entries.get_mut(key) {
             Some(entry) => entry,
             None => {
                 self.bytes += KEY_OVERHEAD + key.len();
+                let state = if self.is_absent(key) { KeyState::empty() } else { KeyState::default() };
                 let key: Arc<str> = key.into();
-                self.entries.entry(key.clone()).or_insert(Entry { key, state: KeyState::default(), used: 0 })
+                self.entries.entry(key.clone()).or_insert(Entry::new(key, state))
             }
         };
         self.uses += 1;
@@ -192,72 +257,5 @@ impl Cache {
         self.bytes -= entry.state.bytes();
         change(entry, &mut self.written);
         self.bytes += entry.state.bytes();
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn put(cache: &mut Cache, key: &str, value: &[u8]) {
-        cache.write(key, [("f".into(), Some(value.into()))]);
-    }
-
-    #[test]
-    fn a_change_stays_until_the_store_has_it() {
-        let mut cache = Cache::new(0);
-        put(&mut cache, "k", b"1");
-        cache.seal();
-        cache.trim();
-        assert_eq!(cache.state("k").get("f"), Some(Some(&b"1"[..])));
-        cache.applied();
-        cache.trim();
-        assert_eq!(cache.state("k").get("f"), None);
-        assert_eq!(cache.bytes, 0);
-    }
-
-    #[test]
-    fn a_busy_key_does_not_pile_up_its_removed_fields() {
-        let mut cache = Cache::new(usize::MAX);
-        cache.fill("k", ReadResult { fields: Vec::new(), complete: true, covered: Vec::new() });
-        for name in 0..1_000 {
-            cache.write("k", [(name.to_string().into(), None), ((name + 1).to_string().into(), Some([1].into()))]);
-            cache.seal();
-            cache.applied();
-        }
-        assert!(cache.bytes < 1_000, "{}", cache.bytes);
-        assert_eq!((cache.state("k").get("7"), cache.state("k").fields().count()), (Some(None), 1));
-    }
-
-    #[test]
-    fn a_read_does_not_undo_a_change() {
-        let mut cache = Cache::new(1 << 20);
-        put(&mut cache, "k", b"new");
-        cache.fill(
-            "k",
-            ReadResult { fields: vec![("f".into(), Some(b"old"[..].into()))], complete: true, covered: Vec::new() },
-        );
-        assert_eq!(cache.state("k").get("f"), Some(Some(&b"new"[..])));
-    }
-
-    #[test]
-    fn a_change_counts_with_the_size_of_its_last_value() {
-        let mut cache = Cache::new(1 << 20);
-        put(&mut cache, "k", &vec![0; 2 << 20]);
-        assert_eq!(cache.changed_bytes(), (2 << 20) + 2 + CHANGE_OVERHEAD);
-        put(&mut cache, "k", b"123");
-        assert_eq!(cache.changed_bytes(), 3 + 2 + CHANGE_OVERHEAD);
-        cache.seal();
-        put(&mut cache, "k", b"1");
-        assert_eq!(cache.changed_bytes(), 1 + 2 + CHANGE_OVERHEAD);
-    }
-
-    #[test]
-    fn a_batch_holds_only_the_last_write_to_a_field() {
-        let mut cache = Cache::new(1 << 20);
-        put(&mut cache, "k", b"1");
-        put(&mut cache, "k", b"2");
-        let values: Vec<_> = cache.seal().into_iter().map(|change| change.value).collect();
-        assert_eq!(values, [Some(b"2"[..].into())]);
     }
 }

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::{CLEARED, Cleared, EVENT_TIMERS, EventTimer};
+
 /// The key whose fields are the other keys' flags. No processor's key is empty.
 pub(crate) const FLAGS: &str = "";
 
@@ -28,6 +30,16 @@ pub(crate) struct Change {
     pub key: Arc<str>,
     pub name: Box<str>,
     pub value: Option<Box<[u8]>>,
+}
+
+/// The processor's key that a change is about, and with which it would move to another task. `None` if it is about the task.
+pub(crate) fn owner(Change { slot, key, name, .. }: &Change) -> Option<&str> {
+    match (slot, &**key) {
+        (Slot::Field, FLAGS | PENDING | CLEARED) => Some(&**name).filter(|name| !name.is_empty()),
+        (Slot::Field, SETTINGS) => None,
+        (Slot::Field, EVENT_TIMERS) => EventTimer::key_and_name(name).map(|(key, _)| key),
+        _ => str::from_utf8(Cleared::key_of(key.as_bytes())).ok(),
+    }
 }
 
 /// Something a processor wants counted, traced and perhaps logged.

@@ -30,6 +30,10 @@ pub(crate) struct Cleared {
 }
 
 impl Cleared {
+    /// While any key is in `CLEARED`, the flags have this under the empty name. A build that does not know of `CLEARED` takes
+    /// it for a flag of a later format, and stops rather than read a key that is partly deleted.
+    pub const MARKER: [u8; 1] = [2];
+
     /// The stored key of one version of a key.
     pub fn stored_key(key: &str, version: u64) -> Cow<'_, str> {
         if version == 0 { key.into() } else { format!("{RESERVED}{version}:{key}").into() }

@@ -1,7 +1,8 @@
 //! Timers in event time. A task keeps them as the fields of one key, named so that they sort by time.
 
-use super::Field;
+use super::Name;
 use crate::record::Time;
+use crate::text::hex_digits;
 
 /// The stored key that has a task's event timers.
 pub(crate) const EVENT_TIMERS: &str = "\u{ffff}tidemark:timers";
@@ -13,15 +14,16 @@ const FORMAT: u8 = 1;
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct EventTimer {
     pub at: Time,
-    pub key: String,
-    pub name: String,
+    pub key: Name,
+    pub name: Name,
 }
 
 impl EventTimer {
     /// The field of a timer that is set, or cancelled.
-    pub fn field(key: &str, name: &str, at: Time, is_set: bool) -> Field {
-        let since = at.millis() - Time::MIN.millis();
-        (format!("{since:013x}{:03x}{key}{name}", key.len()).into(), is_set.then(|| [FORMAT].into()))
+    pub fn field(key: &str, name: &str, at: Time, is_set: bool) -> (Name, Option<Box<[u8]>>) {
+        // 13 digits of the time, and 3 of the key's length.
+        let start = (at.millis() - Time::MIN.millis()).unsigned_abs() << 12 | key.len() as u64;
+        ([hex_digits(start, &mut [0; 16]), key, name].concat().into(), is_set.then(|| [FORMAT].into()))
     }
 
     /// The time in the name of a field.
@@ -30,10 +32,13 @@ impl EventTimer {
         Some(Time::from_millis(Time::MIN.millis() + since))
     }
 
+    pub fn key_and_name(field: &str) -> Option<(&str, &str)> {
+        field.get(16..)?.split_at_checked(usize::from_str_radix(field.get(13..16)?, 16).ok()?)
+    }
+
     pub fn read(field: &str, value: &[u8]) -> Result<Self, String> {
         let read = || {
-            let length = usize::from_str_radix(field.get(13..16)?, 16).ok()?;
-            let (key, name) = field.get(16..)?.split_at_checked(length)?;
+            let (key, name) = Self::key_and_name(field)?;
             Some(Self { at: Self::time(field)?, key: key.into(), name: name.into() })
         };
         read().filter(|_| value == [FORMAT]).ok_or_else(|| format!("an event timer is not of format {FORMAT}"))

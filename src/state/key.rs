@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use compact_str::CompactString;
+
 use super::range::Ranges;
 use super::{Range, ReadRequest, ReadResult};
 
@@ -13,32 +15,41 @@ const LEAST_FETCHED: usize = 16;
 
 const LEAST_PRUNED: usize = if cfg!(test) { 2 } else { 64 };
 
+/// A field's name. Most are short enough to lie in a map itself, where comparing them misses no cache line.
+pub(crate) type Name = CompactString;
+
 /// Fields that are written, or removed if they have no value.
-pub(crate) type Writes = BTreeMap<Box<str>, Option<Box<[u8]>>>;
+pub(crate) type Writes = BTreeMap<Name, Option<Box<[u8]>>>;
 
 #[derive(Debug)]
 struct Cached {
     value: Option<Box<[u8]>>,
     /// The batch that last wrote it, or 0 if it was only read.
     batch: u64,
+    /// That batch made it, and neither the store nor an earlier batch has anything of it.
+    is_new: bool,
 }
 
 /// What a write is to its batch.
 pub(super) enum Write {
     /// The first to the field of this name.
-    First(Box<str>),
+    First(Name),
     /// It takes the place of an earlier one, whose value had this many bytes.
     Again { replaced: usize },
+    /// It removes what the batch made, so the store need hear of neither.
+    Undone { replaced: usize },
 }
 
 /// The known fields of one key.
 #[derive(Debug, Default)]
 pub(crate) struct KeyState {
-    fields: BTreeMap<Box<str>, Cached>,
+    fields: BTreeMap<Name, Cached>,
     /// In these, a field that is not here is not in the store either.
     covered: Ranges,
     /// And so everywhere.
     complete: bool,
+    /// The store had few fields when it was last asked.
+    is_small: bool,
     bytes: usize,
     /// How many fields have been removed since the last `prune` that did anything.
     removals: usize,
@@ -53,6 +64,11 @@ impl KeyState {
     /// True if a field that is not here is not in the store either.
     pub fn is_complete(&self) -> bool {
         self.complete
+    }
+
+    /// True if the rest is better fetched whole than a field at a time.
+    pub fn is_small(&self) -> bool {
+        self.is_small
     }
 
     /// The field's value or its known absence; `None` if only the store can tell.
@@ -70,17 +86,21 @@ impl KeyState {
         limit: usize,
         writes: &'s Writes,
     ) -> Result<Vec<(&'s str, &'s [u8])>, ReadRequest> {
-        let (known, rest) =
-            if self.complete { (range.clone(), range.clone().before("")) } else { self.covered.split(range) };
+        let parts = (!self.complete).then(|| self.covered.split(range));
+        let known = parts.as_ref().map_or(range, |(known, _)| known);
         let cached = range.order(self.fields.range::<str, _>(known.bounds()));
-        let cached = cached.filter(|(name, _)| !writes.contains_key(&***name));
+        let cached = cached.filter(|(name, _)| !writes.contains_key(*name));
         let cached = cached.filter_map(|(name, cached)| Some((&**name, cached.value.as_deref()?)));
         let written = range.order(writes.range::<str, _>(known.bounds()));
         let written = written.filter_map(|(name, value)| Some((&**name, value.as_deref()?)));
-        let found = range.first(cached.take(limit).chain(written.take(limit)).collect(), limit);
-        if found.len() == limit || rest.is_empty() {
-            return Ok(found);
+        let mut found = Vec::from_iter(cached.take(limit));
+        if !writes.is_empty() {
+            found.extend(written.take(limit));
+            found = range.first(found, limit);
         }
+        let Some((_, rest)) = parts.filter(|(_, rest)| found.len() < limit && !rest.is_empty()) else {
+            return Ok(found);
+        };
         // The store may still have those that were removed here.
         let is_removed = |cached: &Cached| cached.batch > 0 && cached.value.is_none();
         let removed = self.fields.range::<str, _>(rest.bounds()).filter(|(_, cached)| is_removed(cached)).count()
@@ -94,11 +114,11 @@ impl KeyState {
 
     /// Adds what was read. A field already here is at least as new, so it stays.
     pub fn fill(&mut self, found: ReadResult) {
-        self.complete |= found.complete;
+        (self.complete, self.is_small) = (self.complete || found.complete, found.is_small);
         for (name, value) in found.fields {
-            if (value.is_some() || !self.complete) && !self.fields.contains_key(&name) {
+            if (value.is_some() || !self.complete) && !self.fields.contains_key(&*name) {
                 self.bytes += weight(&name, &value);
-                self.fields.insert(name, Cached { value, batch: 0 });
+                self.fields.insert(name.into(), Cached { value, batch: 0, is_new: false });
             }
         }
         if !self.complete && !found.covered.is_empty() {
@@ -108,27 +128,36 @@ impl KeyState {
         }
     }
 
-    pub(super) fn write(&mut self, name: Box<str>, value: Option<Box<[u8]>>, batch: u64) -> Write {
+    pub(super) fn write(&mut self, name: Name, value: Option<Box<[u8]>>, batch: u64) -> Write {
+        let Some(cached) = self.fields.get_mut(&name) else {
+            let is_new = value.is_some() && (self.complete || self.covered.contains(&name));
+            self.bytes += weight(&name, &value);
+            self.removals += usize::from(value.is_none());
+            self.fields.insert(name.clone(), Cached { value, batch, is_new });
+            return Write::First(name);
+        };
+        let (is_again, replaced) = (cached.batch == batch, cached.value.as_ref().map_or(0, |value| value.len()));
+        let is_new = is_again && cached.is_new;
+        self.bytes -= weight(&name, &cached.value);
+        if is_new && value.is_none() {
+            self.fields.remove(&name);
+            return Write::Undone { replaced };
+        }
         self.bytes += weight(&name, &value);
         self.removals += usize::from(value.is_none());
-        match self.fields.get_mut(&name) {
-            Some(cached) => {
-                let old = std::mem::replace(cached, Cached { value, batch });
-                self.bytes -= weight(&name, &old.value);
-                let replaced = old.value.map_or(0, |value| value.len());
-                if old.batch == batch { Write::Again { replaced } } else { Write::First(name) }
-            }
-            None => {
-                self.fields.insert(name.clone(), Cached { value, batch });
-                Write::First(name)
-            }
-        }
+        *cached = Cached { value, batch, is_new };
+        if is_again { Write::Again { replaced } } else { Write::First(name) }
+    }
+
+    /// What a batch has left of a field, if it has changed it.
+    pub(super) fn written(&self, name: &str, batch: u64) -> Option<Option<&[u8]>> {
+        self.fields.get(name).filter(|cached| cached.batch == batch).map(|cached| cached.value.as_deref())
     }
 
     /// Writes a field where no store is to hear of it, so a removal need not be remembered.
-    pub(super) fn set(&mut self, name: Box<str>, value: Option<Box<[u8]>>) {
+    pub(super) fn set(&mut self, name: Name, value: Option<Box<[u8]>>) {
         match value {
-            Some(_) => self.fields.insert(name, Cached { value, batch: 0 }),
+            Some(_) => self.fields.insert(name, Cached { value, batch: 0, is_new: false }),
             None => self.fields.remove(&name),
         };
     }
@@ -138,7 +167,7 @@ impl KeyState {
         if self.removals < LEAST_PRUNED.max(self.fields.len() / 2) {
             return;
         }
-        let Self { fields, covered, complete, bytes, removals } = self;
+        let Self { fields, covered, complete, bytes, removals, .. } = self;
         let is_needless = |name: &str, cached: &Cached| {
             cached.value.is_none() && cached.batch <= applied && (*complete || covered.contains(name))
         };
@@ -150,10 +179,10 @@ impl KeyState {
 
     /// Forgets all that the store has, given that it has all batches up to `applied`.
     pub(super) fn shed(&mut self, applied: u64) {
-        let before = self.fields.len();
-        self.fields.retain(|_, cached| cached.batch > applied);
-        self.complete &= self.fields.len() == before;
-        self.covered = Ranges::default();
+        for (_, cached) in self.fields.extract_if(.., |_, cached| cached.batch <= applied) {
+            self.complete &= cached.value.is_none();
+        }
+        (self.covered, self.is_small) = (Ranges::default(), false);
         self.bytes = self.fields.iter().map(|(name, cached)| weight(name, &cached.value)).sum();
     }
 
@@ -188,16 +217,16 @@ mod tests {
             let (mut state, mut model, mut batch) = (KeyState::default(), stored.clone(), 1);
             for _ in 0..60 {
                 let written = (name(&mut rng), value(&mut rng));
-                state.write(written.0.clone(), written.1.clone(), batch);
+                state.write(written.0.clone().into(), written.1.clone(), batch);
                 change(&mut model, written);
                 if rng.u8(..10) == 0 {
                     stored = model.clone();
                     state.shed(batch);
                     batch += 1;
                 }
-                let writes: Writes = (0..rng.u8(..20)).map(|_| (name(&mut rng), value(&mut rng))).collect();
+                let writes: Writes = (0..rng.u8(..20)).map(|_| (name(&mut rng).into(), value(&mut rng))).collect();
                 let mut seen = model.clone();
-                writes.clone().into_iter().for_each(|write| _ = change(&mut seen, write));
+                writes.clone().into_iter().for_each(|(name, value)| _ = change(&mut seen, (name.into(), value)));
 
                 let mut range = if rng.bool() { Range::all() } else { Range::all().after(&name(&mut rng)) };
                 range = if rng.bool() { range } else { range.through(&name(&mut rng)) };

@@ -2,6 +2,8 @@
 
 use std::ops::Bound;
 
+use super::Name;
+
 /// A range of the names of fields, or of keys. Names are in the order of their UTF-8 bytes.
 ///
 /// Each method narrows it: `Range::prefix("m").after("m41")` is the names that begin with `m` and follow `m41`.
@@ -9,9 +11,9 @@ use std::ops::Bound;
 #[must_use]
 pub struct Range {
     /// The least name in it.
-    pub(crate) start: String,
+    pub(crate) start: Name,
     /// The least name past it, if there is one. It is never less than `start`.
-    pub(crate) end: Option<String>,
+    pub(crate) end: Option<Name>,
     pub(crate) is_reversed: bool,
 }
 
@@ -23,9 +25,10 @@ impl Range {
 
     /// The names that begin with `prefix`.
     pub fn prefix(prefix: &str) -> Self {
-        let mut end = prefix.trim_end_matches(char::MAX).to_owned();
+        let mut end = Name::from(prefix.trim_end_matches(char::MAX));
         let next = end.pop().and_then(|last| (last..=char::MAX).nth(1));
-        Self { start: prefix.into(), end: next.map(|next| format!("{end}{next}")), is_reversed: false }
+        end.extend(next);
+        Self { start: prefix.into(), end: next.map(|_| end), is_reversed: false }
     }
 
     /// Only `name` and those after it.
@@ -36,18 +39,18 @@ impl Range {
 
     /// Only the names after `name`.
     pub fn after(self, name: &str) -> Self {
-        self.from(&format!("{name}\0"))
+        self.from(&(Name::from(name) + "\0"))
     }
 
     /// Only the names before `name`.
     pub fn before(self, name: &str) -> Self {
-        let end = self.end.as_deref().map_or(name, |end| end.min(name)).max(&self.start).to_owned();
+        let end = self.end.as_deref().map_or(name, |end| end.min(name)).max(&self.start).into();
         Self { end: Some(end), ..self }
     }
 
     /// Only `name` and those before it.
     pub fn through(self, name: &str) -> Self {
-        self.before(&format!("{name}\0"))
+        self.before(&(Name::from(name) + "\0"))
     }
 
     /// The same names, from the last to the first.
@@ -84,8 +87,9 @@ impl Range {
 
     /// Puts items in its order, and keeps the first `limit`.
     pub(crate) fn first<T: Ord>(&self, mut items: Vec<T>, limit: usize) -> Vec<T> {
-        items.sort_unstable();
-        self.order(items.into_iter()).take(limit).collect()
+        items.sort_unstable_by(|a, b| if self.is_reversed { b.cmp(a) } else { a.cmp(b) });
+        items.truncate(limit);
+        items
     }
 }
 
@@ -131,7 +135,7 @@ impl Ranges {
 
     /// About how many bytes they take.
     pub fn bytes(&self) -> usize {
-        let bytes = |range: &Range| size_of::<Range>() + range.start.len() + range.end.as_ref().map_or(0, String::len);
+        let bytes = |range: &Range| size_of::<Range>() + range.start.len() + range.end.as_ref().map_or(0, Name::len);
         self.0.iter().map(bytes).sum()
     }
 }

@@ -4,6 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Range;
 
+/// A key with so few fields is fetched whole if a first read was not enough. The simulation's keys are tiny.
+pub(crate) const FEW_FIELDS: usize = if cfg!(test) { 4 } else { 128 };
+
 /// A field's name, and its value if it has one.
 pub(crate) type Field = (Box<str>, Option<Box<[u8]>>);
 
@@ -56,6 +59,8 @@ pub(crate) struct ReadResult {
     pub covered: Vec<Range>,
     /// The key has no other fields at all.
     pub complete: bool,
+    /// It has at most `FEW_FIELDS`.
+    pub is_small: bool,
 }
 
 /// The names of some of a key's fields, in no order.
@@ -80,6 +85,6 @@ impl ReadResult {
         }
         let complete = stored.keys().all(|name| names.contains(name));
         let fields = names.into_iter().map(|name| (name.clone(), stored.get(&name).cloned())).collect();
-        Self { fields, covered, complete }
+        Self { fields, covered, complete, is_small: stored.len() <= FEW_FIELDS }
     }
 }

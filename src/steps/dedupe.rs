@@ -27,8 +27,9 @@ pub(super) struct Options {
 }
 
 pub(super) fn build(options: Options, setup: &Setup) -> Result<Stages, String> {
-    let by = Expression::new(&options.by.unwrap_or("key".into()), "by", setup)?;
-    stages(reader(by, Expression::evaluate), options.r#for, options.retention, setup)
+    let written = options.by.unwrap_or("key".into());
+    let by = reader(Expression::new(&written, "by", setup)?, Expression::evaluate);
+    Ok(stages(by, options.r#for, options.retention, setup)?.depends_on("by", written))
 }
 
 pub(crate) fn stages(

@@ -40,6 +40,15 @@ pub(crate) fn register(registry: Registry) -> Registry {
     registry.step("route", route::build).profile("route", Profile::default().options::<route::Options>().takes_frames())
 }
 
+/// What an input is, as far as the state that is kept of it depends on that.
+fn sort_of(input: &tidemark::Shape) -> &'static str {
+    match (input.is_table, input.is_windowed) {
+        (false, _) => "a stream",
+        (true, false) => "a table",
+        (true, true) => "a table of windows",
+    }
+}
+
 /// The answer of `Processor::new` for a processor that only its step can make.
 fn made_by_its_step<T>() -> Result<T, String> {
     Err("it is part of a step, and no type of its own".into())

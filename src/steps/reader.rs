@@ -69,7 +69,10 @@ pub(super) fn in_window(row: Row, span: Option<Span>) -> Row {
 
 /// The [place](Row::placed) of what a step makes for a key.
 pub(super) fn place(step: &str, key: &str) -> String {
-    format!("{step} {}", key.escape_debug())
+    match key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"@/-_.:".contains(&byte)) {
+        true => [step, " ", key].concat(),
+        false => format!("{step} {}", key.escape_debug()),
+    }
 }
 
 /// A processor's key cannot be empty, and some that begin with U+FFFF are reserved.

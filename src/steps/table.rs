@@ -39,7 +39,7 @@ pub(crate) fn stages(retention: Option<Period>, setup: &Setup) -> Result<Stages,
         drops_windows: setup.input().is_windowed && goes_by_time,
         place: format!("{}: the key", setup.place()),
     };
-    Ok(Stages::processor(table).gives(shape))
+    Ok(Stages::processor(table).gives(shape).depends_on("inputs", super::sort_of(setup.input())))
 }
 
 pub(super) fn build_stream(StreamOptions {}: StreamOptions, setup: &Setup) -> Result<Stages, String> {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use compact_str::CompactString;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
@@ -43,8 +44,10 @@ pub(super) fn check_length(option: &str, period: Period) -> Result<(), String> {
 }
 
 /// Text of 16 bytes that sorts as the time does.
-pub(super) fn sortable(millis: i64) -> String {
-    format!("{:016x}", millis.cast_unsigned() ^ 1 << 63)
+pub(super) fn sortable(millis: i64) -> CompactString {
+    let mut digits = [0; 16];
+    hex::encode_to_slice((millis.cast_unsigned() ^ 1 << 63).to_be_bytes(), &mut digits).expect("8 bytes are 16 digits");
+    str::from_utf8(&digits).expect("digits are text").into()
 }
 
 pub(super) fn time_of(incoming: &Incoming) -> Result<Time, Unfit> {

@@ -37,6 +37,20 @@ impl Job {
         Self { registry, ..self }
     }
 
+    /// Has the store `new` take over the state of the one that was called `old`, as `was` does in a file.
+    ///
+    /// ```
+    /// # use tidemark::streams::*;
+    /// let job = Job::new("example", "dead-letters").renaming("counts", "totals");
+    /// job.stream(Topic::new("in", Format::<i64>::json())).group_by_key().count("totals").to(Topic::new("out", Format::json()));
+    /// assert_eq!(job.build()?.renamed("counts"), Some("totals"));
+    /// # Ok::<(), tidemark::Error>(())
+    /// ```
+    pub fn renaming(self, old: &str, new: &str) -> Self {
+        self.change(|builder| builder.renaming(old, new));
+        self
+    }
+
     /// Reads a topic as a stream.
     pub fn stream<K: Data, V: Data>(&self, topic: Topic<K, V>) -> Stream<'_, K, V> {
         Stream::new(self.source(topic))

@@ -6,54 +6,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use opentelemetry::KeyValue;
-use opentelemetry_otlp::{Protocol, WithExportConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::{OTelSdkError, OTelSdkResult};
 use opentelemetry_sdk::resource::TelemetryResourceDetector;
 use opentelemetry_sdk::trace::{Sampler, SdkTracerProvider, SpanData, SpanExporter};
-use url::Url;
+use tokio::runtime::Runtime;
 
+use super::collector::Endpoint;
 use super::sampling::Sampling;
 use super::{Metrics, Variables};
 use crate::text;
-
-/// Where spans are posted. It is displayed without the parts of a URL that may hold a secret.
-#[derive(Clone, Debug)]
-pub(super) struct Endpoint(Url);
-
-impl fmt::Display for Endpoint {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}{}", self.0.origin().ascii_serialization(), self.0.path())
-    }
-}
-
-/// The collector that the environment names, or `None` if it asks for no traces.
-pub(super) fn endpoint(variable: Variables) -> Result<Option<Endpoint>, String> {
-    let exporters = variable("OTEL_TRACES_EXPORTER").unwrap_or_else(|| "otlp".into()).to_ascii_lowercase();
-    if variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true")) || exporters == "none" {
-        return Ok(None);
-    }
-    if !exporters.split(',').any(|exporter| exporter.trim() == "otlp") {
-        return Err(format!("OTEL_TRACES_EXPORTER is {exporters:?}, and the only exporter is otlp"));
-    }
-    let setting = |name: &str| {
-        let names = [format!("OTEL_EXPORTER_OTLP_TRACES_{name}"), format!("OTEL_EXPORTER_OTLP_{name}")];
-        names.into_iter().find_map(|name| Some((variable(&name)?, name)))
-    };
-    let Some((endpoint, name)) = setting("ENDPOINT") else { return Ok(None) };
-    if let Some((protocol, name)) = setting("PROTOCOL").filter(|(is, _)| !is.eq_ignore_ascii_case("http/protobuf")) {
-        return Err(format!(
-            "{name} is {protocol:?}, and the only protocol is http/protobuf. Unset it, and name the collector's \
-             HTTP port (usually 4318) in the endpoint"
-        ));
-    }
-    let url = Url::parse(&endpoint).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let mut url = url.ok_or_else(|| format!("{name} is not a URL that starts with http:// or https://"))?;
-    if name == "OTEL_EXPORTER_OTLP_ENDPOINT" {
-        url.set_path(&format!("{}/v1/traces", url.path().trim_end_matches('/')));
-    }
-    Ok(Some(Endpoint(url)))
-}
 
 /// Who is speaking. The environment's attributes win over the defaults, and `OTEL_SERVICE_NAME` over both.
 pub(super) fn resource(variable: Variables, application: &str, instance: &str) -> Resource {
@@ -80,9 +42,8 @@ pub(super) fn provider(
     sampling: Sampling,
     metrics: Arc<Metrics>,
 ) -> Result<SdkTracerProvider, String> {
-    let otlp = opentelemetry_otlp::SpanExporter::builder().with_http().with_protocol(Protocol::HttpBinary);
-    let otlp = otlp.with_endpoint(endpoint.0.as_str()).build().map_err(|why| why.to_string())?;
-    let exporter = Reporting { otlp, endpoint: endpoint.clone(), metrics, failing: AtomicBool::new(false) };
+    let (otlp, runtime) = endpoint.exporter()?;
+    let exporter = Reporting { otlp, runtime, endpoint: endpoint.clone(), metrics, failing: AtomicBool::new(false) };
     Ok(recording(sampling).with_resource(resource).with_batch_exporter(exporter).build())
 }
 
@@ -94,6 +55,8 @@ pub(super) fn recording(sampling: Sampling) -> opentelemetry_sdk::trace::TracerP
 /// Counts what is sent, and says once when the collector goes away and once when it is back.
 struct Reporting {
     otlp: opentelemetry_otlp::SpanExporter,
+    /// gRPC runs on it, and on the queue's thread.
+    runtime: Option<Runtime>,
     endpoint: Endpoint,
     metrics: Arc<Metrics>,
     failing: AtomicBool,
@@ -108,7 +71,10 @@ impl fmt::Debug for Reporting {
 impl SpanExporter for Reporting {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
         let count = batch.len() as u64;
-        let result = self.otlp.export(batch).await;
+        let result = match &self.runtime {
+            Some(runtime) => runtime.block_on(self.otlp.export(batch)),
+            None => self.otlp.export(batch).await,
+        };
         self.metrics.exported(count, result.is_ok());
         match (&result, self.failing.swap(result.is_err(), Ordering::Relaxed)) {
             (Err(why), false) => {

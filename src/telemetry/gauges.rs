@@ -11,7 +11,7 @@ use prometheus_client::metrics::MetricType;
 use crate::api::FlagWords;
 use crate::engine::Plan;
 use crate::record::Time;
-use crate::runtime::{Dependency, Pending, StatusBoard, TaskState, TaskStatus};
+use crate::runtime::{Dependency, Pending, Phase, StatusBoard, TaskState, TaskStatus};
 
 const STATES: [(TaskState, &str); 7] = [
     (TaskState::Claiming, "claiming"),
@@ -39,7 +39,7 @@ pub(super) struct Gauges {
 
 impl Gauges {
     pub fn new(plan: &Plan, board: Arc<StatusBoard>) -> Self {
-        let source_topics = plan.sources.iter().map(|source| source.topic.to_string()).collect();
+        let source_topics = plan.named_topics().map(ToString::to_string).collect();
         let processors = plan.processors.iter().map(|node| node.name.clone()).collect();
         let with_pending = plan.processors.iter().filter(|node| node.profile.has_pending);
         let with_pending = with_pending.map(|node| node.name.clone()).collect();
@@ -71,6 +71,8 @@ impl Gauges {
         gauge(out, "tidemark_build_info", "The version of the binary.", [version])?;
         let ready = (vec![], flag(self.board.unready().is_empty()));
         gauge(out, "tidemark_ready", "1 while /readyz passes.", [ready])?;
+        let standing_by = (vec![], flag(self.board.phase() == Phase::StandingBy));
+        gauge(out, "tidemark_standing_by", "1 while the instance's topology is not the current one.", [standing_by])?;
         let missing = [
             (Dependency::Kafka, "kafka"),
             (Dependency::Redis, "redis"),

@@ -18,23 +18,7 @@ use crate::record::Reason;
 use crate::runtime::{BatchReport, Listener, Outcome, StatusBoard, TaskId};
 
 /// The reasons for a dead letter. The last four are rejections.
-pub(super) const REASONS: [Reason; 14] = [
-    Reason::Malformed,
-    Reason::TooLarge,
-    Reason::UnexpectedType,
-    Reason::Held,
-    Reason::Limit,
-    Reason::Panic,
-    Reason::Unwritable,
-    Reason::Expression,
-    Reason::Late,
-    Reason::Future,
-    Reason::Unsigned,
-    Reason::BadSignature,
-    Reason::UnknownKey,
-    Reason::WrongRole,
-];
-const REJECTIONS: &[Reason] = REASONS.split_at(10).1;
+const REJECTIONS: &[Reason] = Reason::ALL.split_at(10).1;
 const RULES: [&str; 5] = ["revocation", "epoch", "checkpoint", "subscription", "capacity"];
 const CAUSES: [&str; 5] = ["lease", "state", "server", "failed", "panic"];
 const STEP_RESULTS: [&str; 3] = ["received", "sent", "failed"];
@@ -156,7 +140,7 @@ impl Metrics {
         let sources = || plan.sources.iter().map(|source| source.stream.name.as_str());
         for stage in sources().chain(plan.processors.iter().map(|node| node.name.as_str())) {
             [&self.events, &self.outputs, &self.dropped].iter().for_each(|counters| counters.add([stage], 0));
-            REASONS.iter().for_each(|reason| self.dead_letters.add([stage, reason.as_str()], 0));
+            Reason::ALL.iter().for_each(|reason| self.dead_letters.add([stage, reason.as_str()], 0));
             CAUSES.iter().for_each(|cause| self.restarts.add([stage, cause], 0));
         }
         for stage in sources() {

@@ -1,5 +1,6 @@
 //! Logs, metrics and traces: what `run` tells the people who operate it.
 
+mod collector;
 mod export;
 mod gauges;
 mod logs;
@@ -38,7 +39,7 @@ impl Telemetry {
         let metrics = Arc::new(Metrics::new(plan, board));
         // Trouble with these settings is logged, and stops no work.
         let mut trouble = Vec::new();
-        let tracing = export::endpoint(&variable).and_then(|endpoint| {
+        let tracing = collector::endpoint(&variable).and_then(|endpoint| {
             let Some(endpoint) = endpoint else { return Ok(None) };
             let sampling = Sampling::read(&variable, &mut trouble);
             let resource = export::resource(&variable, &plan.application, instance);

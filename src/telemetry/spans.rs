@@ -10,10 +10,11 @@ use opentelemetry::trace::{
 use opentelemetry::{Context, InstrumentationScope, KeyValue};
 use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
 use tracing::level_filters::LevelFilter;
+use tracing::subscriber::Interest;
 use tracing::{Span, Subscriber, info_span};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::Layer;
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::DynFilterFn;
 use tracing_subscriber::registry::LookupSpan;
 
 use super::outcome_name;
@@ -38,13 +39,17 @@ const CLOUDEVENTS: [(&str, &str); 5] = [
 /// Exports this module's spans, and no library's.
 pub(super) fn layer<S: Subscriber + for<'a> LookupSpan<'a>>(provider: &SdkTracerProvider) -> impl Layer<S> + use<S> {
     let scope = InstrumentationScope::builder("tidemark").with_version(env!("CARGO_PKG_VERSION")).build();
+    // It is asked for each span. One that is always on inherits the answer to a library's last `log_enabled!` on its thread.
+    let is_own = |site: &tracing::Metadata| site.target() == module_path!();
+    let filter = DynFilterFn::new(move |site, _| is_own(site))
+        .with_callsite_filter(move |site| if is_own(site) { Interest::sometimes() } else { Interest::never() });
     tracing_opentelemetry::layer()
         .with_tracer(Backdating(provider.tracer_with_scope(scope)))
         .with_location(false)
         .with_threads(false)
         .with_target(false)
         .with_tracked_inactivity(false)
-        .with_filter(Targets::new().with_target(module_path!(), LevelFilter::INFO))
+        .with_filter(filter.with_max_level_hint(LevelFilter::INFO))
 }
 
 /// When a span began, if that was before it was made. It travels in the span's parent context.
@@ -175,7 +180,8 @@ impl Tracer for Spans {
             None => return None,
         };
         let state = info.parent.filter(|_| parent.is_some()).and_then(|parent| parent.state.clone());
-        Some(Box::new(RecordSpan { span: self.record(info, parent), state }))
+        let baggage = info.parent.and_then(|parent| parent.baggage.clone());
+        Some(Box::new(RecordSpan { span: self.record(info, parent), state, baggage }))
     }
 }
 
@@ -231,8 +237,9 @@ impl Listener for Spans {
 
 struct RecordSpan {
     span: Span,
-    /// Passed on as it came: tidemark adds nothing to it.
+    /// Passed on as they came: tidemark adds nothing to them.
     state: Option<String>,
+    baggage: Option<String>,
 }
 
 impl OpenSpan for RecordSpan {
@@ -240,13 +247,13 @@ impl OpenSpan for RecordSpan {
         let context = self.span.context();
         let span = context.span();
         let (trace, span) = (span.span_context().trace_id(), span.span_context().span_id());
-        Trace { parent: format!("00-{trace}-{span}-01"), state: self.state.clone() }
+        Trace { parent: format!("00-{trace}-{span}-01"), state: self.state.clone(), baggage: self.baggage.clone() }
     }
 
     fn note(&mut self, kind: &'static str, detail: &str) {
         let detail = clip(detail, MAX_TEXT).into_owned();
         // What is held is a dead letter too, but its processor did what it should with it.
-        if kind != "held" && super::metrics::REASONS.iter().any(|reason| reason.as_str() == kind) {
+        if kind != "held" && crate::record::Reason::ALL.iter().any(|reason| reason.as_str() == kind) {
             fail(&self.span, kind, &detail);
         }
         // Not every backend can search events.

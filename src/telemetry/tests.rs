@@ -73,7 +73,7 @@ fn logged(format: LogFormat, act: impl FnOnce()) -> String {
 }
 
 fn trace(parent: &str) -> Trace {
-    Trace { parent: parent.into(), state: None }
+    Trace { parent: parent.into(), state: None, baggage: None }
 }
 
 /// A record at a source, or with a key a fact at a processor.
@@ -111,14 +111,14 @@ fn tracing_is_off_without_an_endpoint_or_when_disabled() {
     let collector = ("OTEL_EXPORTER_OTLP_ENDPOINT", "http://127.0.0.1:4318");
     for pairs in [&[][..], &[collector, ("OTEL_SDK_DISABLED", "TRUE")], &[collector, ("OTEL_TRACES_EXPORTER", "none")]]
     {
-        assert!(export::endpoint(&env(pairs)).unwrap().is_none(), "{pairs:?}");
+        assert!(super::collector::endpoint(&env(pairs)).unwrap().is_none(), "{pairs:?}");
     }
-    assert!(export::endpoint(&env(&[collector, ("OTEL_SDK_DISABLED", "false")])).unwrap().is_some());
+    assert!(super::collector::endpoint(&env(&[collector, ("OTEL_SDK_DISABLED", "false")])).unwrap().is_some());
 }
 
 #[test]
 fn the_general_endpoint_gains_a_path_and_no_endpoint_shows_its_secrets() {
-    let shown = |pairs| export::endpoint(&env(pairs)).unwrap().unwrap().to_string();
+    let shown = |pairs| super::collector::endpoint(&env(pairs)).unwrap().unwrap().to_string();
     let general = ("OTEL_EXPORTER_OTLP_ENDPOINT", "https://me:secret@otel.example/base/?key=secret");
     let both = [general, ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "http://otel.example:1/in")];
     assert_eq!(shown(&both[..1]), "https://otel.example/base/v1/traces");
@@ -129,12 +129,12 @@ fn the_general_endpoint_gains_a_path_and_no_endpoint_shows_its_secrets() {
 fn a_setting_that_cannot_work_is_named() {
     let collector = ("OTEL_EXPORTER_OTLP_ENDPOINT", "http://127.0.0.1:4317");
     for bad in [
-        ("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"),
+        ("OTEL_EXPORTER_OTLP_CERTIFICATE", "no/such/ca.pem"),
         ("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "http/json"),
         ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "collector:4318"),
         ("OTEL_TRACES_EXPORTER", "zipkin"),
     ] {
-        assert!(export::endpoint(&env(&[collector, bad])).unwrap_err().starts_with(bad.0));
+        assert!(super::collector::endpoint(&env(&[collector, bad])).unwrap_err().starts_with(bad.0));
     }
 }
 

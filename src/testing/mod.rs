@@ -150,7 +150,7 @@ impl Driver {
         let source = plan.source_of(&line.topic).ok_or_else(|| topology::no_source(plan, &line.topic))?;
         let (plan, mut line) = (plan.clone(), line.clone());
         line.encode(&plan.sources[source].formats)?;
-        let input = engine::Input { source, partition: line.partition, offset: line.offset, record: &line.record };
+        let input = engine::Input { origin: line.origin(), record: &line.record };
         self.driver.feed(&[input], &mut |written| keep(&mut self.outputs, &plan, written))
     }
 

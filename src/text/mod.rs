@@ -38,6 +38,12 @@ pub fn clip(text: &str, max: usize) -> Cow<'_, str> {
     format!("{}…", &text[..text.floor_char_boundary(max.saturating_sub('…'.len_utf8()))]).into()
 }
 
+/// A number as 16 digits, which sort as numbers do. It is several times as quick as `format!`.
+pub(crate) fn hex_digits(number: u64, room: &mut [u8; 16]) -> &str {
+    hex::encode_to_slice(number.to_be_bytes(), room).expect("8 bytes are 16 digits");
+    str::from_utf8(room).expect("digits are text")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use super::formats::FormatBuilder;
 use super::spec::{self, DEFAULT_PARTITIONS, MAX_PARTITIONS, Spec, Timestamp, Trust};
 use super::yaml::Problem;
-use super::{Environment, Findings, Registry, names, steps, wiring};
+use super::{Environment, Findings, Registry, names, outline, steps, wiring};
 use crate::api::{Incoming, Setup, Shape};
-use crate::engine::{Plan, Source, Start, Stream, TimeOf, TopicSettings};
+use crate::engine::{Plan, Source, SourceTopics, Stream, TimeOf, TopicSettings};
 use crate::expr::{Expression, Template};
 use crate::record::{Fields, Format, Formats, Period, Time, Value};
 use crate::text::{nearest, quote};
@@ -17,6 +17,8 @@ use crate::trust::{Keys, Mode, Policy};
 
 /// The most sources, the most processors and the most sinks.
 const MAX_PARTS: usize = 256;
+
+const MAX_PATTERN: usize = 1_000;
 
 const DEFAULT_IDLE: Period = Period::minutes(1);
 
@@ -73,6 +75,7 @@ pub(super) fn plan(
         topic_settings: BTreeMap::new(),
         routes: registry.types.iter().filter(|(_, it)| it.profile.has_route).map(|(name, _)| name.clone()).collect(),
         flag_words: registry.flag_words,
+        outline: BTreeMap::new(),
     };
     for (name, topic) in &topics.overrides {
         let settings = settings(&["topics", "overrides", name], topic.replication, &topic.config, findings);
@@ -83,6 +86,7 @@ pub(super) fn plan(
     let fronts = steps::add(spec, registry, &mut plan, findings)?;
     names::check_topics(&plan, findings);
     wiring::connect(spec, &fronts, &mut plan, findings);
+    plan.outline = outline::of(findings.root, &plan);
     Some(plan)
 }
 
@@ -177,13 +181,50 @@ fn source(
     let time = time.map_err(|why| findings.blame(["sources", name], Problem::at(line, why), &setup));
     Source {
         stream: Stream { name: name.to_owned(), shape, targets: Vec::new() },
-        topic: spec.topic.as_str().into(),
+        topics: topics(name, spec, findings),
         formats,
         time: time.unwrap_or_default(),
         policy: Policy { mode, unsigned_before, rules: registry.signing_rules.clone() },
         types: spec.types.clone(),
-        start: if spec.start == Some(spec::Start::Latest) { Start::Latest } else { Start::Earliest },
+        start: spec.start.map(|start| start.0).unwrap_or_default(),
     }
+}
+
+fn topics(name: &str, spec: &spec::Source, findings: &mut Findings) -> SourceTopics {
+    if spec.topics.is_some() && !spec.unsigned_before.is_empty() {
+        findings.error(&["sources", name, "unsigned_before"], "offsets are of one topic; give it a source of its own");
+    }
+    let topics = match (&spec.topic, &spec.topics) {
+        (Some(topic), None) => Ok(SourceTopics::named([topic])),
+        (None, Some(spec::SourceTopics::List(names))) if (1..=MAX_PARTS).contains(&names.len()) => {
+            Ok(SourceTopics::named(names))
+        }
+        (None, Some(spec::SourceTopics::List(_))) => Err(format!("list from 1 to {MAX_PARTS}, or write a pattern")),
+        (None, Some(spec::SourceTopics::Pattern(text)))
+            if text.contains("-*") || text.contains("_*") || text.starts_with('*') =>
+        {
+            Err("a pattern is a regular expression, so write .* where a shell has *".into())
+        }
+        (None, Some(spec::SourceTopics::Pattern(text)))
+            if text.is_empty() || text.contains([',', ' ']) && !text.contains('{') =>
+        {
+            Err("text here is a pattern, and no topic's name fits this one; write a list as [a, b]".into())
+        }
+        (None, Some(spec::SourceTopics::Pattern(text))) if text.len() <= MAX_PATTERN => SourceTopics::matching(text)
+            .map_err(|why| {
+                format!(
+                    "it is no regular expression: {}",
+                    why.lines().last().unwrap_or_default().trim_start_matches("error: ")
+                )
+            }),
+        (None, Some(spec::SourceTopics::Pattern(_))) => Err(format!("a pattern has at most {MAX_PATTERN} bytes")),
+        (Some(_), Some(_)) => Err("write topic or topics, not both".into()),
+        (None, None) => {
+            findings.error(&["sources", name], "the key topic is missing");
+            Ok(SourceTopics::default())
+        }
+    };
+    topics.map_err(|why| findings.error(&["sources", name, "topics"], why)).unwrap_or_default()
 }
 
 fn fields(format: &Format) -> Fields {
@@ -194,12 +235,12 @@ fn fields(format: &Format) -> Fields {
     }
 }
 
-fn time(template: &Template, trust: Mode, setup: &Setup) -> Result<Box<TimeOf>, String> {
+fn time(template: &Template, trust: Mode, setup: &Setup) -> Result<Arc<TimeOf>, String> {
     let expression = Expression::new(template, "time", setup)?;
     if trust != Mode::None && expression.reads_unsigned() {
         return Err("time: signatures do not cover what this reads, so anyone could move a verified event".into());
     }
-    Ok(Box::new(move |incoming: &Incoming| {
+    Ok(Arc::new(move |incoming: &Incoming| {
         let value = expression.evaluate(incoming)?;
         let nanos =
             value.nanos().or_else(|| Some(value.double().filter(|it| it.abs() < 1e15)?.floor() as i128 * 1_000_000));

@@ -10,6 +10,9 @@ use super::{Environment, Registry, Stages, Topology};
 use crate::api::{Error, Processor, Result, Setup, Transform};
 use crate::text::quote;
 
+/// Ends the type of a step that was given in code.
+pub(super) const IN_CODE: &str = "(in code)";
+
 /// Makes a step that was given in code.
 type Build = Box<dyn Fn(&Setup) -> Result<Stages, String> + Send + Sync>;
 
@@ -21,11 +24,18 @@ pub struct TopologyBuilder {
     parts: Vec<(&'static str, String, Value)>,
     /// The steps that were given as values, each with the type that stands for it and the one that it is shown as.
     given: Vec<(String, Option<String>, Build)>,
+    /// Old and new names.
+    renamed: Vec<[String; 2]>,
 }
 
 impl TopologyBuilder {
     pub(super) fn new(application: &str, dead_letter: &str) -> Self {
-        Self { top: json!({"application": application, "dead_letter": dead_letter}), parts: vec![], given: vec![] }
+        Self {
+            top: json!({"application": application, "dead_letter": dead_letter}),
+            parts: vec![],
+            given: vec![],
+            renamed: vec![],
+        }
     }
 
     /// Sets any key that a file could have on what was added last, or before that on the topology itself. A dot reaches
@@ -39,6 +49,12 @@ impl TopologyBuilder {
     /// Sets a key of the topology itself.
     pub(crate) fn with_top(mut self, key: &str, value: Value) -> Self {
         set(&mut self.top, key, value);
+        self
+    }
+
+    /// Gives a step that may be added later its `was`.
+    pub(crate) fn renaming(mut self, old: &str, new: &str) -> Self {
+        self.renamed.push([old, new].map(str::to_owned));
         self
     }
 
@@ -81,6 +97,10 @@ impl TopologyBuilder {
                 return Err(Error::new(format!("{section}: {} is there twice; rename one", quote(&name))));
             }
         }
+        for [old, new] in self.renamed {
+            let step = root["processors"].get_mut(&new);
+            step.ok_or_else(|| Error::new(format!("no store is named {}", quote(&new))))?["was"] = old.into();
+        }
         let registry = self.given.into_iter().fold(registry.clone(), |registry, (ty, label, build)| {
             let build = AssertUnwindSafe(build);
             registry.with(&ty, label, move |options, setup| {
@@ -103,7 +123,7 @@ impl TopologyBuilder {
         label: Option<&str>,
         build: impl Fn(&Setup) -> Result<Stages, String> + Send + Sync + 'static,
     ) -> Self {
-        let ty = format!("{name} (in code)");
+        let ty = format!("{name} {IN_CODE}");
         self.given.push((ty.clone(), label.map(str::to_owned), Box::new(build)));
         self.step(name, inputs, &ty)
     }

@@ -50,12 +50,17 @@ impl Topology {
         self.plan.processors.iter().filter(|step| step.kind == ty).map(|step| step.name.as_str()).collect()
     }
 
+    /// The name of the processor that has this one as its `was`.
+    pub fn renamed(&self, was: &str) -> Option<&str> {
+        self.plan.processors.iter().find(|step| step.was.as_deref() == Some(was)).map(|step| step.name.as_str())
+    }
+
     /// True if a source reads this topic.
     pub fn reads(&self, topic: &str) -> bool {
         self.plan.source_of(topic).is_some()
     }
 
-    /// The topics of the sources that feed a processor, and that admit events of this type. Those that check
+    /// The topics that are named by the sources that feed a processor and admit events of this type. Those that check
     /// signatures come first.
     pub fn sources(&self, processor: &str, event_type: &str) -> Vec<&str> {
         let Some(processor) = self.plan.processor(processor) else { return Vec::new() };
@@ -64,7 +69,7 @@ impl Topology {
         let feeding = self.plan.sources.iter().filter(|source| self.plan.feeds(&source.stream, processor));
         let mut sources = Vec::from_iter(feeding.filter(admits));
         sources.sort_by_key(|source| source.policy.mode == Mode::None);
-        sources.into_iter().map(|source| &*source.topic).collect()
+        sources.into_iter().flat_map(|source| &source.topics.names).map(|topic| &**topic).collect()
     }
 
     /// The topic of the first sink that has all of a processor's port. One behind another step does not count.

@@ -35,7 +35,7 @@ pub(crate) struct Vertex {
     /// A processor's type.
     #[serde(rename = "type")]
     pub ty: Option<String>,
-    /// A source's or a sink's topic, or a stateful processor's input topic.
+    /// A source's topics or their pattern, a sink's topic, or a stateful processor's input topic.
     pub topic: Option<String>,
     /// A source's trust.
     pub trust: Option<&'static str>,
@@ -107,6 +107,16 @@ impl Description {
         let topics = topics(plan, creation);
         let application = &plan.application;
         let mut acls: Vec<_> = topics.iter().map(Acl::on_topic).collect();
+        for prefix in plan.sources.iter().filter_map(|source| source.topics.prefix()) {
+            let (name, pattern) = if prefix.is_empty() { ("*".into(), "literal") } else { (prefix, "prefixed") };
+            acls.push(Acl {
+                resource: "topic",
+                name,
+                pattern,
+                operations: vec!["Read", "Describe"],
+                if_missing: Vec::new(),
+            });
+        }
         let acl = |resource, name, pattern, operation| Acl {
             resource,
             name,
@@ -136,7 +146,7 @@ impl Acl {
 }
 
 fn topics(plan: &Plan, creation: impl Fn(&str) -> (i32, TopicSettings)) -> Vec<Topic> {
-    let mut names: Vec<_> = plan.sources.iter().map(|source| (source.topic.to_string(), Role::Source)).collect();
+    let mut names: Vec<_> = plan.named_topics().map(|topic| (topic.to_string(), Role::Source)).collect();
     let role = |topic: &str| if topic == &*plan.dead_letter { Role::DeadLetter } else { Role::Sink };
     names.extend(plan.output_topics().iter().map(|topic| (topic.to_string(), role(topic))));
     for index in 0..plan.processors.len() {
@@ -176,7 +186,7 @@ impl Graph {
                 Mode::Require => "require",
             };
             streams.push((nodes.len(), &source.stream));
-            let vertex = Vertex::new(Kind::Source, &source.stream.name, Some(source.topic.to_string()));
+            let vertex = Vertex::new(Kind::Source, &source.stream.name, Some(source.topics.to_string()));
             nodes.push(Vertex {
                 trust: Some(trust),
                 format: format(&source.formats),

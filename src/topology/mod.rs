@@ -2,11 +2,15 @@
 
 mod build;
 mod builder;
+pub(crate) mod change;
 mod checked;
 pub(crate) mod description;
 mod formats;
+pub(crate) mod layout;
 mod names;
+mod outline;
 mod registry;
+pub(crate) mod rollouts;
 mod schema;
 mod spec;
 mod stages;
@@ -148,6 +152,10 @@ fn listed(mut problems: Vec<Problem>, file: &Path) -> Vec<String> {
 
 /// The complaint about a record for a topic that no source reads.
 pub(crate) fn no_source(plan: &Plan, topic: &str) -> String {
-    let topics: Vec<&str> = plan.sources.iter().map(|source| &*source.topic).collect();
+    let topics: Vec<&str> = plan
+        .named_topics()
+        .map(|topic| &**topic)
+        .chain(plan.sources.iter().filter_map(|it| it.topics.pattern()))
+        .collect();
     format!("the topology does not read the topic {}; {}", quote(topic), advice(topic, &topics))
 }

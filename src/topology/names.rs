@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Findings;
-use super::spec::Spec;
+use super::spec::{SourceTopics, Spec};
 use crate::engine::Plan;
 use crate::text::{advice, quote};
 
@@ -44,7 +44,10 @@ pub(super) fn check_spelling(spec: &Spec, findings: &mut Findings) {
     check(&["dead_letter"], topic_fault(&spec.dead_letter));
     for (name, source) in &spec.sources.0 {
         check(&["sources", name], name_fault(name));
-        check(&["sources", name, "topic"], topic_fault(&source.topic));
+        check(&["sources", name, "topic"], source.topic.as_deref().and_then(topic_fault));
+        if let Some(SourceTopics::List(topics)) = &source.topics {
+            check(&["sources", name, "topics"], topics.iter().find_map(|topic| topic_fault(topic)));
+        }
     }
     for (name, _) in &spec.processors.0 {
         check(&["processors", name], name_fault(name));
@@ -74,7 +77,9 @@ pub(super) fn check_topics(plan: &Plan, findings: &mut Findings) {
         uses.extend(topics.iter().map(|topic| (&**topic, Use::Internal, vec!["processors", &node.name])));
     }
     for source in &plan.sources {
-        uses.push((&source.topic, Use::Source(&source.stream.name), vec!["sources", &source.stream.name, "topic"]));
+        let name = &*source.stream.name;
+        let path = vec!["sources", name, if source.topics.names.len() == 1 { "topic" } else { "topics" }];
+        uses.extend(source.topics.names.iter().map(|topic| (&**topic, Use::Source(name), path.clone())));
     }
     uses.push((&plan.dead_letter, Use::DeadLetter, vec!["dead_letter"]));
     uses.extend(plan.sinks.iter().map(|(name, topic)| (&**topic, Use::Sink, vec!["sinks", name, "topic"])));

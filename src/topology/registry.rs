@@ -1,13 +1,13 @@
 //! The parts that a program offers its topologies: types of step, and what applications add around them.
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::collections::BTreeMap;
 use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::path::Path;
 use std::sync::Arc;
 
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::yaml::{Node, Problem};
 use super::{Stages, Topology};
@@ -100,7 +100,13 @@ impl Registry {
         name: &str,
         build: fn(O, &Setup) -> Result<Stages, String>,
     ) -> Self {
-        self.with(name, None, move |options, setup| build(options.read()?, setup).map_err(|why| refusal(options, why)))
+        self.with(name, None, move |options, setup| match options.child("was") {
+            // A type that ignores all of its options cannot have one of that name.
+            Some((line, _)) if TypeId::of::<O>() == TypeId::of::<IgnoredAny>() => {
+                Err(Problem::at(line, "unknown key \"was\"; it has no options"))
+            }
+            _ => build(options.read()?, setup).map_err(|why| refusal(options, why)),
+        })
     }
 
     /// Has every command work on this topology unless it is given a file.

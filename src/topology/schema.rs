@@ -28,6 +28,8 @@ fn options(kind: &str, schema: Schema) -> Value {
     options["properties"]["inputs"] = true.into();
     let frames = "Whether it gets the unsigned frames of a source that requires signatures.";
     options["properties"]["frames"] = json!({"description": frames, "type": "boolean"});
+    let was = "The name that it had in an earlier topology. It takes over that one's state.";
+    options["properties"]["was"] = json!({"description": was, "type": "string"});
     options["additionalProperties"] = false.into();
     json!({"if": {"properties": {"type": {"const": kind}}, "required": ["type"]}, "then": options})
 }

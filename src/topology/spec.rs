@@ -8,8 +8,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 
+use crate::engine;
 use crate::expr::Template;
 use crate::record::Period;
+use crate::text::{nearest, quote};
 
 pub(super) const DEFAULT_PARTITIONS: u32 = 12;
 pub(super) const MAX_PARTITIONS: u32 = 10_000;
@@ -86,7 +88,9 @@ pub(super) struct SchemaRegistry {
 #[serde(deny_unknown_fields)]
 pub(super) struct Source {
     /// The Kafka topic.
-    pub topic: String,
+    pub topic: Option<String>,
+    /// In place of topic: a list of topics, or a regular expression for their whole names.
+    pub topics: Option<SourceTopics>,
     /// What the records hold. Default cloudevents, which alone can have signatures and types.
     pub format: Option<Format>,
     /// The format of the keys. Default string.
@@ -111,8 +115,16 @@ pub(super) struct Source {
     pub unsigned_before: BTreeMap<u32, u64>,
     /// The event types allowed. Any other is a dead letter. Default all.
     pub types: Option<Vec<String>>,
-    /// Where a new application begins. Default earliest.
+    /// Where the application first reads it: earliest, latest, or a time such as 2026-12-01T09:00:00Z. Default earliest.
+    #[schemars(with = "Option<String>")]
     pub start: Option<Start>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "write a list of topics, or a regular expression such as responses-.+")]
+pub(super) enum SourceTopics {
+    List(Vec<String>),
+    Pattern(String),
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
@@ -136,11 +148,28 @@ pub(super) enum Trust {
     Require,
 }
 
-#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum Start {
-    Earliest,
-    Latest,
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+pub(super) struct Start(pub engine::Start);
+
+impl TryFrom<String> for Start {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        const WORDS: [&str; 2] = ["earliest", "latest"];
+        // A day begins at midnight in UTC.
+        let time = || text.parse().or_else(|_| format!("{}T00:00:00Z", text.trim()).parse());
+        match (text.as_str(), nearest(&text, &WORDS)) {
+            ("earliest", _) => Ok(Self(engine::Start::Earliest)),
+            ("latest", _) => Ok(Self(engine::Start::Latest)),
+            (_, Some(word)) => Err(format!("unknown value {}; did you mean {word}?", quote(&text))),
+            (_, None) => time().map(|time| Self(engine::Start::At(time))).map_err(|_: String| {
+                let forms =
+                    "earliest, latest, a day such as 2026-12-01, or a time with a zone such as 2026-12-01T09:00:00Z";
+                format!("unknown value {}; write {forms}", quote(&text))
+            }),
+        }
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]

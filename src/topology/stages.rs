@@ -1,10 +1,11 @@
 //! What a step of a topology is made of.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
 use crate::api::{Forward, Incoming, Processor, Router, Shape, Transform};
-use crate::engine::{AnyProcessor, Stateless};
+use crate::engine::{AnyProcessor, Stateless, Term};
 use crate::record::{Period, Unfit};
 
 #[derive(Clone)]
@@ -36,6 +37,7 @@ pub struct Stages {
     pub(super) first: Option<(&'static str, Front)>,
     pub(super) is_join: bool,
     pub(super) shape: Shape,
+    pub(super) terms: BTreeMap<String, Term>,
 }
 
 /// What stands in front of a step's first input.
@@ -48,7 +50,7 @@ pub(super) enum Front {
 
 impl Stages {
     fn of(logic: Logic) -> Self {
-        Self { logic, before: None, first: None, is_join: false, shape: Shape::default() }
+        Self { logic, before: None, first: None, is_join: false, shape: Shape::default(), terms: BTreeMap::new() }
     }
 
     /// A processor.
@@ -96,6 +98,19 @@ impl Stages {
     /// Only the first input then feeds the step's time. It takes the place of [`first_after`](Self::first_after).
     pub fn first_waits(self, grace: Option<Period>) -> Self {
         Self { first: Some(("wait", Front::Gate(grace))), ..self.joins() }
+    }
+
+    /// Says that its stored state would mean something else if this option had another value. `plan` and `run` refuse
+    /// such an edit, unless it changes only white space outside quotes. An option that only one of two topologies has is no edit.
+    pub fn depends_on(mut self, option: &str, value: impl fmt::Display) -> Self {
+        self.terms.insert(option.to_owned(), Term::Fixed(value.to_string()));
+        self
+    }
+
+    /// The same for a period that may become longer, but not shorter.
+    pub fn depends_on_at_least(mut self, option: &str, period: Period) -> Self {
+        self.terms.insert(option.to_owned(), Term::AtLeast(period.millis()));
+        self
     }
 
     /// Says what the step gives. A processor that gives a table can be looked up as one, by its views.

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::builder::IN_CODE;
 use super::spec::Spec;
 use super::stages::{Front, Logic, Stages};
 use super::yaml::{self, Node, Problem, Value};
 use super::{Findings, Registry, names, wiring};
 use crate::api::{Profile, Setup, Shape};
-use crate::engine::{AnyProcessor, Gate, Plan, Step, Stream};
+use crate::engine::{AnyProcessor, Binding, Gate, Meaning, Plan, Step, Stream};
 use crate::text::{advice, nearest, quote};
 
 /// For each step that does not simply merge its inputs.
@@ -24,8 +25,8 @@ pub(super) struct Entrances {
     pub is_join: bool,
 }
 
-/// A step's logic, and its `frames` if it has that key.
-type Built = (Stages, Option<bool>);
+/// A step's logic, with its `frames` and its `was` if it has those keys.
+type Built = (Stages, Option<bool>, Option<String>);
 
 /// Adds the steps in the order of the file. `None` if any could not be built.
 pub(super) fn add(spec: &Spec, registry: &Registry, plan: &mut Plan, findings: &mut Findings) -> Option<Fronts> {
@@ -63,20 +64,33 @@ pub(super) fn add(spec: &Spec, registry: &Registry, plan: &mut Plan, findings: &
         built[index] = Some(stages(&step.kind, &setup, registry, findings));
     }
 
-    let mut fronts = Fronts::new();
+    let (mut fronts, mut taken_over) = (Fronts::new(), BTreeMap::new());
     for ((name, step), built) in steps.iter().zip(built) {
-        let (Stages { logic, before, first, is_join, shape }, frames) = built??;
+        let (Stages { logic, before, first, is_join, shape, terms }, frames, was) = built??;
         let ty = &registry.types[&step.kind];
         let (kind, profile) = (ty.label.clone().unwrap_or(step.kind.clone()), ty.profile.clone());
         let frames = frames.unwrap_or(profile.takes_frames || logic.is_router());
+        if let Some(was) = &was {
+            let why = match taken_over.insert(was.clone(), name) {
+                _ if steps.iter().any(|(other, _)| other == was) => {
+                    Some(format!("{was} is still in the file; take it out"))
+                }
+                Some(other) => Some(format!("{other} takes that state over already")),
+                None => names::name_fault(was),
+            };
+            why.into_iter().for_each(|why| findings.error(&["processors", name, "was"], why));
+        }
+        // The type of a step that was given in code has the step's name in it.
+        let type_name = if kind.ends_with(IN_CODE) { IN_CODE } else { &kind };
+        let common = Common { name, was: was.as_deref(), kind: &kind, type_name, frames };
         let mut add_front = |suffix: &str, logic: Arc<dyn AnyProcessor>, gate: Option<Gate>, plan: &mut Plan| {
-            let front = format!("{name}-{suffix}");
-            if steps.iter().any(|(other, _)| *other == front) {
-                findings.error(&["processors", &front], format!("step {name} needs this name for itself; rename one"));
+            let front = common.step(Some(suffix), logic.clone());
+            if steps.iter().any(|(other, _)| *other == front.name) {
+                findings
+                    .error(&["processors", &front.name], format!("step {name} needs this name for itself; rename one"));
             }
-            let ports = ports(&front, &Logic::Processor(logic.clone()), &Shape::default(), findings);
-            let (kind, profile) = (format!("{kind} {suffix}"), Profile::default());
-            plan.processors.push(Step { name: front, kind, logic, ports, frames, profile, gate });
+            let ports = ports(&front.name, &Logic::Processor(logic), &Shape::default(), findings);
+            plan.processors.push(Step { ports, gate, ..front });
             plan.processors.len() - 1
         };
         let first = first.and_then(|(suffix, front)| match (front, before.as_ref().map(|(_, it)| it), &logic) {
@@ -90,13 +104,51 @@ pub(super) fn add(spec: &Spec, registry: &Registry, plan: &mut Plan, findings: &
         if is_join || all.is_some() {
             fronts.insert(name.clone(), Entrances { first, all, is_join });
         }
-        let (ports, name, gate) = (ports(name, &logic, &shape, findings), name.clone(), None);
+        let ports = ports(name, &logic, &shape, findings);
         match logic {
-            Logic::Processor(logic) => plan.processors.push(Step { name, kind, logic, ports, frames, profile, gate }),
-            Logic::Stateless(logic, _) => plan.stateless.push(Step { name, kind, logic, ports, frames, profile, gate }),
+            Logic::Processor(logic) => {
+                let mut own = Step { ports, profile, ..common.step(None, logic) };
+                own.meaning.options = terms;
+                own.meaning
+                    .sides
+                    .extend(step.inputs.iter().filter(|_| is_join).map(|it| it.trim_end_matches(".out").into()));
+                plan.processors.push(own);
+            }
+            Logic::Stateless(logic, _) => plan.stateless.push(Step { ports, profile, ..common.step(None, logic) }),
         }
     }
     Some(fronts)
+}
+
+/// What the stages of one step share.
+struct Common<'a> {
+    name: &'a str,
+    was: Option<&'a str>,
+    kind: &'a str,
+    type_name: &'a str,
+    frames: bool,
+}
+
+impl Common<'_> {
+    /// The step itself, or the stage with this suffix, as yet without ports.
+    fn step<L: ?Sized>(&self, suffix: Option<&str>, logic: Arc<L>) -> Step<L> {
+        let with = |text: &str, gap: char| suffix.map_or(text.to_owned(), |suffix| format!("{text}{gap}{suffix}"));
+        let (name, was) = (with(self.name, '-'), self.was.map(|was| with(was, '-')));
+        let store = was.clone().unwrap_or(name.clone());
+        Step {
+            name,
+            kind: with(self.kind, ' '),
+            logic,
+            ports: Vec::new(),
+            frames: self.frames,
+            profile: Profile::default(),
+            gate: None,
+            part_of: self.name.to_owned(),
+            was,
+            meaning: Meaning { kind: Some(with(self.type_name, ' ')), ..Meaning::default() },
+            binding: Binding { first_name: store.clone(), store, ..Binding::default() },
+        }
+    }
 }
 
 fn stages(kind: &str, setup: &Setup, registry: &Registry, findings: &mut Findings) -> Option<Built> {
@@ -111,16 +163,22 @@ fn stages(kind: &str, setup: &Setup, registry: &Registry, findings: &mut Finding
         let options = node.entries().iter().filter(|entry| !without.contains(&entry.key.as_str()));
         (ty.build)(&yaml::Node { line, column: 0, value: Value::Map(options.cloned().collect()) }, setup)
     };
-    // A type with an option of its own called `frames` keeps it, whatever it holds.
-    let frames =
-        node.child("frames").map(|(_, frames)| frames.read::<bool>().map_err(|problem| problem.under("frames")));
-    let built = match (build(&["type", "inputs"]), frames) {
-        (Ok(stages), frames) => Ok((stages, frames.and_then(Result::ok))),
-        (Err(problem), Some(frames)) if problem.is_unknown_key("frames") => {
-            frames.and_then(|frames| Ok((build(&["type", "inputs", "frames"])?, Some(frames))))
+    // A type with an option of its own called `frames` or `was` keeps it, whatever it holds.
+    let mut without = vec!["type", "inputs"];
+    let stages = loop {
+        match build(&without) {
+            Err(problem) if let Some(key) = ["frames", "was"].into_iter().find(|key| problem.is_unknown_key(key)) => {
+                without.push(key)
+            }
+            outcome => break outcome,
         }
-        (Err(problem), _) => Err(problem),
     };
+    let built = stages.and_then(|stages| {
+        let frames = node.child("frames").map(|(_, it)| it.read::<bool>().map_err(|problem| problem.under("frames")));
+        let frames = if without.contains(&"frames") { frames.transpose()? } else { frames.and_then(Result::ok) };
+        let was = node.child("was").filter(|_| without.contains(&"was"));
+        Ok((stages, frames, was.map(|(_, it)| it.read().map_err(|problem| problem.under("was"))).transpose()?))
+    });
     built.map_err(|problem| findings.blame(["processors", name], problem, setup)).ok()
 }
 

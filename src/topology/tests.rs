@@ -99,7 +99,11 @@ fn a_sources_options_reach_the_plan() {
 #[test]
 fn an_unknown_key_is_refused_wherever_it_is() {
     refused(&with("sinks", "snks"), 7, "unknown key \"snks\"; did you mean sinks?");
-    refused(&with("{topic: events}", "{topic: events, colour: red}"), 4, "use one of: topic, format, key_format");
+    refused(
+        &with("{topic: events}", "{topic: events, colour: red}"),
+        4,
+        "use one of: topic, topics, format, key_format",
+    );
     refused(&with("[in]}", "[in], retension: 1d}"), 6, "processors.groups: unknown key \"retension\"");
     refused(&with_processors("  c:\n    type: careless\n    inputs: [in]\n    size: 1\n    sise: 2"), 11, "sise");
 }
@@ -199,7 +203,10 @@ fn variables_give_text_or_numbers_as_wanted() {
     {
         assert_eq!(plan(&format!("{BASE}partitions: {written}")).partitions, partitions, "{written}");
     }
-    assert_eq!(&*plan(&with("{topic: events}", "{topic: ${N}, trust: ${UNSET:-none}}")).sources[0].topic, "7");
+    assert_eq!(
+        &*plan(&with("{topic: events}", "{topic: ${N}, trust: ${UNSET:-none}}")).sources[0].topics.names[0],
+        "7"
+    );
     let types = plan(&with("events}", "events, types: [$${N}, ${AGAIN}, ${UNSET:-a,b}, $N]}")).sources[0].types.clone();
     assert_eq!(types.unwrap(), ["${N}", "${N}", "a,b", "$N"]);
 }
@@ -241,7 +248,7 @@ fn broken_yaml_is_named_with_its_line() {
 fn a_byte_order_mark_crlf_and_merged_keys_change_nothing() {
     let text = with("in: {topic: events}", "in: &in {topic: events, start: latest}\n  more: {topic: more, <<: *in}");
     let plan = plan(&format!("\u{feff}---\n{text}...\n").replace('\n', "\r\n"));
-    assert_eq!((&*plan.sources[1].topic, plan.sources[1].start), ("more", Start::Latest));
+    assert_eq!((&*plan.sources[1].topics.names[0], plan.sources[1].start), ("more", Start::Latest));
 }
 
 #[test]

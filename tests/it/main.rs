@@ -6,6 +6,7 @@ mod groups;
 mod lanes;
 mod observe;
 mod offline;
+mod operations;
 mod release;
 mod runtime;
 mod streams;

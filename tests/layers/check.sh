@@ -7,7 +7,7 @@ LAYERS=(
   text record trust state api engine
   expr topology steps streams
   runtime
-  kafka redis schema_registry telemetry http service testing cli
+  kafka redis schema_registry telemetry http maintenance service testing cli
   agents internals
 )
 # These name the crate as `tidemark`, and outside.rs shows that they use only what it exports.

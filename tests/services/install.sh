@@ -119,8 +119,8 @@ part_curl() { have curl || debian curl; }
 part_openssl() { have openssl || debian openssl; }
 part_valkey() { have valkey-server || conda valkey valkey-server valkey-server; }
 part_helm() { have helm || conda helm kubernetes-helm helm; }
-part_jaeger() { have jaeger-all-in-one || conda jaeger jaeger-all-in-one jaeger-all-in-one; }
 part_chromium() { { have chromium && have chromedriver; } || debian chromium chromium-driver; }
+part_image() { { have buildah && have debootstrap; } || debian buildah debootstrap; }
 part_python() { have python3 || debian python3; }
 
 part_go() { at_least "$(go env GOVERSION 2>/dev/null | sed 's/^go//')" 1.26 || conda go 'go-nocgo>=1.26' go gofmt; }
@@ -128,6 +128,16 @@ part_go() { at_least "$(go env GOVERSION 2>/dev/null | sed 's/^go//')" 1.26 || c
 part_registry() {
   part_go
   CGO_ENABLED=0 go -C "$services/registry" build -buildvcs=false -o "$tools/bin/schema-registry"
+}
+
+part_jaeger() {
+  cmp -s "$services/jaeger/go.mod" "$tools/jaeger.mod" && return
+  part_go
+  say "Building Jaeger"
+  # Without optimisation, which builds sooner.
+  CGO_ENABLED=0 go -C "$services/jaeger" build -buildvcs=false -gcflags='all=-N -l' -o "$tools/bin/jaeger" \
+    github.com/jaegertracing/jaeger/cmd/all-in-one
+  cp "$services/jaeger/go.mod" "$tools/jaeger.mod"
 }
 
 part_confluent() {

@@ -111,7 +111,10 @@ impl Exchange {
                 (Some(complaint), _) => bail!(complaint),
                 (None, Ok(Some(answer))) => return Ok(answer),
                 (None, Ok(None)) if is_late => {
-                    bail!("no answer within {}; is `tidemark run` running? Note that {fate}", self.timeout)
+                    bail!(
+                        "no answer within {}; is `tidemark run` running, with this topology? Note that {fate}",
+                        self.timeout
+                    )
                 }
                 (None, Err(error)) if is_late => return Err(error.context(format!("no answer, though {fate}"))),
                 (None, Err(_)) => std::thread::sleep(PAUSE),

@@ -146,6 +146,8 @@ impl Live<'_> {
 
     /// True if the event names this processor as its source.
     pub fn wrote(&self, event: &Event) -> bool {
-        writer(&self.topology, event) == Some(&self.processor)
+        // This file may be from before the processor was renamed.
+        let first = || event.source().rsplit_once("was=").map(|(_, first)| first);
+        writer(&self.topology, event).is_some_and(|name| name == &*self.processor || first() == Some(&self.processor))
     }
 }

@@ -113,7 +113,7 @@ fn story(rng: &mut Rng) -> Vec<Signed> {
 /// What was written, and how the group and the lanes ended up.
 fn run(plan: &Arc<Plan>, records: &[&Record]) -> (Vec<String>, Vec<Value>) {
     let (mut driver, mut written) = (MemoryDriver::new(plan.clone()), Vec::new());
-    let inputs: Vec<_> = records.iter().map(|record| Input { source: 0, partition: 0, offset: 0, record }).collect();
+    let inputs: Vec<_> = records.iter().map(|record| Input { origin: Origin::new("in", 0, 0), record }).collect();
     let mut keep = |Written { topic, record }| {
         // A dead letter holds its record as it came, and an id is a hash of its event's data and time.
         let parts = match &*topic {

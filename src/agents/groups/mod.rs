@@ -14,6 +14,7 @@ use serde::Deserialize;
 use self::fact::{Fact, MAX_ID};
 use self::group::Group;
 pub(crate) use self::ledger::{COMPLETED, Ledger, MemberStatus, Trust, UPDATED};
+pub(crate) use self::state::HEAD;
 pub(crate) use self::view::{DEFAULT_PAGE, Row, View};
 use super::roles::Operators;
 use tidemark::{

@@ -15,7 +15,7 @@ use super::ledger::{Ending, MemberStatus};
 use crate::agents::added;
 use tidemark::{Context, Result, Time, Trace, Verdict};
 
-pub(super) const HEAD: &str = "h";
+pub(crate) const HEAD: &str = "h";
 pub(super) const START: &str = "s";
 /// The time of the last forget. It is all that one leaves, and goes when a retention ends.
 pub(super) const FORGOTTEN: &str = "f";

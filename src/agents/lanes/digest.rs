@@ -1,10 +1,10 @@
 //! Writes digests, which is the only way that an entry comes to be disclosed.
 
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
 use super::events::{self, Class, Digest, Offer, Revision, Seq};
 use super::lane::{HELD, Lane, READY, Stored, entry_field};
+use super::splice::{self, Json};
 use super::urgent::{Index, URGENT};
 use super::{DIGESTS, ack_command, limits};
 use tidemark::Result;
@@ -32,15 +32,12 @@ pub(super) struct Figures {
     signers: u32,
 }
 
-/// A digest whose lists are JSON already.
-pub(super) type Spliced = Digest<Box<RawValue>, Box<RawValue>>;
-
 /// One of a digest's lists.
 struct List {
     seqs: Vec<Seq>,
     /// Those that no digest has listed here before.
     fresh: Vec<Seq>,
-    json: Box<RawValue>,
+    json: Json,
 }
 
 struct Lists {
@@ -58,11 +55,12 @@ impl Lane<'_, '_> {
         latest.is_some_and(|latest| !(self.head.ready - latest.entries as u64).is_power_of_two()) && !is_ahead
     }
 
-    /// True if today's options or keys would make another digest of the same entries.
+    /// True if today's options, keys or generation would make another digest of the same entries.
     pub fn is_outdated(&self) -> bool {
         let (Some(latest), written) = (self.head.latest, self.written_figures()) else { return false };
         let has_more = self.head.ready > latest.entries as u64;
-        (latest.page != self.rules.options.page && self.pending() > 0)
+        let is_restored = latest.revision < Revision::before_first(self.ctx.generation());
+        ((latest.page != self.rules.options.page || is_restored) && self.pending() > 0)
             || (written.most_ahead != self.most_ahead() && has_more)
             || (written.signers != self.rules.signers && self.rules.signers != 0)
     }
@@ -84,7 +82,10 @@ impl Lane<'_, '_> {
     /// Writes the next digest, and saves the head.
     pub fn publish(&mut self) -> Result<()> {
         let (page, most_ahead) = (self.rules.options.page, self.most_ahead());
-        let last = self.head.latest.map_or(Revision::before_first(self.ctx.generation()), |latest| latest.revision);
+        let (floor, last) =
+            (Revision::before_first(self.ctx.generation()), self.head.latest.map(|latest| latest.revision));
+        self.head.restored_at = last.filter(|last| *last < floor).or(self.head.restored_at);
+        let last = last.unwrap_or_default().max(floor);
         let (revision, lists) = (Revision(last.0 + 1), self.lists(page, page, most_ahead)?);
 
         for seq in lists.entries.fresh.iter().chain(&lists.held.fresh) {
@@ -100,13 +101,13 @@ impl Lane<'_, '_> {
         (self.head.delivery.figures, self.head.delivery.is_owed) = (Some(figures), false);
 
         let digest = self.digest(revision, lists, figures);
-        self.ctx.emit(DIGESTS, events::DIGEST, revision.0, &digest)?;
+        self.ctx.emit_json(DIGESTS, events::DIGEST, revision.0, digest, false);
         self.save()
     }
 
     /// The latest digest's lists, with the figures that it had or else with today's. Only wakes can have come since it was
     /// written, and those go to the ends of the lists, so this discloses nothing.
-    pub fn latest_digest(&self, is_as_written: bool) -> Result<Option<Spliced>> {
+    pub fn latest_digest(&self, is_as_written: bool) -> Result<Option<Vec<u8>>> {
         let (Some(latest), written) = (self.head.latest, self.written_figures()) else { return Ok(None) };
         let figures =
             if is_as_written { written } else { Figures { most_ahead: written.most_ahead, ..self.figures() } };
@@ -124,7 +125,7 @@ impl Lane<'_, '_> {
         let (entries, held) = (entries?, held?);
         let ahead = ahead.min(self.head.ready as usize - entries.seqs.len());
         let ahead = URGENT.lowest(self.ctx, entries.seqs.last().copied().unwrap_or(mark), ahead)?;
-        let ahead = self.list(ahead, limits::ENTRIES_BYTES + limits::AHEAD_BYTES - entries.json.get().len())?;
+        let ahead = self.list(ahead, limits::ENTRIES_BYTES + limits::AHEAD_BYTES - entries.json.0.len())?;
         Ok(Lists { entries, held, ahead })
     }
 
@@ -151,16 +152,17 @@ impl Lane<'_, '_> {
         }
         json.push(']');
         seqs.truncate(listed);
-        let json = RawValue::from_string(json).map_err(|why| self.broken(self.head.mark.seq().next(), why))?;
-        Ok(List { seqs, fresh, json })
+        Ok(List { seqs, fresh, json: Json(json) })
     }
 
-    fn digest(&self, revision: Revision, Lists { entries, held, ahead }: Lists, figures: Figures) -> Spliced {
+    /// As JSON.
+    fn digest(&self, revision: Revision, Lists { entries, held, ahead }: Lists, figures: Figures) -> Vec<u8> {
         let (lane, mark) = (self.ctx.key(), self.head.mark.seq());
         let unbroken = entries.seqs.iter().zip(mark.0 + 1..).take_while(|(seq, next)| seq.0 == *next).count();
         let upto = Seq(mark.0 + unbroken as u64);
         let command = (upto > mark).then(|| ack_command(lane, upto, revision, self.rules.name.as_deref()));
-        Digest {
+        let size = entries.json.0.len() + held.json.0.len() + ahead.json.0.len() + 320;
+        let digest = Digest {
             lane: lane.into(),
             revision,
             observed_seq: figures.observed,
@@ -171,6 +173,7 @@ impl Lane<'_, '_> {
             held: held.json,
             held_total: figures.held,
             ack: Offer { upto, command },
-        }
+        };
+        splice::to_vec(&digest, size)
     }
 }

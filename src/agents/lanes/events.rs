@@ -61,10 +61,10 @@ impl fmt::Display for Seq {
 pub(crate) struct Revision(pub u64);
 
 impl Revision {
-    /// Each reset starts revisions at the next multiple of this, so a citation from before it has seen nothing.
+    /// Each generation starts revisions at the next multiple of this, so a citation from before it has seen nothing.
     const GENERATION: u64 = 1_000_000_000_000;
 
-    /// The one before a lane's first, after this many resets.
+    /// The one before a lane's first, in this generation.
     pub fn before_first(generation: u32) -> Self {
         Self(u64::from(generation).saturating_mul(Self::GENERATION))
     }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
 use super::digest::{Figures, Latest};
@@ -18,7 +19,7 @@ use super::{ALARMS, Lanes, hashes};
 use crate::agents::{added, roles};
 use tidemark::{Context, Error, Flag, Reason, Result, Time, Unfit};
 
-pub(super) const HEAD: &str = "head";
+pub(crate) const HEAD: &str = "head";
 /// The pending entries that are not held.
 pub(super) const READY: SeqSet = SeqSet("ready");
 pub(super) const HELD: SeqSet = SeqSet("held");
@@ -38,6 +39,9 @@ pub(super) struct Head {
     pub import: Option<Progress>,
     #[serde(deserialize_with = "added::or_default")]
     pub delivery: Delivery,
+    /// If it was restored from a backup, the last revision that it had there.
+    #[serde(deserialize_with = "added::or_default")]
+    pub restored_at: Option<Revision>,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -95,12 +99,12 @@ pub(super) struct HeldWake {
     pub since: Time,
 }
 
-pub(super) fn entry_field(seq: Seq) -> String {
-    ["e:", itoa::Buffer::new().format(seq.0)].concat()
+pub(super) fn entry_field(seq: Seq) -> CompactString {
+    CompactString::const_new("e:") + itoa::Buffer::new().format(seq.0)
 }
 
-pub(super) fn wake_field(seq: Seq) -> String {
-    format!("w:{seq}")
+pub(super) fn wake_field(seq: Seq) -> CompactString {
+    CompactString::const_new("w:") + itoa::Buffer::new().format(seq.0)
 }
 
 pub(super) struct Lane<'a, 'c> {

@@ -15,6 +15,7 @@ mod options;
 mod release;
 mod seen;
 mod seqs;
+mod splice;
 #[cfg(test)]
 pub(crate) mod tests;
 mod urgent;
@@ -24,6 +25,7 @@ mod watermark;
 
 pub(crate) use command::{ack_command, lane_argument};
 pub(crate) use gate::{Form, hard_locators};
+pub(crate) use lane::HEAD;
 pub(crate) use options::Options;
 pub(crate) use view::written_after;
 
@@ -104,7 +106,7 @@ impl Processor for Lanes {
             }
             // A request names seqs, and since the reset the same seqs are other entries.
             Input::Request(..) if ctx.before_reset() => {
-                ctx.note("before_reset", "an ack, release, import or forget from before the last reset");
+                ctx.note("before_reset", "an ack, release, import or forget from before this generation");
                 Ok(())
             }
             Input::Request(id, request) => {

@@ -36,7 +36,9 @@ impl Lane<'_, '_> {
             None => return Ok(()),
         };
         let seqs = HELD.lowest(self.ctx, after, STEP)?;
-        self.ctx.need(seqs.iter().flat_map(|seq| READY.path(*seq).chain([wake_field(*seq), entry_field(*seq)])))?;
+        self.ctx.need(
+            seqs.iter().flat_map(|seq| READY.path(*seq).chain([wake_field(*seq), entry_field(*seq)].map(String::from))),
+        )?;
         let held_before = self.head.held;
         for seq in &seqs {
             let held = self.held_wake(*seq)?;

@@ -21,7 +21,7 @@ fn parent(level: u32, child: u64) -> u64 {
 
 impl SeqSet {
     fn field(self, level: u32, node: u64) -> String {
-        format!("{}.{level}.{node}", self.0)
+        [self.0, [".0.", ".1.", ".2."][level as usize], itoa::Buffer::new().format(node)].concat()
     }
 
     /// The fields that a change at `seq` may read.

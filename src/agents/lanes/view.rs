@@ -91,7 +91,8 @@ impl Lane<'_, '_> {
 
     fn digest_json(&self, is_as_written: bool) -> Result<Value> {
         let digest = self.latest_digest(is_as_written)?;
-        serde_json::to_value(digest).map_err(|why| self.broken(self.head.mark.seq().next(), why))
+        serde_json::from_slice(digest.as_deref().unwrap_or(b"null"))
+            .map_err(|why| self.broken(self.head.mark.seq().next(), why))
     }
 
     fn whole(&self, limit: usize, held_after: Seq, consumed_after: Seq) -> Result<Value> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use compact_str::CompactString;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -23,7 +24,7 @@ const REPLACEABLE: [&str; 6] = ["kind", "id", "summary", "class", "locator", "ha
 /// counts, as it does for the signature.
 #[derive(Default, Deserialize)]
 #[serde(transparent)]
-pub(super) struct Fields<'a>(#[serde(borrow)] BTreeMap<String, &'a RawValue>);
+pub(super) struct Fields<'a>(#[serde(borrow)] BTreeMap<CompactString, &'a RawValue>);
 
 impl Fields<'_> {
     /// A field that may be absent or null. The error says that it must be `what`, and quotes nothing.

@@ -117,8 +117,13 @@ impl Lane<'_, '_> {
     }
 
     fn sight(&self, cited: Option<Revision>) -> Sight {
+        // A digest of any other generation, or from after a backup, gave the same seqs to other entries.
+        let lasts = [self.head.latest.map(|latest| latest.revision), self.head.restored_at];
+        let is_own = |cited: Revision| {
+            lasts.into_iter().flatten().any(|last| cited <= last && cited.generation() == last.generation())
+        };
         match cited {
-            Some(cited) if self.head.latest.is_some_and(|latest| cited <= latest.revision) => Sight::Upto(cited),
+            Some(cited) if is_own(cited) => Sight::Upto(cited),
             None if !self.rules.options.require_citation => Sight::Uncited,
             _ => Sight::Nothing,
         }

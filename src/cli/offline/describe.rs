@@ -65,7 +65,11 @@ fn tables(description: &Description) -> String {
     );
     page.line(
         Tone::Faint,
-        "  `reset` also needs Delete on the topics that it deletes, and Delete and Describe on the group.",
+        &format!("  `reset`, `drop`, `restore` and `repartition` need every right on topics that begin with {application}-, and Delete on the group."),
+    );
+    page.line(
+        Tone::Faint,
+        "  A renamed processor keeps the topics of its first name. `backup` also reads those of unused state.",
     );
     page.line(
         Tone::Faint,

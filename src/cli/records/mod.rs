@@ -1,6 +1,8 @@
-//! Commands that sign records and send them.
+//! Commands that sign records and send them, and those for dead letters.
 
+mod dead_letters;
 mod keygen;
+mod letter;
 mod redrive;
 mod send;
 
@@ -23,6 +25,8 @@ pub(super) enum Command {
     Keygen(keygen::Args),
     /// Produce record lines to Kafka, signed if a key is given
     Send(send::Args),
+    /// List the dead letters, count them by reason, show one or follow them
+    DeadLetters(dead_letters::Args),
     /// Send chosen dead letters back to their source topic; a dry run without --apply
     Redrive(redrive::Args),
 }
@@ -42,6 +46,7 @@ impl Command {
         match self {
             Self::Keygen(args) => args.run(),
             Self::Send(args) => args.run(registry),
+            Self::DeadLetters(args) => args.run(registry),
             Self::Redrive(args) => args.run(registry, matches),
         }
     }

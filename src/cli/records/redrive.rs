@@ -8,14 +8,14 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use serde::Serialize;
-use sha2::{Digest, Sha256};
 
 use super::FLUSH_TIMEOUT;
+use super::letter::Letter;
 use crate::cli::common::{TopologyArg, Usage};
 use crate::cli::servers::block_on;
 use crate::engine::{Engine, Plan, Resets, Source};
 use crate::record::schema::Writers;
-use crate::record::{Event, Origin, Record, Time};
+use crate::record::{Origin, Record, Time};
 use crate::record::{Reason, Unfit};
 use crate::runtime::Schemas;
 use crate::schema_registry::SchemaRegistry;
@@ -135,19 +135,6 @@ struct Row {
     skipped: Option<String>,
 }
 
-/// A dead letter, taken apart.
-struct Letter<'a> {
-    reason: &'a str,
-    origin: Origin<'a>,
-    cut: bool,
-    /// Its source could not read it, so no step has had it.
-    is_of_source: bool,
-    /// The step that refused it, if its detail begins with one.
-    step: Option<&'a str>,
-    /// The record as it came.
-    record: Record<'a>,
-}
-
 impl Args {
     pub fn run(mut self, registry: &Registry, matches: &clap::ArgMatches) -> anyhow::Result<ExitCode> {
         self.labels =
@@ -182,7 +169,9 @@ impl Args {
     }
 
     fn chooses(&self, letter: &Letter, dead: &Record) -> bool {
-        self.reason.iter().any(|reason| reason == letter.reason)
+        // A timer's letter has no record.
+        letter.origin.partition >= 0
+            && self.reason.iter().any(|reason| reason == letter.reason)
             && self.topic.as_ref().is_none_or(|topic| topic == letter.origin.topic)
             && self.since.is_none_or(|since| dead.timestamp.is_some_and(|written| written >= since.millis()))
             && self
@@ -290,41 +279,5 @@ impl Report {
                 skipped,
             });
         }
-    }
-}
-
-impl<'a> Letter<'a> {
-    /// `None` for a record that is not a dead letter.
-    fn open(dead: &'a Record) -> Option<Self> {
-        // tidemark's headers come last. Any of the same names before them are the record's own, and mean nothing.
-        let (own, added) =
-            dead.headers.split_at(dead.headers.iter().rposition(|(name, _)| **name == *b"tidemark.reason")?);
-        let header = |wanted: &str| {
-            let (_, value) =
-                added.iter().find(|(name, _)| name.strip_prefix(b"tidemark.") == Some(wanted.as_bytes()))?;
-            str::from_utf8(value.as_deref()?).ok()
-        };
-        let partition = header("partition")?.parse().ok().filter(|partition| *partition >= 0)?;
-        let origin = Origin { topic: header("topic")?, partition, offset: header("offset")?.parse().ok()? };
-        let key = dead.key.clone().filter(|_| header("keyless").is_none());
-        let mut record = Record { key, value: dead.value.clone(), headers: own.to_vec(), timestamp: None };
-        // An old timestamp may have the broker delete the record early, so it is kept only where it is the record's time.
-        if !Event::decode(&record).is_ok_and(|event| event.time().is_some()) {
-            record.timestamp = header("timestamp").and_then(|millis| millis.parse().ok());
-        }
-        let is_of_source = header("detail").is_some_and(|detail| detail.starts_with("source "));
-        let step = header("detail").and_then(|detail| Some(detail.strip_prefix("step ")?.split_once(':')?.0));
-        Some(Self { reason: header("reason")?, origin, cut: header("cut").is_some(), is_of_source, step, record })
-    }
-
-    fn attribute(&self, name: &str) -> Option<String> {
-        Event::decode(&self.record).ok()?.attribute(name).map(str::to_owned)
-    }
-
-    /// The same for the letters of a record that was redriven and refused again.
-    fn fingerprint(&self) -> [u8; 32] {
-        let content =
-            (self.origin.topic, &self.record.key, &self.record.value, &self.record.headers, self.record.timestamp);
-        Sha256::digest(postcard::to_stdvec(&content).expect("bytes and lists can be encoded")).into()
     }
 }

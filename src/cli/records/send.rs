@@ -192,7 +192,8 @@ impl Addresser {
             feeding().filter(|source| source.types.iter().flatten().any(|ty| ty == event.ty())).collect();
         let admitting =
             if listing.is_empty() { feeding().filter(|source| source.types.is_none()).collect() } else { listing };
-        (admitting.len() == 1).then(|| admitting[0].topic.clone())
+        let [source] = admitting[..] else { return None };
+        source.topics.names.first().filter(|_| source.topics.names.len() == 1).cloned()
     }
 
     /// How many partitions a topic has. A missing one is created.

@@ -96,7 +96,7 @@ impl MemoryDriver {
 
     /// Where no partition is ever idle, the clock cannot take a source past the least of its partitions.
     fn source_time(&self, source: usize, now: Time) -> Option<Time> {
-        let own = self.stream_times.range((source, i32::MIN)..=(source, i32::MAX)).map(|(_, partition)| partition.time);
+        let own = self.stream_times[source].values().flat_map(|topic| topic.values()).map(|partition| partition.time);
         if self.plan().idle.is_some() { Some(now) } else { own.min().flatten().min(Some(now)) }
     }
 

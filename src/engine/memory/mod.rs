@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use super::{
-    BatchOutput, Call, Counts, Decoded, Engine, Halt, Look, Plan, RepartitionRecord, Resets, StepRunner, StreamTime,
-    Written, migrate,
+    BatchOutput, Call, Counts, Decoded, Engine, Halt, Look, Plan, RepartitionRecord, Resets, Stage, Step, StepRunner,
+    StreamTime, Written, migrate,
 };
 use crate::api::Query;
 use crate::record::{Event, Origin, Record, Time};
@@ -17,10 +17,7 @@ use crate::trust::Signer;
 /// A record for a source.
 #[derive(Clone, Debug)]
 pub(crate) struct Input<'a> {
-    /// An index into `Plan::sources`.
-    pub source: usize,
-    pub partition: i32,
-    pub offset: i64,
+    pub origin: Origin<'a>,
     pub record: &'a Record<'a>,
 }
 
@@ -38,8 +35,8 @@ pub(crate) struct MemoryDriver {
     depths: Vec<usize>,
     clock: Option<Time>,
     counts: Counts,
-    /// By source and partition.
-    stream_times: BTreeMap<(usize, i32), StreamTime>,
+    /// For each source, by topic and partition.
+    stream_times: Vec<BTreeMap<String, BTreeMap<i32, StreamTime>>>,
     /// For each gate that goes by event time, what waits there.
     waiting: BTreeMap<usize, Vec<Waiting>>,
 }
@@ -64,12 +61,12 @@ impl MemoryDriver {
         Self {
             runners: (0..plan.processors.len()).map(|processor| StepRunner::new(processor, Cache::whole())).collect(),
             depths: (0..plan.processors.len()).map(|processor| plan.upstream(processor).len()).collect(),
+            stream_times: plan.sources.iter().map(|_| BTreeMap::new()).collect(),
             engine: Arc::new(Engine::new(plan, Resets::default(), None).signing(signer)),
             timers: BTreeMap::new(),
             due: BTreeSet::new(),
             clock: None,
             counts: Counts::default(),
-            stream_times: BTreeMap::new(),
             waiting: BTreeMap::new(),
         }
     }
@@ -91,18 +88,17 @@ impl MemoryDriver {
     /// Takes each record through the whole plan before the next. Their signatures are checked together.
     pub fn feed(&mut self, inputs: &[Input], emit: &mut dyn FnMut(Written)) -> Result<(), String> {
         let engine = self.engine.clone();
-        let mut decoded: Vec<_> = (engine.plan.sources.iter().enumerate())
-            .map(|(source, from)| {
-                let topic = &*from.topic;
-                let own = inputs.iter().filter(|input| input.source == source);
-                let origin = |input: &Input| Origin { topic, partition: input.partition, offset: input.offset };
-                engine.decode(source, own.map(|input| (origin(input), input.record))).into_iter()
-            })
-            .collect();
-        for input in inputs {
-            let one = decoded.get_mut(input.source).and_then(Iterator::next).ok_or("there is no such source")?;
-            let (mut out, partition) =
-                (new_output(), self.stream_times.entry((input.source, input.partition)).or_default());
+        let sources = inputs.iter().map(|input| engine.plan.source_of(input.origin.topic));
+        let sources: Vec<usize> = sources.collect::<Option<_>>().ok_or("no source reads the topic of a record")?;
+        let decode = |source: usize| {
+            let own = inputs.iter().zip(&sources).filter(|(_, own)| **own == source);
+            engine.decode(source, own.map(|(input, _)| (input.origin, input.record))).into_iter()
+        };
+        let mut decoded = Vec::from_iter((0..engine.plan.sources.len()).map(decode));
+        for (Input { origin, .. }, &source) in inputs.iter().zip(&sources) {
+            let one = decoded[source].next().expect("each record is decoded");
+            let topic = self.stream_times[source].entry(origin.topic.to_owned()).or_default();
+            let (mut out, partition) = (new_output(), topic.entry(origin.partition).or_default());
             let found = engine.ingest(&one, None, self.clock.unwrap_or_default(), partition, &mut out);
             let own = || one.record.time().filter(|_| out.counts.dead_letters.is_empty());
             let time = found.or_else(|| one.event.as_ref().map_or_else(own, Event::time));
@@ -140,11 +136,14 @@ impl MemoryDriver {
     /// Starts again on the same state, as `run` would with this plan and after this many resets. Its processors must
     /// be the same ones, though their options and formats may differ.
     pub fn restart(&mut self, plan: Arc<Plan>, resets: Resets, emit: &mut dyn FnMut(Written)) -> Result<(), String> {
-        if !plan.processors.iter().map(|step| &step.name).eq(self.plan().processors.iter().map(|step| &step.name)) {
+        let is_same = |(new, old): (&Step<_>, &Step<_>)| new.name == old.name || new.was.as_ref() == Some(&old.name);
+        let old = &self.plan().processors;
+        if plan.processors.len() != old.len() || !plan.processors.iter().zip(old).all(is_same) {
             return Err("the topology must have the same processors with state, in the same order".into());
         }
         self.depths = (0..plan.processors.len()).map(|processor| plan.upstream(processor).len()).collect();
         self.due = self.timers.iter().map(|(id, at)| (*at, self.depths[id.0], id.clone())).collect();
+        self.stream_times.resize_with(plan.sources.len(), BTreeMap::new);
         let before = self.engine.clone();
         self.engine = Arc::new(Engine::new(plan, resets, None).signing(before.signer.clone()));
         for (step, runner) in self.engine.plan.processors.iter().zip(&mut self.runners) {
@@ -152,12 +151,15 @@ impl MemoryDriver {
                 let fields = runner.state(&key).fields().map(|(name, value)| (name.into(), Some(value.into())));
                 let mut fields: Vec<Field> = fields.collect();
                 migrate(step, &key, &mut fields).map_err(|why| format!("processor {}: {why}", step.name))?;
-                runner.cache.write(&key, fields);
+                runner.cache.write(&key, fields.into_iter().map(|(name, value)| (name.into(), value)));
             }
         }
         let now = self.clock.unwrap_or_default();
         for processor in 0..self.runners.len() {
-            let [old, new] = [&before, &self.engine].map(|engine| engine.plan.processors[processor].logic.settings());
+            let [old, new] = [&before, &self.engine].map(|engine| {
+                let generation = engine.generation(Stage::Processor(processor));
+                engine.plan.processors[processor].logic.settings().map(|settings| (settings, generation))
+            });
             let mut keys = BTreeSet::from_iter(self.runners[processor].flags.all().keys().cloned());
             if new.is_some() && new != old {
                 keys.extend(self.keys(processor, &Range::all(), usize::MAX));
@@ -180,7 +182,7 @@ impl MemoryDriver {
         if is_reserved(key) {
             return Ok(None);
         }
-        let (now, generation) = (self.clock.unwrap_or_default(), self.engine.resets.generation);
+        let (now, generation) = (self.clock.unwrap_or_default(), self.engine.generation(Stage::Processor(processor)));
         let view = super::view(self.plan(), processor, key, look, now, generation, self.runners[processor].state(key));
         view.map_err(|halt| self.blame(processor, halt))
     }

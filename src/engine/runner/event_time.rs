@@ -3,7 +3,7 @@
 use super::StepRunner;
 use crate::engine::{Call, Halt};
 use crate::record::Time;
-use crate::state::{EVENT_TIMERS, EventTimer, Range, Writes};
+use crate::state::{EVENT_TIMERS, EventTimer, Name, Range, Writes};
 
 #[derive(Default)]
 pub(super) struct EventTime {
@@ -11,10 +11,10 @@ pub(super) struct EventTime {
     /// What timers go by in its place, in a step that does not use event time.
     clock: Option<Time>,
     /// No timer's field is before this one. `None` if there is none, or they have not been read yet.
-    first: Option<Box<str>>,
+    first: Option<Name>,
     is_read: bool,
     /// The first field that has been set or cancelled since the due timers were read.
-    least_changed: Option<Box<str>>,
+    least_changed: Option<Name>,
     /// How many timers have been set since this was last taken.
     set: usize,
 }
@@ -79,7 +79,7 @@ impl StepRunner {
         self.event_time.least_changed.as_ref().is_none_or(|least| *least > EventTimer::field(key, name, *at, true).0)
     }
 
-    pub(super) fn change_event_timers(&mut self, call: &Call, changes: &[(String, Time, bool)]) {
+    pub(super) fn change_event_timers(&mut self, call: &Call, changes: &[(Name, Time, bool)]) {
         let own = &mut self.event_time;
         if let Call::EventTimer(EventTimer { key, name, at }) = call {
             let fired = EventTimer::field(key, name, *at, false);

@@ -110,7 +110,8 @@ impl StepRunner {
         let migrated = migrate(&engine.plan.processors[self.processor], key, own)?;
         for index in migrated {
             if self.cache.changed_bytes() < MIGRATED_BYTES {
-                self.cache.write(&stored_key, [found.fields[index].clone()]);
+                let (name, value) = found.fields[index].clone();
+                self.cache.write(&stored_key, [(name.into(), value)]);
             }
         }
         self.cache.fill(&stored_key, found);

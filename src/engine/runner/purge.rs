@@ -3,17 +3,13 @@
 use super::StepRunner;
 use crate::api::SMALL_KEY;
 use crate::record::Time;
-use crate::state::{CLEARED, Cleared, FLAGS, Names, ReadResult, Writes};
+use crate::state::{CLEARED, Cleared, FLAGS, Name, Names, ReadResult, Writes};
 
 /// How many fields a page has.
 const PAGE: usize = if cfg!(test) { 3 } else { 2_000 };
 
 /// The most bytes that a page of deletions, or a key that moves back, adds to a batch.
 const MAX_BYTES: usize = 1 << 20;
-
-/// While any key is in `CLEARED`, the flags have this under the empty name. A build that does not know of `CLEARED` takes
-/// it for a flag of a later format, and stops rather than read a key that is partly deleted.
-const MARKER: [u8; 1] = [2];
 
 /// A key that is stored under another name.
 #[derive(Default)]
@@ -51,7 +47,7 @@ impl StepRunner {
 
     pub(super) fn clear(&mut self, key: &str, now: Time) {
         if self.cache.is_whole() {
-            let removals: Vec<_> = self.state(key).fields().map(|(name, _)| (Box::<str>::from(name), None)).collect();
+            let removals: Vec<_> = self.state(key).fields().map(|(name, _)| (Name::from(name), None)).collect();
             return self.cache.write(key, removals);
         }
         let mut stored = self.renamed.remove(key).unwrap_or_default().stored;
@@ -94,7 +90,7 @@ impl StepRunner {
             bytes += stored_key.len() + name.len();
             before < MAX_BYTES
         });
-        let page: Vec<_> = page.map(|name| (name, None)).collect();
+        let page: Vec<_> = page.map(|name| (name.into(), None)).collect();
         let (is_last, batch) = (page.len() >= total, self.cache.open_batch());
         self.cache.write(stored_key, page);
         if is_last {
@@ -147,6 +143,6 @@ impl StepRunner {
 
     fn save(&mut self, key: &str) {
         self.cache.write(CLEARED, [(key.into(), self.renamed.get(key).map(|renamed| renamed.stored.to_bytes()))]);
-        self.cache.write(FLAGS, [("".into(), (!self.renamed.is_empty()).then(|| MARKER.into()))]);
+        self.cache.write(FLAGS, [("".into(), (!self.renamed.is_empty()).then(|| Cleared::MARKER.into()))]);
     }
 }

@@ -134,7 +134,7 @@ impl Task {
         }
         self.store.retain(|_, fields| !fields.is_empty());
         self.runner.cache.applied();
-        self.runner.cache.trim();
+        self.runner.cache.trim(0..=0);
     }
 
     /// Commits, and purges for this many batches.

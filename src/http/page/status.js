@@ -22,7 +22,7 @@
  * @property {string | null} paused_for
  */
 /** @typedef {Task & {owner: string}} Owned */
-/** @typedef {{instance: string, version: string, waiting: string[], silent_for: number, tasks: Task[]}} Instance */
+/** @typedef {{instance: string, version: string, waiting: string[], phase: string, silent_for: number, tasks: Task[]}} Instance */
 /**
  * @typedef {object} Cluster
  * @property {string} instance
@@ -82,6 +82,19 @@ function remarkOn(task) {
 }
 
 /**
+ * A source and a processor may have one name, and neither's topics follow from that.
+ * @param {Topology} topology
+ * @param {Topology["nodes"][number]} node
+ * @param {Task[]} tasks
+ * @returns {Task[]}
+ */
+function tasksAt(topology, node, tasks) {
+  /** @type {(task: Task) => string} */
+  const kindOf = ({ topic }) => (topic.startsWith(`${topology.application}-`) && topic.endsWith("-input") ? "processor" : "source");
+  return tasks.filter((task) => task.stage === node.name && kindOf(task) === node.kind);
+}
+
+/**
  * Each task once, as its latest owner has it, unless that one has gone silent.
  * @param {Cluster} cluster
  * @returns {Owned[]}
@@ -112,8 +125,9 @@ function problemsOf(cluster, tasks) {
     const text = `No instance reports ${number(missing)} of the ${count(tasks.length + missing, "task")}.`;
     problems.push({ tone: "warn", text: `${text} That is brief in a hand-off, and lasts about 20 s when an instance dies.` });
   }
-  for (const { instance, waiting } of cluster.instances) {
+  for (const { instance, waiting, phase } of cluster.instances) {
     const others = waiting.filter((why) => why !== cluster.kafka_away);
+    if (phase === "standing_by") others.push("it stands by, since its topology was replaced");
     problems.push(...others.map((why) => ({ tone: "warn", text: `${instance}: ${why}` })));
   }
   for (const task of tasks) {
@@ -173,7 +187,7 @@ function showTasks() {
  */
 function showTimes(topology, tasks) {
   const rows = topology.nodes.flatMap((node) => {
-    const own = tasks.filter((task) => node.kind === "processor" && task.topic === node.topic);
+    const own = node.kind === "processor" ? tasksAt(topology, node, tasks) : [];
     const heldBy = own.find((task) => task.held_by)?.held_by;
     if (!heldBy && !own.some((task) => task.time)) return [];
     const time = own.map((task) => task.time ?? "").sort()[0];
@@ -255,7 +269,7 @@ function showAll(topology, cluster, held, heldPage) {
   );
 
   const graph = drawGraph(topology, (node) => {
-    const own = tasks.filter((task) => node.kind !== "sink" && task.topic === node.topic);
+    const own = tasksAt(topology, node, tasks);
     const stuck = own.filter(isStuck).length;
     if (stuck) return { text: `${stuck} stuck`, tone: "bad" };
     const lag = new Intl.NumberFormat("en", { notation: "compact" }).format(lagOf(own));
@@ -265,10 +279,10 @@ function showAll(topology, cluster, held, heldPage) {
   showTimes(topology, tasks);
   showHeld(heldPage, topology.held, age, settled && !cluster.incomplete);
 
-  const rows = cluster.instances.map(({ instance, version, waiting, silent_for, tasks }) => {
+  const rows = cluster.instances.map(({ instance, version, waiting, phase, silent_for, tasks }) => {
     const name = element("span", "quiet", "", instance === cluster.instance ? " (this one)" : "");
     const calm = waiting.length || !tasks.every(isRunning) ? pill("waiting", "warn") : pill("running", "good");
-    const heard = tasks.some(isStuck) ? pill("stuck", "bad") : calm;
+    const heard = tasks.some(isStuck) ? pill("stuck", "bad") : phase === "standing_by" ? pill("standing by", "warn") : calm;
     const state = silent_for > SILENT_SECONDS ? pill("silent", "bad") : heard;
     return [element("span", "", data(instance), name), state, version, number(tasks.length), number(lagOf(tasks))];
   });

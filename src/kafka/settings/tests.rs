@@ -27,7 +27,7 @@ fn refused(properties: &str, words: &str) -> String {
 
 fn clients(settings: &Settings) -> [ClientConfig; 5] {
     let producers = (settings.brief_writer(1 << 20), settings.transactional("id", 1 << 20));
-    [settings.reader(), settings.source_reader(), settings.member("group"), producers.0, producers.1]
+    [settings.reader(), settings.paced_reader(Pace::Quick, true), settings.member("group"), producers.0, producers.1]
 }
 
 /// The rows of the linked librdkafka's table of global settings, and of topic settings: a name, and what it is an alias of.
@@ -116,8 +116,11 @@ fn the_reserved_values_are_those_that_the_clients_have() {
 
 #[test]
 fn the_users_message_limit_lifts_the_limit_on_a_fetch() {
-    assert_eq!(from("message.max.bytes=20000000").unwrap().source_reader().get("fetch.max.bytes"), None);
-    assert!(Settings::default().source_reader().get("fetch.max.bytes").is_some());
+    assert_eq!(
+        from("message.max.bytes=20000000").unwrap().paced_reader(Pace::Quick, true).get("fetch.max.bytes"),
+        None
+    );
+    assert!(Settings::default().paced_reader(Pace::Quick, true).get("fetch.max.bytes").is_some());
 }
 
 #[test]

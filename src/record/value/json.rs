@@ -7,8 +7,9 @@ use std::sync::Arc;
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize, Serializer};
 
+use super::object::Name;
 use super::stored::Layout;
-use super::{Allowance, Value};
+use super::{Allowance, Object, Value};
 use crate::record::Unfit;
 use crate::text::clip;
 
@@ -58,16 +59,16 @@ impl<'de> Deserialize<'de> for Value {
 }
 
 #[derive(Default)]
-struct Limits {
+pub(super) struct Limits {
     allowance: Allowance,
     /// Serde's errors are text, which would lose the reason.
     passed: Cell<Option<Unfit>>,
 }
 
 #[derive(Clone, Copy)]
-struct Reader<'a> {
-    limits: &'a Limits,
-    depth: usize,
+pub(super) struct Reader<'a> {
+    pub limits: &'a Limits,
+    pub depth: usize,
 }
 
 impl<'de> DeserializeSeed<'de> for Reader<'_> {
@@ -119,7 +120,10 @@ impl<'de> Visitor<'de> for Reader<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
-        let entry = || entries.next_entry_seed(std::marker::PhantomData::<Arc<str>>, self).transpose();
-        Ok(Value::Map(Arc::new(std::iter::from_fn(entry).collect::<Result<_, _>>()?)))
+        let mut object = Object::default();
+        while let Some((Name(name), value)) = entries.next_entry_seed(std::marker::PhantomData, self)? {
+            object.insert(name, value);
+        }
+        Ok(Value::Map(Arc::new(object)))
     }
 }

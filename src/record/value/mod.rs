@@ -1,6 +1,8 @@
 //! Keys and values as expressions see them, whatever their format.
 
 mod json;
+mod members;
+mod object;
 mod order;
 mod stored;
 
@@ -9,8 +11,9 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use indexmap::IndexMap;
 
+pub(super) use self::members::Members;
+pub use self::object::Object;
 use super::{Reason, Time, Unfit, time};
 
 /// The most lists and maps that a value may lie within.
@@ -49,28 +52,6 @@ pub enum Value {
     List(Arc<[Value]>),
     /// Values by name.
     Map(Arc<Object>),
-}
-
-/// Values by name, in the order in which they were added. Of a repeated name the last value counts.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Object(IndexMap<Arc<str>, Value, foldhash::fast::RandomState>);
-
-impl Object {
-    /// The value of this name.
-    pub fn get(&self, name: &str) -> Option<&Value> {
-        self.0.get(name)
-    }
-
-    /// Each name and value, in order.
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&Arc<str>, &Value)> {
-        self.0.iter()
-    }
-}
-
-impl<N: Into<Arc<str>>> FromIterator<(N, Value)> for Object {
-    fn from_iter<I: IntoIterator<Item = (N, Value)>>(entries: I) -> Self {
-        Self(entries.into_iter().map(|(name, value)| (name.into(), value)).collect())
-    }
 }
 
 impl Value {
@@ -188,7 +169,7 @@ impl Value {
         match self {
             Self::Double(number) => number.is_finite(),
             Self::List(items) => items.iter().all(Self::is_finite),
-            Self::Map(object) => object.0.values().all(Self::is_finite),
+            Self::Map(object) => object.iter().all(|(_, value)| value.is_finite()),
             _ => true,
         }
     }

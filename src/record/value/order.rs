@@ -53,7 +53,11 @@ impl Value {
 
     /// The same text for values that are equal, and for a number and its digits, which a sink writes alike.
     pub fn key_text(&self) -> String {
-        self.normal().text().into_owned()
+        match self {
+            Self::String(text) => (**text).into(),
+            Self::Int(number) => itoa::Buffer::new().format(*number).into(),
+            _ => self.normal().text().into_owned(),
+        }
     }
 
     fn normal(&self) -> Self {

@@ -145,3 +145,32 @@ async fn any_names_of_a_key_are_read_without_the_rest() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_key_that_a_failed_script_made_enters_the_index_when_that_is_replayed() {
+    let server = Server::start().await;
+    let fence = server.apply(server.wiped().await, &[], 5).await.unwrap();
+    let changes = [field("a", "f", Some("written")), field("z", "f", Some("refused at first"))];
+    server.command(&["SET", "app:{p:0}:k:z", "not a hash"]);
+    assert!(server.apply(fence, &changes, 9).await.is_err());
+    server.command(&["DEL", "app:{p:0}:k:z"]);
+    server.apply(fence, &changes, 9).await.unwrap();
+    assert_eq!(server.keys(&Range::all()).await.unwrap().unwrap(), ["a", "z"]);
+}
+
+#[tokio::test]
+async fn an_index_that_has_lost_a_key_is_never_read_or_added_to_and_a_claim_makes_it_again() {
+    for finder in ["read", "write", "claim"] {
+        let server = Server::start().await;
+        let fence = server.apply(server.wiped().await, &[field("a", "f", Some("v"))], 5).await.unwrap();
+        server.command(&["DEL", "app:{p:0}:keys"]);
+        match finder {
+            "read" => assert!(server.keys(&Range::all()).await.is_err()),
+            "write" => assert!(server.apply(fence, &[field("b", "f", Some("v"))], 9).await.is_err()),
+            _ => {
+                server.claim(Some(fence.epoch.0), fence.epoch.0 + 1).await.unwrap();
+                assert_eq!(server.keys(&Range::all()).await.unwrap().unwrap(), ["a"]);
+            }
+        }
+    }
+}

@@ -108,9 +108,10 @@ impl Waiter {
         let (instance, mut until) = (&self.instance, None::<Time>);
         for stage in instance.engine.timing.table_side(self.processor) {
             let (goal, tasks) = (self.goal(stage).await, instance.event_time.known.tasks(instance, stage).await?);
-            if tasks.is_empty() {
-                self.show(Some(instance.topic(stage).to_string()));
-                return Err(Fault::Away(format!("the topic {} does not exist", instance.topic(stage))));
+            if let (Stage::Source(source), []) = (stage, &*tasks) {
+                let topics = &instance.plan().sources[source].topics;
+                self.show(Some(topics.to_string()));
+                return Err(Fault::Away(format!("the topic {topics} does not exist")));
             }
             let ends = instance.services.log.offsets(&tasks, Edge::End).await?;
             let (mut awaited, began, mut pause) =

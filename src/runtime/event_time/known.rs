@@ -1,7 +1,7 @@
 //! The latest checkpoints of other tasks, as far as all that was committed with them has been delivered.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -18,10 +18,10 @@ const PARTITIONS_LAST: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub(super) struct Known {
     tasks: Mutex<BTreeMap<TaskId, Heard>>,
-    partitions: Mutex<BTreeMap<Arc<str>, Listed>>,
+    partitions: Mutex<BTreeMap<Stage, Listed>>,
 }
 
-/// A source's partitions, and when they were asked for.
+/// A stage's partitions, and when they were asked for.
 type Listed = (Instant, Vec<TaskId>);
 
 struct Heard {
@@ -38,16 +38,12 @@ impl Known {
 
     /// A stage's tasks. A source whose topic is missing has none.
     pub async fn tasks(&self, instance: &Instance, stage: Stage) -> Result<Vec<TaskId>, Fault> {
-        let topic = instance.topic(stage);
-        if let Stage::Processor(_) = stage {
-            return Ok(TaskId::all(topic, instance.plan().partitions));
-        }
-        let cached = lock(&self.partitions).get(topic).cloned();
+        let cached = lock(&self.partitions).get(&stage).cloned();
         if let Some((_, tasks)) = cached.filter(|(asked, _)| asked.elapsed() < PARTITIONS_LAST) {
             return Ok(tasks);
         }
-        let tasks = instance.services.log.partitions(&[topic.to_string()]).await?;
-        lock(&self.partitions).insert(topic.clone(), (Instant::now(), tasks.clone()));
+        let tasks = instance.tasks(stage).await?;
+        lock(&self.partitions).insert(stage, (Instant::now(), tasks.clone()));
         Ok(tasks)
     }
 
@@ -61,7 +57,7 @@ impl Known {
         let (hints, mut news, mut still) =
             (instance.services.log.committed(tasks, false).await?, Vec::new(), Vec::new());
         for (task, hint) in tasks.iter().zip(hints) {
-            let hint = Hint::read(&hint, instance.engine.generation()).checkpoint();
+            let hint = Hint::read(&hint, instance.generation(task)).checkpoint();
             let unheard = || Heard { checkpoint: None, hint: None, since: Instant::now() };
             let (last, since) = {
                 let mut all = lock(&self.tasks);

@@ -27,7 +27,7 @@ pub(super) struct Found {
     pub time: Option<Time>,
     pub held_by: Option<String>,
     /// Every partition that feeds it is idle.
-    is_idle: bool,
+    pub is_idle: bool,
     /// If so, the least time that an earlier step's timers may still bring.
     timers: Option<Hold>,
 }
@@ -70,7 +70,7 @@ impl Feeders {
 
     fn add_source(&mut self, engine: &Engine, source: usize, tasks: &[Seen], now: Time) {
         if tasks.is_empty() {
-            self.hold(None, Some(engine.plan.sources[source].topic.to_string()));
+            self.hold(None, Some(engine.plan.sources[source].topics.to_string()));
         }
         for Seen { task, times, is_read, .. } in tasks {
             match times.active.zip(engine.plan.idle).map(|(active, idle)| active + idle) {

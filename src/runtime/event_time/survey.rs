@@ -27,8 +27,10 @@ pub(in crate::runtime) async fn watch(instance: Arc<Instance>) {
     let plan = instance.plan();
     let stages = (0..plan.sources.len()).map(Stage::Source).chain((0..plan.processors.len()).map(Stage::Processor));
     let rivals = stages.map(|stage| (stage, instance.engine.timing.rivals(stage))).collect();
-    let (mut surveyor, mut pause) =
-        (Surveyor { instance: &instance, rivals, expected: <_>::default(), ends: <_>::default() }, FIRST_PAUSE);
+    let (mut surveyor, mut pause) = (
+        Surveyor { instance: &instance, rivals, expected: <_>::default(), ends: <_>::default(), is_idle: false },
+        FIRST_PAUSE,
+    );
     loop {
         let (began, mut is_news) = (Instant::now(), false);
         // A panic would end the surveys. Nothing that it leaves half done can make a time too late.
@@ -39,7 +41,7 @@ pub(in crate::runtime) async fn watch(instance: Arc<Instance>) {
             }
             Err(why) => tracing::debug!("the steps' times stay as they were: {why}"),
         }
-        pause = if is_news { FIRST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
+        pause = if is_news && !surveyor.is_idle { FIRST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
         sleep(pause).await;
     }
 }
@@ -52,6 +54,8 @@ struct Surveyor<'a> {
     expected: BTreeSet<TaskId>,
     /// For each task that is not at its end, an end that it has yet to reach, and when that was noted.
     ends: BTreeMap<TaskId, (i64, Instant)>,
+    /// In the last survey only the clock moved the steps' times, and no task had anything to do about that.
+    is_idle: bool,
 }
 
 impl Surveyor<'_> {
@@ -67,8 +71,9 @@ impl Surveyor<'_> {
             self.note_internal_ends(&mut stages).await?;
         }
 
-        let mut survey = Survey::default();
-        for (processor, found) in step_time::of_all(&instance.engine, &stages, now) {
+        let (mut survey, all) = (Survey::default(), step_time::of_all(&instance.engine, &stages, now));
+        let is_idle = all.values().all(|found| found.is_idle);
+        for (processor, found) in all {
             let own = &stages[&Stage::Processor(processor)];
             let step = match last.steps.get(&processor).filter(|last| last.time >= found.time) {
                 Some(last) => StepTime { held_by: found.held_by, ..last.clone() },
@@ -85,6 +90,7 @@ impl Surveyor<'_> {
             self.expected.extend(own.iter().filter(|seen| is_awaited && is_behind(seen)).map(|seen| seen.task.clone()));
             survey.steps.insert(processor, step);
         }
+        self.is_idle = is_idle && self.expected.is_empty();
         let contested = self.rivals.iter().filter(|(_, rivals)| !rivals.is_empty());
         survey.contests = contested.map(|(stage, rivals)| (*stage, self.contest(*stage, rivals, &stages))).collect();
         Ok(survey)

@@ -72,7 +72,7 @@ impl Broker {
         let log = self.logs.get(of).map_or(&[][..], Vec::as_slice);
         let waits = |slot: &Slot| slot.transaction.is_some_and(|number| self.unfinished.contains(&number));
         match edge {
-            Edge::Start => 0,
+            Edge::Start | Edge::At(_) => 0,
             Edge::Stable if self.unfinished.iter().any(|number| self.transactions[*number].partitions.contains(of)) => {
                 log.iter().position(waits).unwrap_or(log.len()) as i64
             }

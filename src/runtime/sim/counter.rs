@@ -11,6 +11,19 @@ use crate::{Context, Event, Keyed, Period, Processor, Range, Record, Result, Set
 #[derive(Default)]
 pub struct Chain(Vec<(Time, Input)>);
 
+impl Chain {
+    pub fn next_with(&mut self, now: Time, poison: bool, random: &mut fastrand::Rng) -> Sent {
+        let (number, timer) = (self.0.len() as u64, (random.u8(..6) == 0).then(|| random.u32(..4)));
+        let input = Input { key: format!("k{}", random.u8(..4)), number, timer, poison };
+        let mut record = Record::default().with_value(serde_json::to_vec(&input).unwrap());
+        for (name, value) in [("ce_specversion", "1.0"), ("ce_id", "1"), ("ce_source", "sim"), ("ce_type", "in")] {
+            record.push_header(name, value);
+        }
+        self.0.push((now, input));
+        ("in", random.i32(0..2), record)
+    }
+}
+
 impl Job for Chain {
     const TOPOLOGY: &str = "
 application: sim
@@ -26,14 +39,7 @@ sinks:
 ";
 
     fn next(&mut self, now: Time, random: &mut fastrand::Rng) -> Sent {
-        let (number, timer) = (self.0.len() as u64, (random.u8(..6) == 0).then(|| random.u32(..4)));
-        let input = Input { key: format!("k{}", random.u8(..4)), number, timer, poison: random.u8(..40) == 0 };
-        let mut record = Record::default().with_value(serde_json::to_vec(&input).unwrap());
-        for (name, value) in [("ce_specversion", "1.0"), ("ce_id", "1"), ("ce_source", "sim"), ("ce_type", "in")] {
-            record.push_header(name, value);
-        }
-        self.0.push((now, input));
-        ("in", random.i32(0..2), record)
+        self.next_with(now, random.u8(..40) == 0, random)
     }
 
     fn outputs(&self) -> usize {

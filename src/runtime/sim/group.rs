@@ -9,7 +9,8 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::link::{Link, Model, Server};
-use crate::runtime::{Assigned, Coordinator, Membership, Revoked, TaskId};
+use crate::runtime::{Assigned, Coordinator, Halt, Membership, Revoked, TaskId, lock};
+use crate::topology::layout::Layout;
 
 const SESSION_TIMEOUT: Duration = Duration::from_millis(2_500);
 const HEARTBEAT: Duration = Duration::from_millis(400);
@@ -25,6 +26,7 @@ struct Member {
     /// What it owned when it joined this rebalance.
     joined: Option<BTreeSet<TaskId>>,
     assignment: BTreeSet<TaskId>,
+    subscription: Vec<TaskId>,
 }
 
 #[derive(Default)]
@@ -62,10 +64,12 @@ impl Group {
         self.rebalancing |= self.members.remove(&member).is_some();
     }
 
-    fn join(&mut self) -> u64 {
+    fn join(&mut self, subscription: Vec<TaskId>) -> u64 {
         self.last_member += 1;
-        self.members
-            .insert(self.last_member, Member { heard: Instant::now(), joined: None, assignment: BTreeSet::new() });
+        self.members.insert(
+            self.last_member,
+            Member { heard: Instant::now(), joined: None, assignment: BTreeSet::new(), subscription },
+        );
         self.rebalancing = true;
         self.last_member
     }
@@ -104,17 +108,23 @@ impl Group {
             free.retain(|task| !owned.contains(task));
         }
         for task in free {
-            self.members.values_mut().min_by_key(|member| member.assignment.len()).unwrap().assignment.insert(task);
+            let takers = self.members.values_mut().filter(|member| member.subscription.contains(&task));
+            takers.min_by_key(|member| member.assignment.len()).map(|member| member.assignment.insert(task));
         }
     }
 }
 
-/// Takes part in the group until `leave` resolves.
-pub async fn poll_loop(link: Link, coordinator: Addr<Coordinator>, mut leave: oneshot::Receiver<()>) {
+/// Takes part in the group until `leave` resolves, or a rebalance shows that the layout has been replaced.
+pub async fn poll_loop(
+    link: Link,
+    (layout, subscription): (Layout, Vec<TaskId>),
+    coordinator: Addr<Coordinator>,
+    mut leave: oneshot::Receiver<()>,
+) {
     let (mut member, mut generation, mut owned, mut rejoin) = (None, 0, BTreeSet::new(), false);
     while leave.try_recv().is_err() {
         let heartbeat = |model: &mut Model| {
-            let id = *member.get_or_insert_with(|| model.broker.group.join());
+            let id = *member.get_or_insert_with(|| model.broker.group.join(subscription.clone()));
             Ok((
                 id,
                 model.broker.group.heartbeat(id, generation, &owned, std::mem::take(&mut rejoin), &mut model.random),
@@ -130,6 +140,19 @@ pub async fn poll_loop(link: Link, coordinator: Addr<Coordinator>, mut leave: on
                 let lost: Vec<_> = owned.difference(&assignment).cloned().collect();
                 rejoin = !lost.is_empty();
                 revoke(&link, &coordinator, lost).await;
+                let is_current = loop {
+                    match link.call(Server::Kafka, |model| Ok(model.rollouts.allow(&layout))).await {
+                        Ok(is_current) => break is_current,
+                        Err(_) => sleep(HEARTBEAT).await,
+                    }
+                };
+                if !is_current {
+                    link.model().count("replaced");
+                    link.model().tell(format_args!("{} stands by", link.name));
+                    lock(&link.health).stands_by = true;
+                    break;
+                }
+                link.model().note_ready(layout.serial);
                 let tasks: Vec<_> = assignment.difference(&owned).cloned().collect();
                 link.model().tell(format_args!(
                     "{} is member {id} of generation {new}, and gains {}",
@@ -144,6 +167,7 @@ pub async fn poll_loop(link: Link, coordinator: Addr<Coordinator>, mut leave: on
     }
     revoke(&link, &coordinator, owned.into_iter().collect()).await;
     let _ = link.call(Server::Kafka, |model| Ok(member.map(|member| model.broker.group.leave(member)))).await;
+    coordinator.do_send(Halt);
 }
 
 async fn revoke(link: &Link, coordinator: &Addr<Coordinator>, tasks: Vec<TaskId>) {

@@ -7,15 +7,20 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::broker::Broker;
 use super::redis::Redis;
+use super::rolling::Period;
 use super::world::Story;
 use crate::record::Time;
 use crate::runtime::{Fault, lock};
+use crate::topology::rollouts::Rollouts;
 
 /// All that is modelled.
 pub struct Model {
     pub random: fastrand::Rng,
     pub broker: Broker,
     pub redis: Redis,
+    pub rollouts: Rollouts,
+    /// One for each layout, by its serial.
+    pub periods: Vec<Period>,
     pub story: Story,
     pub began: Instant,
     /// Faults have ended, and all must now get done.
@@ -62,6 +67,7 @@ pub enum Server {
 #[derive(Default)]
 pub struct Health {
     pub dead: bool,
+    pub stands_by: bool,
     pub frozen_until: Option<Instant>,
     /// For each server.
     pub cut_until: [Option<Instant>; 2],

@@ -9,6 +9,7 @@ mod group;
 mod link;
 mod redis;
 mod replayed;
+mod rolling;
 mod totals;
 mod wire;
 mod world;
@@ -20,6 +21,7 @@ use std::sync::{Arc, Mutex};
 
 use self::counter::Chain;
 use self::replayed::{BACKFILL, FOREIGN_KEY, QUIET, Replayed};
+use self::rolling::Rolled;
 use self::totals::Totals;
 use self::world::{Job, Story, plan, simulate};
 use super::lock;
@@ -85,6 +87,11 @@ fn no_seed_loses_repeats_or_lets_a_stale_owner_write() {
         "moved back",
     ];
     run_seeds::<Chain>(2_000, &mishaps);
+}
+
+#[test]
+fn no_seed_lets_a_replaced_topology_take_a_later_record() {
+    run_seeds::<Rolled>(400, &["replaced", "stood by", "stale offsets refused", "torn", "wiped", "fired"]);
 }
 
 #[test]

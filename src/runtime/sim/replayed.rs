@@ -7,7 +7,7 @@ use serde_json::json;
 use super::link::Model;
 use super::world::{Job, Sent, plan};
 use crate::engine::{Input, MemoryDriver, Written};
-use crate::record::{Record, Time};
+use crate::record::{Origin, Record, Time};
 
 /// A stream meets a table as of its time, and then two windows in a row. Most of it is history, and the rest comes
 /// between the faults. No partition is ever idle.
@@ -127,9 +127,7 @@ impl<const WHICH: usize> Job for Replayed<WHICH> {
             (0..2).filter(|_| WHICH == BACKFILL).map(|partition| self.send("a", partition, 0, far, Some((0, 0))));
         let (last, plan, mut written) = (last.collect(), plan::<Self>(), Vec::new());
         let inputs = self.sent.iter().zip(0..).map(|((topic, partition, record), offset)| Input {
-            source: plan.source_of(topic).unwrap(),
-            partition: *partition,
-            offset,
+            origin: Origin::new(topic, *partition, offset),
             record,
         });
         let (mut driver, emit) = (MemoryDriver::new(plan.clone()), &mut |one: Written| written.push(one));

@@ -34,6 +34,10 @@ impl Log for Wire {
         Ok(self.link.model().broker.group.tasks.iter().filter(of).cloned().collect())
     }
 
+    async fn source_topics(&self) -> Result<Vec<String>, Fault> {
+        unreachable!("no simulated source has a pattern")
+    }
+
     async fn offsets(&self, partitions: &[TaskId], edge: Edge) -> Result<Vec<i64>, Fault> {
         self.link
             .call(Server::Kafka, |model| Ok(partitions.iter().map(|of| model.broker.offset(of, edge)).collect()))

@@ -34,6 +34,9 @@ pub type Sent = (&'static str, i32, Record<'static>);
 pub trait Job: Default {
     const TOPOLOGY: &str;
 
+    /// The topologies that are rolled in and out among the faults. The run begins with the first, and ends with `TOPOLOGY`.
+    const EARLIER: &[&str] = &[];
+
     /// How many inputs are there before the first instance, and the most that come in each round.
     const INPUTS: (usize, u8) = (0, 2);
 
@@ -105,6 +108,9 @@ struct Process {
 struct Run<J> {
     model: Arc<Mutex<Model>>,
     plan: Arc<Plan>,
+    /// The job's earlier topologies and then that one, and which an operator last rolled out.
+    plans: Vec<Arc<Plan>>,
+    rolled_out: usize,
     random: fastrand::Rng,
     instances: Vec<Process>,
     most_instances: usize,
@@ -116,6 +122,11 @@ struct Run<J> {
 impl<J: Job> Run<J> {
     /// Names come again, as a restarted pod's does, even while their last bearer lives.
     fn start(&mut self, max_tasks: u64) {
+        // Now and then a pod comes back with a file that it had before.
+        let is_old = self.plans.len() > 1 && !lock(&self.model).calm && self.random.u8(..3) == 0;
+        let plan = self.plans[if is_old { self.random.usize(..=self.rolled_out) } else { self.rolled_out }].clone();
+        let Some(layout) = lock(&self.model).enter(&plan, self.instances.is_empty()) else { return };
+        let plan = Arc::new(layout.bind(&plan));
         let name = format!("i{}", self.random.u32(..6));
         let link = Link { name: name.clone(), model: self.model.clone(), health: Arc::default() };
         link.model().tell(format_args!("{name} starts"));
@@ -132,7 +143,11 @@ impl<J: Job> Run<J> {
             max_tasks,
             commit_interval: Duration::from_millis(self.random.u64(1..200)),
             transaction_timeout: link.model().transaction_timeout(),
-            cache_bytes: if self.random.u8(..3) == 0 { 1 << 20 } else { 0 },
+            cache_bytes: [0, 0, 64, 600, 1 << 20][self.random.usize(..5)],
+            batch_times: 1,
+            backlog_period: Duration::from_millis(200),
+            longest_saving: Duration::from_millis(self.random.u64(..130)),
+            spare_cache_bytes: if self.random.bool() { 4_000 } else { 0 },
             batch_bytes: self.random.usize(1..2_000),
             script_changes: self.random.usize(1..12),
             revocation_patience: Duration::from_millis(self.random.u64(..4_000)),
@@ -140,18 +155,18 @@ impl<J: Job> Run<J> {
             max_lead: 4,
         };
         let changelog = |processor| Changelog {
-            topic: self.plan.changelog_topic(processor).into(),
-            lineage: Lineage::default(),
+            topic: plan.changelog_topic(processor).into(),
+            lineage: Lineage { generation: plan.processors[processor].binding.generation, ..Lineage::default() },
             tombstones_last: TOMBSTONES_LAST,
         };
         let in_doubt = TaskId::all(IN_DOUBT, 1);
-        let changelogs = (0..self.plan.processors.len()).map(changelog).collect();
+        let changelogs = (0..plan.processors.len()).map(changelog).collect();
         let metadata = TopicMetadata { changelogs, in_doubt, ..TopicMetadata::default() };
         let instance =
-            Instance::new(&name, Engine::new(self.plan.clone(), Resets::default(), None), world, config, metadata);
+            Instance::new(&name, Engine::new(plan.clone(), Resets::default(), None), world, config, metadata);
         let (coordinator, (leave, left)) =
             (Coordinator::launch(instance, vec![Arbiter::current()]), oneshot::channel());
-        actix::spawn(poll_loop(link.clone(), coordinator.clone(), left));
+        actix::spawn(poll_loop(link.clone(), (layout, tasks(&plan)), coordinator.clone(), left));
         self.instances.push(Process { link, board, max_tasks, coordinator, leave });
     }
 
@@ -177,7 +192,18 @@ impl<J: Job> Run<J> {
         model.broker.append(&TaskId { topic: topic.into(), partition }, Some(record), None);
     }
 
+    /// Chooses a topology, and starts its first instance.
+    fn roll_out(&mut self, which: usize) {
+        self.rolled_out = which;
+        lock(&self.model).choose(&self.plans[which]);
+        self.start(u64::MAX);
+    }
+
     fn fault(&mut self) {
+        if self.plans.len() > 1 && self.random.u8(..4) == 0 {
+            let which = self.random.usize(..self.plans.len());
+            return self.roll_out(which);
+        }
         if self.instances.is_empty() || (self.instances.len() < self.most_instances && self.random.u8(..4) == 0) {
             let max_tasks = if self.random.u8(..8) == 0 { 1 } else { u64::MAX };
             return self.start(max_tasks);
@@ -248,6 +274,7 @@ impl<J: Job> Run<J> {
     /// Lets time pass, and the broker notice who has gone.
     async fn pass(&mut self, millis: u64) {
         sleep(Duration::from_millis(millis)).await;
+        self.instances.retain(|instance| !lock(&instance.link.health).stands_by);
         let mut model = lock(&self.model);
         model.broker.group.evict_silent();
         model.broker.time_out();
@@ -272,9 +299,18 @@ impl<J: Job> Run<J> {
     }
 }
 
-pub fn plan<J: Job>() -> Arc<Plan> {
+fn read(text: &str) -> Arc<Plan> {
     let registry = Registry::default().processor::<Counter>("counter").processor::<Follower>("follower");
-    Arc::new(topology::from_text(J::TOPOLOGY, &registry).unwrap())
+    Arc::new(topology::from_text(text, &registry).unwrap())
+}
+
+pub fn plan<J: Job>() -> Arc<Plan> {
+    read(J::TOPOLOGY)
+}
+
+fn tasks(plan: &Plan) -> Vec<TaskId> {
+    let inputs = (0..plan.processors.len()).map(|processor| plan.input_topic(processor));
+    plan.named_topics().map(ToString::to_string).chain(inputs).flat_map(|topic| TaskId::all(&topic, 2)).collect()
 }
 
 pub async fn simulate<J: Job>(plan: Arc<Plan>, seed: u64) -> Story {
@@ -283,18 +319,20 @@ pub async fn simulate<J: Job>(plan: Arc<Plan>, seed: u64) -> Story {
         random: random.fork(),
         broker: <_>::default(),
         redis: <_>::default(),
+        rollouts: <_>::default(),
+        periods: Vec::new(),
         story: Story::default(),
         began: Instant::now(),
         calm: false,
         panic: false,
         slow: seed % 8 == 7,
     };
-    let sources = plan.sources.iter().map(|source| source.topic.to_string());
-    let topics = sources.chain((0..plan.processors.len()).map(|processor| plan.input_topic(processor)));
-    model.broker.group.tasks = topics.flat_map(|topic| TaskId::all(&topic, 2)).collect();
+    model.broker.group.tasks = tasks(&plan);
     let (at_first, most_instances) = J::instances(seed);
     let mut run = Run {
         model: Arc::new(Mutex::new(model)),
+        plans: J::EARLIER.iter().map(|text| read(text)).chain([plan.clone()]).collect(),
+        rolled_out: 0,
         plan,
         random,
         instances: Vec::new(),
@@ -324,8 +362,8 @@ pub async fn simulate<J: Job>(plan: Arc<Plan>, seed: u64) -> Story {
     run.job.end().into_iter().for_each(|sent| run.append(sent));
     lock(&run.model).calm = true;
     run.instances.extract_if(.., |instance| instance.max_tasks < u64::MAX).for_each(Run::<J>::stop);
-    if run.instances.is_empty() {
-        run.start(u64::MAX);
+    if run.instances.is_empty() || run.plans.len() > 1 {
+        run.roll_out(run.plans.len() - 1);
     }
     // A frozen owner may still wake, so being done counts only once it has lasted.
     let mut done_for = 0;

@@ -11,6 +11,9 @@ use crate::state::ReadRequest;
 /// How deep a chain of dependent reads is followed for a whole batch. A deeper one is followed call by call.
 const REHEARSALS: usize = 6;
 
+/// After a read that was in vain, so many of the store's keys are read, until new keys are known without one.
+const INDEX_PAGE: usize = if cfg!(test) { 2 } else { 1_024 };
+
 pub(super) fn failed(why: String) -> Fault {
     Fault::Failed(format!("its processor cannot go on: {why}"))
 }
@@ -46,12 +49,20 @@ impl StatefulTask {
         Ok(())
     }
 
-    pub(super) async fn fetch(&mut self, requests: BTreeMap<&str, ReadRequest>) -> Result<(), Fault> {
+    pub(super) async fn fetch(&mut self, mut requests: BTreeMap<&str, ReadRequest>) -> Result<(), Fault> {
         self.doing(Activity::ReadingState);
+        let small = requests.iter_mut().filter(|(key, _)| self.runner.state(key).is_small());
+        small.for_each(|(_, request)| *request = ReadRequest::all());
         let stored_keys: Vec<_> = requests.keys().map(|key| self.runner.stored_key(key)).collect();
         let asked: Vec<_> = stored_keys.iter().map(|key| &**key).zip(requests.values()).collect();
-        for (key, found) in requests.keys().zip(self.store.read(&asked).await?) {
+        let found = self.store.read(&asked).await?;
+        let any_is_new = found.iter().any(|found| found.complete && found.fields.iter().all(|(_, it)| it.is_none()));
+        for (key, found) in requests.keys().zip(found) {
             self.runner.fill(&self.instance.engine, key, found).map_err(failed)?;
+        }
+        if let Some(unread) = self.runner.cache.unread_keys().filter(|_| any_is_new) {
+            let keys = self.store.keys(&unread, INDEX_PAGE).await?;
+            self.runner.cache.fill_keys(keys.as_deref(), INDEX_PAGE);
         }
         // Migrated fields may fill the batch before any call is made.
         self.note_changes();

@@ -4,6 +4,7 @@ mod event_time;
 mod fetch;
 mod phase;
 mod revisit;
+mod shard_watch;
 mod store_writer;
 
 use std::ops::Range;
@@ -14,9 +15,11 @@ use tokio::time::Instant;
 
 use self::event_time::TaskTime;
 use self::phase::{Conditions, Phase};
+use self::shard_watch::ShardWatch;
 use self::store_writer::StoreWriter;
 use super::batches::PendingBatches;
 use super::changelog::Times;
+use super::config::Running;
 use super::fenced_store::FencedStore;
 use super::task::{Stop, TICK, show_lag};
 use super::timers::Timers;
@@ -51,6 +54,7 @@ pub(super) struct StatefulTask {
     /// How many of them have had their state fetched.
     prefetched: usize,
     runner: StepRunner,
+    running: Running,
     /// The bytes that purging has added to the open batch, and how many it may. They take no room from the calls.
     purged: usize,
     may_purge: usize,
@@ -59,6 +63,7 @@ pub(super) struct StatefulTask {
     batches: PendingBatches,
     writer: StoreWriter,
     store: FencedStore,
+    shard_watch: ShardWatch,
     next_tick: Instant,
 }
 
@@ -90,11 +95,13 @@ impl StatefulTask {
             read_to: batches.position(),
             prefetched: 0,
             runner,
+            running: instance.stateful_tasks.clone(),
             purged: 0,
             may_purge: LEAST_PURGED,
             batches,
             writer: StoreWriter::default(),
             store,
+            shard_watch: ShardWatch::new(instance),
             next_tick: Instant::now(),
         };
         own.due_event_timers(1).await?;
@@ -176,6 +183,7 @@ impl StatefulTask {
             },
             store = self.writer.written() => {
                 self.store = store?;
+                self.shard_watch.wrote();
                 self.runner.cache.applied();
                 self.trim();
             }
@@ -309,11 +317,11 @@ impl StatefulTask {
     /// What was fetched for the input stays until that is processed.
     fn trim(&mut self) {
         if self.prefetched == 0 {
-            self.runner.cache.trim();
+            self.runner.cache.trim(self.instance.config.cache_for(self.running.count(), self.instance.batch_times()));
         }
     }
 
-    /// Shows the task's status. An idle task also looks whether Redis still has its shard, which look-ups rely on.
+    /// Shows the task's status. Now and then it also looks whether Redis still has its shard.
     async fn tick(&mut self) -> Result<(), Fault> {
         let flagged = self.runner.flags.take_changed().map(Flagged::of);
         let pending = self.runner.pending.take_changed().map(Pending::of);
@@ -327,7 +335,7 @@ impl StatefulTask {
             }
             status.pending = pending.unwrap_or(status.pending);
         });
-        if !self.writer.is_writing() {
+        if !self.writer.is_writing() && self.shard_watch.is_due(&self.instance) {
             self.doing(Activity::ReadingState);
             self.store.read(&[]).await?;
         }

@@ -29,7 +29,9 @@ impl<F: Fold> Windowed<F> {
     pub(super) fn update_fixed(&self, update: &Update, ctx: &mut Context) -> Outcome {
         let spans = self.windows.spans(ctx.time(), Reached::at(ctx).time);
         let scope = |span: Span| update.row.as_ref().map(|_| scope(span)).unwrap_or_default();
-        ctx.need(spans.iter().flat_map(|span| update.row_field(&scope(*span)).into_iter().chain([field(span.start)])))?;
+        let fields =
+            |span: &Span| update.row_field(&scope(*span)).map(Into::into).into_iter().chain([field(span.start)]);
+        ctx.need(spans.iter().flat_map(fields))?;
         let mut changed = Vec::with_capacity(spans.len());
         for span in spans {
             let old = update.old_input(&scope(span), ctx)?;

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use compact_str::CompactString;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -57,6 +58,13 @@ impl<'de> Deserialize<'de> for Definitions {
             .iter()
             .map(|field| definition(field).ok_or_else(|| D::Error::custom(format!("{}: {forms}", field.0))));
         each.collect::<Result<_, _>>().map(Self)
+    }
+}
+
+impl Definitions {
+    /// Each function's place in the file, and its argument.
+    pub fn arguments(&self) -> Vec<(String, String)> {
+        self.0.iter().map(|(name, word, _, argument)| (format!("fields.{name}.{word}"), argument.to_string())).collect()
     }
 }
 
@@ -153,7 +161,15 @@ impl Field {
     }
 
     fn of<'s>(&self, state: &'s mut State) -> &'s mut Partial {
-        state.entry(self.label.clone()).or_insert_with(|| self.empty())
+        let place = self.place_in(state).unwrap_or_else(|place| {
+            state.insert(place, ((*self.label).into(), self.empty()));
+            place
+        });
+        &mut state[place].1
+    }
+
+    fn place_in(&self, state: &State) -> Result<usize, usize> {
+        state.binary_search_by(|(label, _)| label.as_str().cmp(&self.label))
     }
 
     /// The text by which a value is chosen. `None` for a function that chooses none.
@@ -200,10 +216,15 @@ impl Field {
     }
 }
 
-type State = BTreeMap<Arc<str>, Partial>;
+/// In order of label.
+type State = Vec<(CompactString, Partial)>;
 
 impl Fold for Functions {
     type State = State;
+
+    fn needs_order(&self) -> bool {
+        self.0.iter().any(|field| matches!(field.function, Function::First | Function::Last))
+    }
 
     fn add(&self, state: &mut State, input: &Input) -> Result<(), Unfit> {
         self.given(input).try_for_each(|(field, value)| {
@@ -225,7 +246,7 @@ impl Fold for Functions {
 
     fn merge(&self, state: &mut State, mut later: State) -> Result<(), Unfit> {
         for field in &self.0 {
-            match (field.of(state), later.remove(&field.label)) {
+            match (field.of(state), field.place_in(&later).ok().map(|place| later.remove(place).1)) {
                 (Partial::Count(count), Some(Partial::Count(more))) => *count += more,
                 (Partial::Sum(sum), Some(Partial::Sum(more))) => sum.merge(&more),
                 (Partial::Chosen(chosen), Some(Partial::Chosen(Some(other)))) if field.prefers(&other.0, chosen) => {
@@ -275,7 +296,7 @@ impl Fold for Functions {
     fn result(&self, state: &State) -> Value {
         Value::map(self.0.iter().map(|field| {
             let empty = field.empty();
-            let value = match state.get(&field.label).unwrap_or(&empty) {
+            let value = match field.place_in(state).map_or(&empty, |place| &state[place].1) {
                 Partial::Count(count) => (*count).into(),
                 Partial::Sum(sum) if field.function == Function::Avg => sum.average(),
                 Partial::Sum(sum) => sum.total(),

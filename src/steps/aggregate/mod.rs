@@ -28,7 +28,7 @@ pub(crate) use self::window::{Kind, Windows};
 use self::windowed::Windowed;
 use super::reader::{reader, state_key};
 use super::time::Margin;
-use super::{Reader, Reading};
+use super::{Reader, Reading, sort_of};
 
 #[derive(Deserialize, JsonSchema)]
 #[schemars(rename = "Aggregate")]
@@ -63,14 +63,18 @@ pub(super) fn build(options: Options, setup: &Setup) -> Result<Stages, String> {
         (None, None) if is_final => return Err("emit: only a window is ever final; add one".into()),
         (None, None) => None,
     };
-    let by = Expression::new(&options.by.unwrap_or("key".into()), "by", setup)?;
+    let (written_by, arguments) = (options.by.unwrap_or("key".into()), options.fields.arguments());
+    let by = Expression::new(&written_by, "by", setup)?;
     let functions = Arc::new(Functions::new(options.fields, setup)?);
     let mut shape = Shape::default();
     (shape.key, shape.value) = (by.fields().clone(), functions.fields(windows.is_some())?);
     let of_record = functions.clone();
     let input: Reader<Value> =
         Arc::new(move |incoming| Ok(Reading { value: of_record.input(incoming)?, is_covered: false }));
-    stages([reader(by, Expression::evaluate), input], functions, windows, options.retention, shape, setup)
+    let stages =
+        stages([reader(by, Expression::evaluate), input], functions, windows, options.retention, shape, setup)?;
+    let stages = stages.depends_on("by", written_by).depends_on("fields", "expressions");
+    Ok(arguments.into_iter().fold(stages, |stages, (option, argument)| stages.depends_on(&option, argument)))
 }
 
 pub(crate) fn stages<F: Fold>(
@@ -81,7 +85,8 @@ pub(crate) fn stages<F: Fold>(
     mut shape: Shape,
     setup: &Setup,
 ) -> Result<Stages, String> {
-    let (grouping, place) = (Grouping { by, input, place: setup.place() }, setup.place());
+    let is_ordered = fold.needs_order() || windows.is_none_or(|it| !it.is_final);
+    let (grouping, place) = (Grouping { by, input, place: setup.place(), is_ordered }, setup.place());
     let Shape { is_windowed, outlives_windows, .. } = *setup.input();
     let (regroup, origin) = match setup.reads_table()? {
         true => (
@@ -99,15 +104,22 @@ pub(crate) fn stages<F: Fold>(
         }
         Some(windows) => {
             windows.check(regroup.is_some())?;
-            Stages::processor(Windowed { origin, fold, windows, place })
+            Stages::processor(Windowed { origin, fold, windows, place }).depends_on_at_least("grace", windows.grace)
         }
     };
+    let stages = stages.depends_on("inputs", sort_of(setup.input())).depends_on("fields", "closures");
+    let stages = stages.depends_on("window", windows.map_or("none".into(), |windows| windows.kind.to_string()));
     Ok(regroup.into_iter().fold(stages.gives(shape), |stages, regroup| stages.after("rows", regroup)))
 }
 
 /// How records come to a group's result.
 pub(crate) trait Fold: Send + Sync + 'static {
     type State: Default + Serialize + DeserializeOwned;
+
+    /// Whether it reads an input's `order`.
+    fn needs_order(&self) -> bool {
+        false
+    }
 
     /// With an error the state is dropped, and the record is a dead letter.
     fn add(&self, state: &mut Self::State, input: &Input) -> Result<(), Unfit>;
@@ -156,6 +168,8 @@ struct Grouping {
     by: Reader<Value>,
     input: Reader<Value>,
     place: String,
+    /// Something reads an input's `order`.
+    is_ordered: bool,
 }
 
 impl Grouping {
@@ -163,7 +177,8 @@ impl Grouping {
     fn of(&self, incoming: &Incoming) -> Result<(String, Value, Input), Unfit> {
         let key = (self.by)(incoming)?.value;
         let name = state_key(&key, "by").map_err(|why| why.of(&self.place))?;
-        Ok((name, key, Input { value: (self.input)(incoming)?.value, order: incoming.order() }))
+        let order = if self.is_ordered { incoming.order() } else { String::new() };
+        Ok((name, key, Input { value: (self.input)(incoming)?.value, order }))
     }
 }
 

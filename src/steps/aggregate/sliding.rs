@@ -66,7 +66,7 @@ impl<F: Fold> Windowed<F> {
     pub(super) fn update_sliding(&self, size: i64, update: &Update, ctx: &mut Context) -> Outcome {
         let time = ctx.time().millis();
         let spans = [time - size, time + 1].map(|start| Span { start, end: start + size });
-        ctx.need(buckets(time, size).chain(spans.map(|span| field(span.start))))?;
+        ctx.need(buckets(time, size).chain(spans.map(|span| field(span.start).into())))?;
         let mut windows = Vec::new();
         if !self.windows.is_final {
             let found = ctx.range::<Window<F::State>>(&starting(time - size, time), MAX_UPDATED + 1)?;

@@ -1,5 +1,7 @@
 //! The kinds of window, and when each closes.
 
+use std::fmt;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tidemark::{Period, Span, Time, Unfit};
@@ -53,6 +55,18 @@ pub(crate) enum Kind {
     Session {
         gap: Period,
     },
+}
+
+/// As a file has it.
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Fixed { size, every } if size == every => write!(f, "{{tumbling: {size}}}"),
+            Self::Fixed { size, every } => write!(f, "{{hopping: {size}, every: {every}}}"),
+            Self::Sliding { size } => write!(f, "{{sliding: {size}}}"),
+            Self::Session { gap } => write!(f, "{{session: {gap}}}"),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

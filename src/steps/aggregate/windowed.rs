@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tidemark::{
@@ -42,8 +43,8 @@ impl<S: Default> Window<S> {
     }
 }
 
-pub(super) fn field(start: i64) -> String {
-    format!("{WINDOW}{}", sortable(start))
+pub(super) fn field(start: i64) -> CompactString {
+    CompactString::const_new(WINDOW) + &sortable(start)
 }
 
 /// The fields of the windows that start from one time to another.
@@ -57,15 +58,16 @@ pub(super) type Outcome<T = ()> = Result<Result<T, Unfit>>;
 impl<F: Fold> Windowed<F> {
     /// Stores a window that is new or has changed, and writes that update.
     pub fn store(&self, mut window: Window<F::State>, update: &Update, ctx: &mut Context) -> Result<()> {
+        let field = field(window.span.start);
         if window.revision == 0 {
-            ctx.set_event_timer(&field(window.span.start), self.windows.closes_at(window.span));
+            ctx.set_event_timer(&field, self.windows.closes_at(window.span));
         }
         window.revision += 1;
         if !self.windows.is_final && window.group.size > 0 {
             let row = self.row(&window, self.result(&window), ctx);
             ctx.emit_row(OUT, row.numbered(update.cause(), window.revision), false);
         }
-        ctx.put(&field(window.span.start), &window)
+        ctx.put(&field, &window)
     }
 
     /// Removes a window that has not closed, and writes its deletion.

@@ -105,7 +105,7 @@ impl Processor for Lookup {
             (Side::Left, name) => {
                 let (row, can_match) = (incoming.row().with_value(Value::Null).into(), name.is_some());
                 // With no match, any partition will do.
-                let name = name.unwrap_or_else(|| sortable(incoming.time().map_or(0, Time::millis)));
+                let name = name.unwrap_or_else(|| sortable(incoming.time().map_or(0, Time::millis)).into());
                 Some(Keyed::new(name, Fact::Record { row, key, value, can_match }))
             }
         };

@@ -15,6 +15,7 @@ use self::lookup::Lookup;
 use self::streams::Streams;
 use self::tables::Tables;
 use super::reader::state_key;
+use super::sort_of;
 use super::time::{Margin, ZERO, check_length};
 
 const DEFAULT_HISTORY: Period = Period::minutes(60);
@@ -88,6 +89,8 @@ pub(super) fn build(options: Options, setup: &Setup) -> Result<Stages, String> {
     let variables = [("key", key), ("left", &left.value), ("right", &right.value)];
     let both = || Value::map(["left", "right"].map(|side| (side, side.into()))).into();
     let value = Expression::with_variables(&value.unwrap_or_else(both), "value", setup, &variables)?;
+    // A stream that meets a table leaves nothing behind.
+    let kept_by = via.as_ref().filter(|_| as_of.is_none()).map_or("key".into(), ToString::to_string);
     let via = via.map(|via| Expression::with_variables(&via, "via", setup, &variables[..2])).transpose()?;
     let mut shape = Shape::default();
     (shape.key, shape.value) = (key.clone(), value.fields().clone());
@@ -95,7 +98,8 @@ pub(super) fn build(options: Options, setup: &Setup) -> Result<Stages, String> {
         (within.map(|it| [it.before.0, it.after.0]), [grace, history].map(|it| it.map(|it| it.0)));
     let via = via.map(|via| Arc::new(move |values: [Value; 2]| via.evaluate_with(values.into())) as _);
     let value = Arc::new(move |values: [Value; 3]| value.evaluate_with(values.into()));
-    stages(Rules { how, within, grace, as_of, history, retention }, via, value, shape, setup)
+    Ok(stages(Rules { how, within, grace, as_of, history, retention }, via, value, shape, setup)?
+        .depends_on("via", kept_by))
 }
 
 fn two_inputs(setup: &Setup) -> Result<&[(String, Shape); 2], String> {
@@ -130,6 +134,7 @@ pub(crate) fn stages(
              for each key's latest window, give it emit: final and put a step of type table after it"
         ));
     }
+    let has_via = via.is_some();
     let pairing = Pairing { how, inputs: [left_name.clone(), right_name.clone()], via, value, place: setup.place() };
     (shape.is_table, shape.is_windowed, shape.is_plain) = (left.is_table, left.is_windowed && right.is_table, true);
     shape.outlives_windows =
@@ -139,7 +144,9 @@ pub(crate) fn stages(
             only("two streams", &["within", "grace"])?;
             let within = within.ok_or("a join of two streams needs within, as in {before: 0s, after: 10m}")?;
             let grace = grace.ok_or("within needs a grace: how late a record may be, such as 30s, or 0s")?;
-            Stages::processor(Streams { pairing, within, grace }).joins()
+            let stages =
+                Stages::processor(Streams { pairing, within, grace }).joins().depends_on_at_least("grace", grace);
+            stages.depends_on_at_least("within.before", within[0]).depends_on_at_least("within.after", within[1])
         }
         (false, true) if how == How::Outer => return Err("how: a join of a stream and a table is inner or left".into()),
         (false, true) => {
@@ -152,6 +159,7 @@ pub(crate) fn stages(
             let history = is_event.then(|| history.unwrap_or(DEFAULT_HISTORY));
             Stages::processor(Lookup { pairing, history, retention })
                 .first_waits(is_event.then(|| grace.unwrap_or(ZERO)))
+                .depends_on("as_of", if is_event { "event" } else { "latest" })
         }
         (true, false) => return Err("inputs: list the stream first, and the table second".into()),
         (true, true) if pairing.via.is_none() && left.is_windowed == right.is_windowed => {
@@ -166,7 +174,10 @@ pub(crate) fn stages(
             only("tables by a foreign key", &[]).map(|()| foreign_key::stages(pairing, left.is_windowed))?
         }
     };
-    Ok(stages.gives(shape))
+    let stages = stages.gives(shape).depends_on("inputs", format!("{} and {}", sort_of(left), sort_of(right)));
+    let stages =
+        if left.is_table { stages.depends_on("key", if has_via { "foreign" } else { "shared" }) } else { stages };
+    Ok(if as_of.is_some() { stages } else { stages.depends_on("how", format!("{how:?}").to_lowercase()) })
 }
 
 #[derive(Clone, Copy, PartialEq, serde::Serialize, Deserialize)]

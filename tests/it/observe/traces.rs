@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::collector::{Collector, attribute};
 use super::jaeger::Jaeger;
 use super::{ack, app, forced_ack, list, settle, wake};
+use crate::deploy::pki::pem;
 use crate::support::{App, Event, Instance, Spread};
 
 const TRACE: &str = "4bf92f3577b34da6a3ce929d0e0e4736";
@@ -32,10 +33,14 @@ fn complete_traced(app: &App, group: &str, flags: &str) -> String {
     let mut terminal = Event::terminal(group, "m-1", true).signed("runner-1").line("responses");
     terminal["headers"]["traceparent"] = format!("00-{TRACE}-{PRODUCER}-{flags}").into();
     terminal["headers"]["tracestate"] = "vendor=opaque".into();
+    terminal["headers"]["baggage"] = "tenant=blue,note=a%20b".into();
     app.produce(&[terminal], Spread::ByKey);
     let lists_it = |digest: &Value| list(&digest["entries"]).iter().any(|entry| entry["id"] == group);
     let digest = app.kafka.reader(&app.topic("digests")).find("the group's wake", |digest| lists_it(&digest.json()));
-    assert_eq!(digest.header("tracestate"), Some("vendor=opaque"));
+    assert_eq!(
+        ["tracestate", "baggage"].map(|it| digest.header(it)),
+        [Some("vendor=opaque"), Some("tenant=blue,note=a%20b")]
+    );
     digest.header("traceparent").expect("the digest carries a trace").to_owned()
 }
 
@@ -53,25 +58,11 @@ fn links_to(span: &Span, other: &Span) -> bool {
     span.links.iter().any(|link| link.trace_id == other.trace_id && link.span_id == other.span_id)
 }
 
-#[test]
-fn one_trace_runs_from_a_members_result_to_the_digest_in_jaeger() {
-    let (app, collector, jaeger) = (app(), Collector::start(), Jaeger::start());
-    let env = [
-        ("OTEL_SERVICE_NAME", "ledger-keeper"),
-        ("OTEL_RESOURCE_ATTRIBUTES", "team=night"),
-        ("OTEL_EXPORTER_OTLP_HEADERS", "x-api-key=k3y-0f-the-collector"),
-    ];
-    let instance = run_traced(&app, &collector.url, &env);
+fn one_trace_runs_from_a_members_result_to_the_digest(jaeger: &Jaeger, endpoint: &str, env: &[(&str, &str)]) {
+    let app = app();
+    let instance = run_traced(&app, endpoint, &[env, &[("OTEL_SERVICE_NAME", "ledger-keeper")]].concat());
     let digest = complete_traced(&app, "g-1", "01");
-    // The last spans must leave with the process.
     assert!(instance.terminate().success());
-
-    let received = collector.received();
-    assert!(received.head.starts_with("POST /v1/traces ") && received.head.contains("x-api-key: k3y-0f-the-collector"));
-    assert_eq!(attribute(&received.resource, "team"), "night");
-    assert!(!instance.log().contains("k3y-0f-the-collector"));
-
-    jaeger.relay(&received);
     let spans = jaeger.trace(TRACE, 3);
     let (mut at, mut chain) = (digest[36..52].to_owned(), Vec::new());
     while let Some(span) = spans.iter().find(|span| span["spanID"] == at) {
@@ -83,6 +74,39 @@ fn one_trace_runs_from_a_members_result_to_the_digest_in_jaeger() {
     assert_eq!(chain, stages.map(|topic| format!("process {topic}")));
     assert_eq!((&digest[3..35], at.as_str(), spans.len()), (TRACE, PRODUCER, 3));
     assert_eq!(jaeger.search("ledger-keeper", "messaging.kafka.message.key:m-1"), [TRACE]);
+}
+
+#[test]
+fn jaeger_takes_a_whole_trace_over_http_and_over_grpc_with_and_without_certificates() {
+    let [ca, certificate, key] = ["ca.crt", "client.crt", "client.key"].map(pem);
+    let certificates = [
+        ("OTEL_EXPORTER_OTLP_CERTIFICATE", &*ca),
+        ("OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE", &certificate),
+        ("OTEL_EXPORTER_OTLP_TRACES_CLIENT_KEY", &key),
+    ];
+    for (protocol, is_secured) in [("http/protobuf", false), ("grpc", false), ("http/protobuf", true), ("grpc", true)] {
+        let (jaeger, mut env) = (Jaeger::start(is_secured), vec![("OTEL_EXPORTER_OTLP_PROTOCOL", protocol)]);
+        env.extend(certificates.iter().filter(|_| is_secured));
+        let endpoint = if protocol == "grpc" { &jaeger.grpc } else { &jaeger.http };
+        one_trace_runs_from_a_members_result_to_the_digest(&jaeger, endpoint, &env);
+    }
+}
+
+#[test]
+fn spans_have_the_usual_attributes_and_link_to_their_batch_commit_and_hand_off() {
+    let (app, collector) = (app(), Collector::start());
+    let env =
+        [("OTEL_RESOURCE_ATTRIBUTES", "team=night"), ("OTEL_EXPORTER_OTLP_HEADERS", "x-api-key=k3y-0f-the-collector")];
+    let instance = run_traced(&app, &collector.url, &env);
+    complete_traced(&app, "g-1", "01");
+    // The last spans must leave with the process.
+    assert!(instance.terminate().success());
+
+    let received = collector.received();
+    assert!(received.head.starts_with("POST /v1/traces ") && received.head.contains("x-api-key: k3y-0f-the-collector"));
+    assert_eq!(attribute(&received.resource, "team"), "night");
+    assert!(!instance.log().contains("k3y-0f-the-collector"));
+
     let completed = app.read("ledger").pop().unwrap();
     assert_eq!(completed.header("ce_traceparent").map(|parent| &parent[3..35]), Some(TRACE));
 
@@ -155,7 +179,7 @@ fn a_collector_that_never_answers_holds_up_neither_work_nor_the_stop() {
 #[test]
 fn another_protocol_is_refused_in_words_and_the_trace_still_passes() {
     let (app, collector) = (app(), Collector::start());
-    let instance = run_traced(&app, &collector.url, &[("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")]);
-    assert!(instance.wait_for_log("tracing is off").contains("the only protocol is http/protobuf"));
+    let instance = run_traced(&app, &collector.url, &[("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json")]);
+    assert!(instance.wait_for_log("tracing is off").contains("the protocols are http/protobuf and grpc"));
     assert_eq!(complete_traced(&app, "g-1", "01"), format!("00-{TRACE}-{PRODUCER}-01"));
 }

@@ -117,3 +117,27 @@ fn with_redis_and_the_groups_offsets_lost_it_goes_on_from_the_changelogs_and_cla
     load::topics(&kafka);
     goes_on_as_the_release_did(app);
 }
+
+#[test]
+fn what_the_release_left_is_planned_backed_up_and_repartitioned_and_goes_on_as_it_did() {
+    let kafka = Kafka::start(KafkaOptions::default());
+    let mut app = application(&kafka);
+    load::topics(&kafka);
+    let first = app.topology().clone();
+    app.edit(|topology| {
+        topology["processors"]["groups"] =
+            json!({"type": "aggregate", "inputs": ["responses"], "fields": {"n": "count"}});
+        topology["processors"]["lanes"]["inputs"] = json!(["wakes", "acks"]);
+        topology["sinks"].as_object_mut().unwrap().remove("ledger");
+    });
+    let refused = app.cli(&["plan"]);
+    assert!(refused.code == 1 && refused.stdout.contains("is not of type aggregate"), "{refused:#?}");
+
+    app.edit(|topology| {
+        *topology = first;
+        topology["partitions"] = 5.into();
+    });
+    app.cli(&["backup", "released.backup"]).ok();
+    app.cli(&["repartition", "--apply"]).ok();
+    goes_on_as_the_release_did(app);
+}

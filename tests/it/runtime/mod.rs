@@ -22,7 +22,8 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use serde_json::{Value, json};
 
 use crate::support::{
-    App, Event, Held, Instance, Kafka, KafkaCluster, KafkaClusterOptions, KafkaOptions, PATIENCE, Proxy, wait_for,
+    App, Event, Held, Instance, Kafka, KafkaCluster, KafkaClusterOptions, KafkaOptions, PATIENCE, Proxy, finish,
+    wait_for,
 };
 
 /// The tasks of the scenario topologies: three sources and two processors, of four partitions each.
@@ -113,9 +114,4 @@ impl OpenTransactions {
             std::iter::repeat_with(|| requests.recv_timeout(PATIENCE).expect("a transaction that writes there"));
         all.find(|_| self.any(topic, partitions)).unwrap()
     }
-}
-
-/// Waits for one of the admin client's calls.
-fn finish<T>(call: impl Future<Output = T>) -> T {
-    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(call)
 }

@@ -43,6 +43,7 @@ fn another_number_of_partitions_is_refused() {
     app.edit(|topology| topology["partitions"] = 6.into());
     assert_refuses(&app.spawn(&[]), "has 4 partitions, and the topology needs 6");
 
+    app.edit(|topology| topology["partitions"] = 4.into());
     let topic = format!("{}-groups-input", app.name);
     finish(app.kafka.admin().create_partitions(&[NewPartitions::new(&topic, 6)], &AdminOptions::new()))
         .unwrap()

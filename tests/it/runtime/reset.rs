@@ -57,6 +57,6 @@ fn an_instance_that_slept_through_a_reset_ends_without_writing() {
     app.send("wakes", [wake("a")]);
     sleeper.thaw();
     assert_eq!(sleeper.wait().code(), Some(1));
-    assert!(sleeper.log().contains("was reset while this instance was away"));
+    assert!(sleeper.log().contains("was reset, restored or repartitioned while this instance was away"));
     assert!(app.read("digests").is_empty());
 }

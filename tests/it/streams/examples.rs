@@ -71,27 +71,12 @@ fn each_alert_wakes_its_lane_on_a_broker() {
 
 #[test]
 fn the_guides_commands_print_what_they_show() {
-    for (guide, commands) in [("docs/streams.md", 4), ("docs/time.md", 2), ("docs/joins.md", 1)] {
-        assert!(follow(guide) >= commands, "{guide}");
+    for (page, commands) in [("docs/streams.md", 4), ("docs/time.md", 2), ("docs/joins.md", 1)] {
+        let dir = scratch();
+        let run = |command: &str, shown: &[&str]| {
+            let printed = crate::offline::run_in(dir.path(), &Vec::from_iter(command.split(' ').skip(1)), "");
+            assert_says(&(printed.stdout + &printed.stderr), shown);
+        };
+        assert!(crate::support::guide(page, dir.path(), run) >= commands, "{page}");
     }
-}
-
-/// Saves each block that follows a line which ends with a file's name, and runs each command of a `console` block.
-fn follow(guide: &str) -> usize {
-    let (guide, dir) = (fs::read_to_string(repository().join(guide)).unwrap(), scratch());
-    let (parts, mut commands) = (Vec::from_iter(guide.split("```")), 0);
-    for [before, block] in parts.as_chunks().0 {
-        let (language, text) = block.split_once('\n').unwrap();
-        if let Some((_, file)) = before.trim_end().strip_suffix("`:").and_then(|line| line.rsplit_once('`')) {
-            fs::write(dir.path().join(file), text).unwrap();
-        }
-        for run in text.split("$ tidemark ").skip(1).filter(|_| language == "console") {
-            let (words, shown) = run.split_once('\n').unwrap();
-            let printed = crate::offline::run_in(dir.path(), &Vec::from_iter(words.split(' ')), "");
-            let lines = Vec::from_iter(shown.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ")));
-            assert_says(&(printed.stdout + &printed.stderr), &Vec::from_iter(lines.iter().map(String::as_str)));
-            commands += 1;
-        }
-    }
-    commands
 }

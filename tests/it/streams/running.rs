@@ -114,6 +114,7 @@ fn a_record_on_which_an_expression_failed_is_redriven_once_that_is_mended() {
         topology["processors"]["paid"]["where"] = "int(value.amount) > 0".into();
         topology["processors"]["totals"]["fields"]["total"]["sum"] = "int(value.amount)".into();
     });
+    app.cli(&["plan", "--apply", "--accept", "totals"]).ok();
     let _second = app.run(&[]);
     let report = app.cli(&["redrive", "--reason", "expression", "--apply"]).ok();
     app.wait_for("totals", "both sales", |row| row["total"] == 7);

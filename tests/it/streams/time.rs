@@ -100,9 +100,9 @@ fn an_operator_sees_what_holds_a_window_open_and_times_outlast_a_lost_redis() {
 fn a_partition_with_unread_records_holds_time_back_and_pauses_one_that_is_far_ahead() {
     let app = counts("1s");
     let producer = open_transaction(&app, "in", 1, "0");
-    send(&app, "in", (0..40_000).map(|number| (0, "k", number)));
     let (instance, slow) = (app.run(&["--stall-after", "2s"]), format!("{}/1", app.topic("in")));
     task(&instance, "a stall", |task| task["state"] == "stalled" && task["partition"] == 1);
+    send(&app, "in", (0..40_000).map(|number| (0, "k", number)));
     let paused = task(&instance, "a pause", |task| task["paused_for"] == slow);
     assert!(
         paused["offset"].as_i64() < Some(30_000) && paused["state"] == "running" && starts(&app).is_empty(),

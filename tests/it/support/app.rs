@@ -101,6 +101,10 @@ impl App {
         fs::write(self.topology_file(), format!("{:#}\n", self.topology)).unwrap();
     }
 
+    pub fn topology(&self) -> &Value {
+        &self.topology
+    }
+
     pub fn topology_file(&self) -> PathBuf {
         self.dir.path().join("topology.yaml")
     }
@@ -183,10 +187,11 @@ impl App {
     /// Says that a task's commit of these records is in doubt, with a checkpoint at offset 0 that has not committed.
     pub fn doubt(&self, topic: &str, partition: i32, records: &[&Message]) {
         let mut manifest = self.kafka.read(&format!("{}-manifest", self.name)).into_iter().map(|entry| entry.json());
-        let claims = manifest.find(|entry| entry["name"] == format!("{}-claims", self.name)).unwrap();
+        let home = topic.strip_suffix("-input").map_or(format!("{}-claims", self.name), |it| format!("{it}-changelog"));
+        let home = manifest.find(|entry| entry["name"] == home).unwrap();
         let run = |Message { topic, partition, offset, .. }: &&Message| json!({"topic": topic, "partition": partition, "start": offset, "end": offset + 1});
         let doubt = json!({
-            "format": 1, "lineage": claims["known"]["id"], "task": {"topic": topic, "partition": partition},
+            "format": 1, "lineage": home["known"]["id"], "task": {"topic": topic, "partition": partition},
             "checkpoint": {"offset": 0, "epoch": 0, "claim": false}, "at": 1_000_000,
             "runs": Vec::from_iter(records.iter().map(run)),
         });

@@ -1,6 +1,6 @@
 //! The tests' own Kafka client, which shares no code with the product.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -110,18 +110,30 @@ impl Client {
 
     /// As `read`, with more settings of the consumer.
     pub fn read_with(&self, topic: &str, settings: &[(&str, &str)]) -> Vec<Message> {
-        let (reader, start) = (self.reader_with(topic, settings), Instant::now());
-        let (mut messages, mut ended) = (Vec::new(), HashSet::new());
+        let mut messages = Vec::new();
+        self.scan(topic, settings, |message| messages.push(message));
+        messages.sort_by_key(|message| (message.partition, message.offset));
+        messages
+    }
+
+    /// Visits those records, each partition's in order, and keeps none.
+    pub fn scan(&self, topic: &str, settings: &[(&str, &str)], mut visit: impl FnMut(Message)) {
+        let (reader, start, mut ended) = (self.reader_with(topic, settings), Instant::now(), HashSet::new());
         while ended.len() < reader.partitions as usize {
             assert!(start.elapsed() < PATIENCE, "did not reach the end of {topic}");
             match reader.consumer.poll(REQUEST) {
-                Some(Ok(message)) => messages.push(Message::from(&message)),
+                Some(Ok(message)) => visit(Message::from(&message)),
                 Some(Err(KafkaError::PartitionEOF(partition))) => drop(ended.insert(partition)),
                 _ => {}
             }
         }
-        messages.sort_by_key(|message| (message.partition, message.offset));
-        messages
+    }
+
+    /// The names of the topics that begin so, in order.
+    pub fn topics(&self, prefix: &str) -> Vec<String> {
+        let metadata = wait_for_some("the topics", || self.metadata(None));
+        let names = metadata.topics().iter().map(|topic| topic.name()).filter(|name| name.starts_with(prefix));
+        BTreeSet::from_iter(names.map(str::to_owned)).into_iter().collect()
     }
 
     /// The serial of the transactional id that a half of an instance, `INSTANCE/HALF`, last noted.
@@ -135,7 +147,6 @@ impl Client {
         Some(format!("{application}-{producer}-{}", self.noted_serial(application, producer)? % 1_024))
     }
 
-    /// An idempotent producer that partitions by key as the Java client does.
     /// Leaves a transaction open in a topic, for as long as the producer lives.
     pub fn open_transaction(&self, topic: &str) -> BaseProducer {
         let producer: BaseProducer =
@@ -146,6 +157,7 @@ impl Client {
         producer
     }
 
+    /// An idempotent producer that partitions by key as the Java client does.
     pub fn producer(&self) -> Producer {
         let mut config = self.config();
         config.set("enable.idempotence", "true").set("partitioner", "murmur2_random");

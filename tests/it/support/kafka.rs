@@ -15,11 +15,17 @@ use super::{Client, Process, free_port, output, repository, scratch, tool, tools
 pub trait Brokers {
     /// The address for the product, and the test's own client.
     fn ways_in(&self) -> (String, Client);
+
+    fn pids(&self) -> Vec<u32>;
 }
 
 impl Brokers for Kafka {
     fn ways_in(&self) -> (String, Client) {
         (self.brokers(), self.client())
+    }
+
+    fn pids(&self) -> Vec<u32> {
+        vec![self.process.pid()]
     }
 }
 

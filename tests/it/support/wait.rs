@@ -22,3 +22,8 @@ pub fn wait_for_some<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
         thread::sleep((start.elapsed() / 10).clamp(Duration::from_millis(5), Duration::from_millis(250)));
     }
 }
+
+/// Waits for one of the admin client's calls.
+pub fn finish<T>(call: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(call)
+}

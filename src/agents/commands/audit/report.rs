@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::history::{Alarm, Digest, History, Skip, Violation, Watermark};
 use crate::agents::commands::render::event_of;
 use crate::agents::lanes::events::{ALARM, DIGEST, WATERMARK};
-use crate::agents::roles::Provenance;
+use crate::agents::roles::{Provenance, first_source};
 use tidemark::command::Origin;
 use tidemark::text::plain;
 use tidemark::{Event, Record};
@@ -16,7 +16,7 @@ use tidemark::{Event, Record};
 /// The most events that a report names as not believed.
 const MAX_NAMED: usize = 100;
 
-/// One history. A reset changes the source, and so begins another.
+/// One history. A new generation changes the source, and so begins another. A new name does not.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub(super) struct Name {
     pub lane: String,
@@ -96,7 +96,7 @@ impl Auditor {
             return Ok(());
         }
         let unreadable = |why| format!("it is not a {}: {why}", event.ty());
-        let name = |lane: &str| Name { lane: lane.into(), source: event.source().into() };
+        let name = |lane: &str| Name { lane: lane.into(), source: first_source(event.source()) };
         match event.ty() {
             DIGEST => {
                 let digest: Digest = serde_json::from_slice(event.data()).map_err(unreadable)?;

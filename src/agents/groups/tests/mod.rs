@@ -109,8 +109,10 @@ sinks:
 
     fn feed(&mut self, events: impl IntoIterator<Item = Sent>) -> &mut Self {
         let events: Vec<Sent> = events.into_iter().collect();
-        let inputs: Vec<_> =
-            events.iter().map(|sent| Input { source: 0, partition: 0, offset: 0, record: &sent.0 }).collect();
+        let inputs: Vec<_> = events
+            .iter()
+            .map(|sent| Input { origin: crate::record::Origin::new("responses", 0, 0), record: &sent.0 })
+            .collect();
         self.driver.feed(&inputs, &mut |written| self.written.push(written)).unwrap();
         self
     }

@@ -94,8 +94,8 @@ impl Cold {
                     cost.count(effects.writes.values());
                     for (name, value) in effects.writes {
                         match value {
-                            Some(value) => self.store.insert(name, value),
-                            None => self.store.remove(&name),
+                            Some(value) => self.store.insert(name.as_str().into(), value),
+                            None => self.store.remove(name.as_str()),
                         };
                     }
                     return cost;

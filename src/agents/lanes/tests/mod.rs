@@ -84,7 +84,7 @@ impl Rig {
     /// A rig whose first `old` records were in their topic at the last reset.
     pub fn after_resets(generation: u32, old: i64) -> Self {
         let mut rig = Self::new("");
-        let resets = Resets { generation, reset_at: [("in".to_owned(), vec![old])].into() };
+        let resets = Resets { generation, reset_at: crate::engine::Ends([("in".to_owned(), vec![old])].into()) };
         rig.driver.restart(plan("").unwrap(), resets, &mut |_| {}).unwrap();
         rig
     }
@@ -103,7 +103,8 @@ impl Rig {
         if let Some(kid) = kid {
             Signer::new(Sha256::digest(kid).into(), kid).sign(&mut record).unwrap();
         }
-        let input = Input { source, partition: 0, offset: self.sent, record: &record };
+        let topic = self.driver.plan().sources[source].topics.to_string();
+        let input = Input { origin: crate::record::Origin::new(&topic, 0, self.sent), record: &record };
         self.sent += 1;
         self.driver.feed(&[input], &mut |out| self.written.push(out)).unwrap();
     }

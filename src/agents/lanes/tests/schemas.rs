@@ -60,12 +60,7 @@ fn scenario_records() -> Vec<Record<'static>> {
         for line in
             LineReader::open(&[format!("tests/data/scenarios/{name}.jsonl").into()], None).unwrap().map(Result::unwrap)
         {
-            let input = Input {
-                source: plan.source_of(&line.topic).unwrap(),
-                partition: 0,
-                offset: line.offset,
-                record: &line.record,
-            };
+            let input = Input { origin: line.origin(), record: &line.record };
             driver.feed(&[input], &mut |written| records.push(written.record)).unwrap();
             records.push(line.record);
         }

@@ -135,12 +135,7 @@ impl Replay {
         for item in &items {
             match item {
                 Ok((line, place)) => match plan.source_of(&line.topic) {
-                    Some(source) => inputs.push(Input {
-                        source,
-                        partition: line.partition,
-                        offset: line.offset,
-                        record: &line.record,
-                    }),
+                    Some(_) => inputs.push(Input { origin: line.origin(), record: &line.record }),
                     None => bad.push(BadLine { cause: no_source(&plan, &line.topic), ..place.clone() }),
                 },
                 Err(line) => bad.push(line.clone()),

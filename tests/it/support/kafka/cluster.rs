@@ -215,6 +215,10 @@ impl Brokers for KafkaCluster {
     fn ways_in(&self) -> (String, Client) {
         (self.brokers(), self.client())
     }
+
+    fn pids(&self) -> Vec<u32> {
+        self.running().into_iter().map(|node| self.process(node).pid()).collect()
+    }
 }
 
 fn index(node: i32) -> usize {

@@ -8,17 +8,17 @@ use std::time::Duration;
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::json;
 
-use super::common::{Format, TopologyArg, Usage};
-use super::servers::{Servers, block_on};
+use crate::cli::common::{Format, TopologyArg, Usage};
+use crate::cli::servers::{Servers, block_on};
 use crate::engine::Plan;
+use crate::maintenance::verify::{Example, Mismatch, Stage, Status, Verified, Verify};
 use crate::record::Period;
-use crate::service::verify::{Example, Mismatch, Stage, Status, Verified, Verify};
 use crate::text::{Page, Tone, count};
 use crate::text::{clip, plain};
 use crate::topology::Registry;
 
 #[derive(clap::Args)]
-pub(super) struct Args {
+pub(in crate::cli) struct Args {
     #[command(flatten)]
     topology: TopologyArg,
     /// Only this processor's shards

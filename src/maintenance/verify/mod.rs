@@ -74,14 +74,14 @@ pub(crate) struct Verify<'a> {
 impl Verify<'_> {
     /// Verifies shards, each given by its processor's index and its partition. It blocks on Kafka.
     pub async fn run(&self, shards: &[(usize, i32)]) -> anyhow::Result<Vec<Verified>> {
-        let mut manifest = Manifest::default();
-        manifest.refresh(self.kafka, self.plan)?;
+        let manifest = Manifest::read(self.kafka, self.plan)?;
         if let Some(why) = &manifest.unreadable {
             anyhow::bail!("{why}");
         }
+        let plan = manifest.layout(self.plan).unwrap_or_default().bind(self.plan);
         let mut all = Vec::new();
         for (processor, partition) in shards {
-            all.push((Shard::of(self.plan, *processor, *partition), self.changelog(&manifest, *processor)?));
+            all.push((Shard::of(&plan, *processor, *partition), Self::changelog(&plan, &manifest, *processor)?));
         }
         // A Redis that is not there is one error, not one for each shard.
         self.redis.ping().await?;
@@ -99,13 +99,16 @@ impl Verify<'_> {
                 report.settle(rebuilt);
             }
         }
+        for (report, (processor, _)) in reports.iter_mut().zip(shards) {
+            report.processor.clone_from(&plan.processors[*processor].name);
+        }
         Ok(reports)
     }
 
-    fn changelog(&self, manifest: &Manifest, processor: usize) -> anyhow::Result<Changelog> {
-        let (topic, partitions) = (self.plan.changelog_topic(processor), self.plan.partitions);
+    fn changelog(plan: &Plan, manifest: &Manifest, processor: usize) -> anyhow::Result<Changelog> {
+        let (topic, partitions) = (plan.changelog_topic(processor), plan.partitions);
         let known = manifest.topics.get(&topic).with_context(|| {
-            let (application, processor) = (&self.plan.application, &self.plan.processors[processor].name);
+            let (application, processor) = (&plan.application, &plan.processors[processor].name);
             format!(
                 "processor {processor} of application {application} has not run on this Kafka, so it has no changelog"
             )
@@ -115,7 +118,7 @@ impl Verify<'_> {
             "topic {topic} has {} partitions, and the topology has {partitions}; give the topology that runs",
             known.partitions
         );
-        let lineage = Lineage { generation: manifest.generation, topic_id: known.id.clone() };
+        let lineage = Lineage { generation: plan.processors[processor].binding.generation, topic_id: known.id.clone() };
         Ok(Changelog { topic: topic.into(), lineage, tombstones_last: Duration::MAX })
     }
 
