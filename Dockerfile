@@ -1,4 +1,7 @@
-FROM rust:1.95-slim-bookworm AS build
+ARG BUILDER=rust:1.95-slim-bookworm
+ARG BASE=debian:bookworm-slim
+
+FROM $BUILDER AS build
 RUN apt-get update \
     && apt-get install -y --no-install-recommends g++ libcurl4-openssl-dev libssl-dev make pkg-config zlib1g-dev \
     && rm -rf /var/lib/apt/lists/*
@@ -9,7 +12,7 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry \
     cargo build --locked --release --features msk-iam --bin tidemark \
     && install -s target/release/tidemark /tidemark
 
-FROM debian:bookworm-slim
+FROM $BASE
 # OpenSSL and zlib serve Kafka and Redis; libcurl fetches OAuth tokens.
 RUN apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates libcurl4 libssl3 zlib1g \

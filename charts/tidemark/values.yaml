@@ -32,6 +32,13 @@ topology: |
     watermarks: {topic: watermarks, inputs: [lanes.watermarks]}
     alarms: {topic: alarms, inputs: [lanes.alarms]}
 
+# Before any pod is replaced, a Job runs `tidemark plan --apply` with the new topology, and the release fails if that does.
+# Before an install it runs `validate`. Without it, the pods of a rollback stand by until someone runs that command.
+preflight:
+  enabled: true
+  # The steps whose state means the same after an edit that `plan` refuses. Set it for one upgrade.
+  accept: []
+
 # Schema files, which appear beside the topology: --set-file 'schemas.order\.avsc=FILE'. A change rolls the pods.
 schemas: {}
 
@@ -89,17 +96,26 @@ maxTasks: null
 terminationGracePeriodSeconds: 30
 
 tracing:
-  # An OTLP/HTTP endpoint, such as http://jaeger:4318. Empty: no traces.
+  # An OTLP endpoint, such as http://jaeger:4318. Empty: no traces.
   endpoint: ""
+  # http/protobuf or grpc. Default: the first.
+  protocol: ""
+  tls:
+    ca: {existingSecret: "", key: ca.crt}
+    client: {existingSecret: "", certKey: tls.crt, keyKey: tls.key}
   # The share of new traces to keep. A record's own sampled flag wins.
   sampleRatio: 0.01
 
+# For `run`. The Jobs get those about Kafka and Redis too, and the toolbox none.
 extraArgs: []
 # For other OTEL_* settings, and for ${VARIABLES} in the topology.
 extraEnv: []
 extraEnvFrom: []
 extraVolumes: []
 extraVolumeMounts: []
+# Containers, as in a pod's spec. The chart's Jobs have them too. Sidecars need Kubernetes 1.29.
+initContainers: []
+sidecars: []
 
 resources:
   requests: {cpu: 500m, memory: 256Mi}
@@ -110,6 +126,8 @@ livenessProbe: {periodSeconds: 10, timeoutSeconds: 5, failureThreshold: 3}
 readinessProbe: {periodSeconds: 5, timeoutSeconds: 5, failureThreshold: 2}
 startupProbe: {periodSeconds: 1, timeoutSeconds: 5, failureThreshold: 60}
 
+# On OpenShift the pods leave user 65532 out, and take the namespace's ids. auto, true or false.
+openshift: auto
 podSecurityContext:
   runAsNonRoot: true
   runAsUser: 65532
@@ -141,18 +159,42 @@ service:
   port: 8080
   annotations: {}
 
+# For the status page and the API. Let its proxy wait for longer than a waiting request does.
+ingress:
+  enabled: false
+  host: ""
+  className: ""
+  tlsSecret: ""
+  annotations: {}
+  # Say true if the Ingress itself signs people in. Otherwise it needs http.token.
+  guarded: false
+
+# A CronJob that writes APPLICATION-TIME.backup to a volume, and keeps the latest.
+backup:
+  enabled: false
+  existingClaim: ""
+  schedule: "17 3 * * *"
+  timeZone: ""
+  keep: 7
+
+# A pod for `kubectl exec`, with the topology, the servers and the backups in /backups: for commands that need the others stopped.
+toolbox:
+  enabled: false
+
 podDisruptionBudget:
   enabled: true
   maxUnavailable: 1
 
 networkPolicy:
   enabled: false
-  # Who may reach the HTTP port. Add your Prometheus.
+  # Who may reach the HTTP port. Add your Prometheus and your Ingress controller.
   from:
     - podSelector: {}
-  # Where pods may connect, beside DNS. These are the usual ports of Kafka, Redis, Sentinel and OTLP.
-  egress:
-    - ports: [{port: 9092}, {port: 9093}, {port: 6379}, {port: 26379}, {port: 4318}]
+  # Where pods may connect, beside DNS. Null: to the usual ports of Kafka, Redis, Sentinel and OTLP, and to every port that
+  # these values or the topology's registry name. A list of rules takes the place of those.
+  egress: null
+  # More rules, such as one for a port that only a broker or a Sentinel tells of.
+  extraEgress: []
 
 # These two need the Prometheus Operator.
 serviceMonitor:
@@ -176,12 +218,16 @@ keda:
   maxReplicaCount: 6
   # Records of lag for each pod.
   lagThreshold: 50000
-  # More for KEDA's Kafka trigger, such as {tls: enable, sasl: scram_sha512}, and its TriggerAuthentication.
+  # More for KEDA's Kafka trigger.
   metadata: {}
+  # A TriggerAuthentication of your own. Default: one with the pods' TLS and SASL.
   authenticationRef: ""
+# For the brokers' full names, which KEDA needs.
+clusterDomain: cluster.local
 
 strimzi:
   # The name of the Kafka resource, and the namespace that its operators watch (default: the release's).
+  # What `kafka` leaves open is then taken from Strimzi's Secrets: the authority, and the user's password or certificate.
   cluster: ""
   namespace: ""
   # Older operators serve kafka.strimzi.io/v1beta2.
@@ -194,3 +240,6 @@ strimzi:
     enabled: false
     # scram-sha-512 or tls.
     authentication: scram-sha-512
+    # Also every right on the topics whose names begin with the application's and a dash, and Delete on the group.
+    # drop, restore, repartition and reset need that, and so does a renamed processor once its `was` is gone.
+    operations: false

@@ -21,6 +21,14 @@ groups:
           summary: "An instance of {{ $labels.application }} waits for {{ $labels.for }}"
           description: It keeps trying, and loses nothing. Its log and its status page give the cause. For redis_memory, raise maxmemory.
 
+      - alert: TidemarkStandingBy
+        expr: min by (namespace, application) (tidemark_standing_by) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Every instance of {{ $labels.application }} stands by"
+          description: Their topology was replaced, and none has the current one. Nothing is processed until `tidemark plan --apply`.
+
       - alert: TidemarkTaskRefused
         expr: sum by (namespace, application) (tidemark_tasks{state="refused"}) > 0
         for: 2m

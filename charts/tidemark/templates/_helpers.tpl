@@ -31,6 +31,24 @@ labels:
   {{- include "tidemark.labels" . | nindent 2 }}
 {{- end -}}
 
+{{/* The same with another name. It takes [root, suffix]. */}}
+{{- define "tidemark.metadataOf" -}}
+name: {{ include "tidemark.fullname" (first .) }}-{{ last . }}
+namespace: {{ (first .).Release.Namespace | quote }}
+labels:
+  {{- include "tidemark.labels" (first .) | nindent 2 }}
+{{- end -}}
+
+{{/* It takes [root, suffix, hooks, weight]. */}}
+{{- define "tidemark.hookMetadata" -}}
+{{ include "tidemark.metadataOf" (slice . 0 2) }}
+annotations:
+  helm.sh/hook: {{ index . 2 }}
+  helm.sh/hook-weight: {{ index . 3 | quote }}
+  helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+  helm.sh/hook-output-log-policy: hook-failed
+{{- end -}}
+
 {{- define "tidemark.serviceAccountName" -}}
 {{- $default := ternary (include "tidemark.fullname" .) "default" .Values.serviceAccount.create -}}
 {{- .Values.serviceAccount.name | default $default -}}

@@ -1,8 +1,30 @@
 {{/* How a pod reaches Kafka and Redis, and the Secrets behind that. */}}
 
+{{/* The value `kafka` as JSON, with what it leaves open taken from the Secrets that Strimzi makes. */}}
+{{- define "tidemark.kafka" -}}
+{{- $kafka := deepCopy .Values.kafka -}}
+{{- $strimzi := .Values.strimzi -}}
+{{- $user := include "tidemark.fullname" . -}}
+{{- $isNear := eq ($strimzi.namespace | default .Release.Namespace) .Release.Namespace -}}
+{{- $isInternal := and $strimzi.cluster (hasPrefix (printf "%s-kafka-bootstrap" $strimzi.cluster) $kafka.brokers) -}}
+{{- if and $kafka.tls.enabled $isNear $isInternal (regexMatch `^[^.]+(\.[^.]+(\.svc[^:]*)?)?:\d+$` $kafka.brokers) -}}
+  {{- $_ := merge $kafka.tls.ca (dict "existingSecret" (printf "%s-cluster-ca-cert" $strimzi.cluster)) -}}
+{{- end -}}
+{{- if and $strimzi.user.enabled (eq $strimzi.user.authentication "tls") $kafka.tls.enabled -}}
+  {{- $client := merge $kafka.tls.client (dict "existingSecret" (ternary $user "" $isNear)) -}}
+  {{- if and (eq $client.existingSecret $user) (eq $client.certKey "tls.crt") $isNear -}}
+    {{- $_ := mergeOverwrite $client (dict "certKey" "user.crt" "keyKey" "user.key") -}}
+  {{- end -}}
+{{- else if and $strimzi.user.enabled (eq $kafka.sasl.mechanism "SCRAM-SHA-512") -}}
+  {{- $_ := merge $kafka.sasl (dict "username" $user "password" (dict "existingSecret" $user)) -}}
+{{- end -}}
+{{- toJson $kafka -}}
+{{- end -}}
+
 {{/* JSON: for each file in /run/secrets/tidemark, its Secret and the key in that. */}}
 {{- define "tidemark.secretFiles" -}}
-{{- $kafka := .Values.kafka -}}
+{{- $kafka := include "tidemark.kafka" . | fromJson -}}
+{{- $otlp := .Values.tracing.tls | default dict -}}
 {{- $redis := .Values.redis -}}
 {{- $isToken := and (eq $kafka.sasl.mechanism "OAUTHBEARER") (empty $kafka.sasl.oauth.tokenEndpoint) -}}
 {{- $all := dict
@@ -10,6 +32,9 @@
   "kafka-cert" (list $kafka.tls.client.existingSecret $kafka.tls.client.certKey)
   "kafka-key" (list $kafka.tls.client.existingSecret $kafka.tls.client.keyKey)
   "kafka-token" (list (ternary $kafka.sasl.password.existingSecret "" $isToken) $kafka.sasl.password.key)
+  "otlp-ca" (list (dig "ca" "existingSecret" "" $otlp) (dig "ca" "key" "ca.crt" $otlp))
+  "otlp-cert" (list (dig "client" "existingSecret" "" $otlp) (dig "client" "certKey" "tls.crt" $otlp))
+  "otlp-key" (list (dig "client" "existingSecret" "" $otlp) (dig "client" "keyKey" "tls.key" $otlp))
   "redis-ca" (list $redis.tls.ca.existingSecret $redis.tls.ca.key)
   "redis-cert" (list $redis.tls.client.existingSecret $redis.tls.client.certKey)
   "redis-key" (list $redis.tls.client.existingSecret $redis.tls.client.keyKey)
@@ -28,7 +53,7 @@
 {{- define "tidemark.serverEnv" -}}
 {{- $files := include "tidemark.secretFiles" . | fromJson -}}
 {{- $dir := "/run/secrets/tidemark" -}}
-{{- $sasl := .Values.kafka.sasl -}}
+{{- $sasl := (include "tidemark.kafka" . | fromJson).sasl -}}
 {{- $tls := .Values.kafka.tls.enabled -}}
 {{- $settings := dict -}}
 {{- $secretVariable := "" -}}
@@ -85,4 +110,15 @@
 - {name: TIDEMARK_{{ upper $file | replace "-" "_" }}_FILE, value: {{ $dir }}/{{ $file }}}
 {{- end }}
 {{- end }}
+{{- end -}}
+
+{{/* Those of extraArgs that say how to reach the servers, as a JSON list. */}}
+{{- define "tidemark.serverArgs" -}}
+{{- $args := list -}}
+{{- $isOfServers := false -}}
+{{- range .Values.extraArgs -}}
+  {{- if hasPrefix "-" . }}{{ $isOfServers = regexMatch `^--(brokers|kafka|msk|redis)` . }}{{ end -}}
+  {{- if $isOfServers }}{{ $args = append $args . }}{{ end -}}
+{{- end -}}
+{{- toJson $args -}}
 {{- end -}}

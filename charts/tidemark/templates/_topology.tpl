@@ -38,3 +38,10 @@ that only the pod can know becomes a@unknown, which is no name.
 {{- range .sinks }}{{ $topics = append $topics (include "tidemark.known" .topic) }}{{ end -}}
 {{- $topics | uniq | sortAlpha | toJson -}}
 {{- end -}}
+
+{{/* The topics that a source names, as a JSON list. A pattern names none. */}}
+{{- define "tidemark.sourceTopics" -}}
+{{- $topics := list -}}
+{{- range ternary .topics (compact (list .topic)) (kindIs "slice" .topics) }}{{ $topics = append $topics (include "tidemark.known" .) }}{{ end -}}
+{{- toJson $topics -}}
+{{- end -}}

@@ -16,8 +16,16 @@ spec:
         {{- toYaml . | nindent 8 }}
   {{- end }}
   egress:
-    - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
-    {{- with .Values.networkPolicy.egress }}
-    {{- toYaml . | nindent 4 }}
-    {{- end }}
+    {{- include "tidemark.egress" . | nindent 4 }}
+{{- range $role := list "backup" "toolbox" }}
+{{- if dig $role "enabled" false $.Values.AsMap }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "tidemark.metadataOf" (list $ $role) | nindent 2 }}
+spec:
+  {{- include "tidemark.rolePolicy" (dict "root" $ "role" $role) | nindent 2 }}
+{{- end }}
+{{- end }}
 {{- end }}

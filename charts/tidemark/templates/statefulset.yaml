@@ -42,14 +42,14 @@ spec:
       enableServiceLinks: false
       terminationGracePeriodSeconds: {{ .Values.terminationGracePeriodSeconds | int }}
       securityContext:
-        {{- toYaml .Values.podSecurityContext | nindent 8 }}
+        {{- include "tidemark.podSecurityContext" . | nindent 8 }}
+      {{- with concat (.Values.initContainers | default list) (include "tidemark.sidecars" . | fromJsonArray) }}
+      initContainers:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
       containers:
         - name: tidemark
-          {{- with .Values.image }}
-          {{- $tag := printf ":%s" (.tag | default $.Chart.AppVersion) }}
-          image: {{ print .repository (ternary $tag (printf "@%s" .digest) (empty .digest)) | quote }}
-          imagePullPolicy: {{ .pullPolicy }}
-          {{- end }}
+          {{- include "tidemark.image" . | nindent 10 }}
           args:
             - run
             - --listen=0.0.0.0:{{ .Values.http.port | int }}
@@ -79,6 +79,14 @@ spec:
             {{- include "tidemark.serverEnv" . | nindent 12 }}
             {{- if .Values.tracing.endpoint }}
             - {name: OTEL_EXPORTER_OTLP_ENDPOINT, value: {{ .Values.tracing.endpoint | quote }}}
+            {{- with .Values.tracing.protocol }}
+            - {name: OTEL_EXPORTER_OTLP_PROTOCOL, value: {{ . }}}
+            {{- end }}
+            {{- range $file, $name := dict "otlp-ca" "CERTIFICATE" "otlp-cert" "CLIENT_CERTIFICATE" "otlp-key" "CLIENT_KEY" }}
+            {{- if hasKey $files $file }}
+            - {name: OTEL_EXPORTER_OTLP_{{ $name }}, value: /run/secrets/tidemark/{{ $file }}}
+            {{- end }}
+            {{- end }}
             - {name: OTEL_TRACES_SAMPLER, value: parentbased_traceidratio}
             - {name: OTEL_TRACES_SAMPLER_ARG, value: {{ .Values.tracing.sampleRatio | quote }}}
             {{- end }}
@@ -100,38 +108,11 @@ spec:
           securityContext:
             {{- toYaml .Values.securityContext | nindent 12 }}
           terminationMessagePolicy: FallbackToLogsOnError
-          # Whole directories, never a subPath, so that a changed Secret reaches a running pod.
+          {{- $mounted := dict "root" . "files" $files "configMap" (include "tidemark.fullname" .) }}
           volumeMounts:
-            - {name: config, mountPath: /etc/tidemark, readOnly: true}
-            {{- if $files }}
-            - {name: secrets, mountPath: /run/secrets/tidemark, readOnly: true}
-            {{- end }}
-            {{- with .Values.extraVolumeMounts }}
-            {{- toYaml . | nindent 12 }}
-            {{- end }}
+            {{- include "tidemark.volumeMounts" $mounted | nindent 12 }}
       volumes:
-        - name: config
-          projected:
-            sources:
-              - configMap: {name: {{ include "tidemark.fullname" . }}}
-              {{- with .Values.keys.existingSecret }}
-              - secret: {name: {{ . | quote }}}
-              {{- end }}
-        {{- if $files }}
-        - name: secrets
-          projected:
-            # 0440: the pod reads them through its fsGroup.
-            defaultMode: 288
-            sources:
-              {{- range $file, $source := $files }}
-              - secret:
-                  name: {{ $source.secret | quote }}
-                  items: [{key: {{ $source.key | quote }}, path: {{ $file }}}]
-              {{- end }}
-        {{- end }}
-        {{- with .Values.extraVolumes }}
-        {{- toYaml . | nindent 8 }}
-        {{- end }}
+        {{- include "tidemark.volumes" $mounted | nindent 8 }}
       {{- if not .Values.affinity }}
       affinity:
         podAntiAffinity:

@@ -57,8 +57,25 @@ spec:
 {{- $written := list "Read" "Write" "Describe" "DescribeConfigs" "Create" }}
 {{- $rights := dict (print $application "-claims") $written (print $application "-manifest") $written }}
 {{- $_ := set $rights (print $application "-in-doubt") $written }}
+{{- $prefixes := dict }}
 {{- range $topology.sources }}
-  {{- $_ := set $rights (include "tidemark.known" .topic) (list "Read" "Describe") }}
+  {{- range include "tidemark.sourceTopics" . | fromJsonArray }}{{ $_ := set $rights . (list "Read" "Describe") }}{{ end }}
+  {{- if kindIs "string" .topics }}
+    {{- /* What every name that fits the pattern begins with: its plain characters, but for one that may be absent. */}}
+    {{- $start := include "tidemark.known" .topics | trimPrefix "^" | regexFind `^([\w-]|\\\.)*[*?{]?` }}
+    {{- $start = regexReplaceAll `([\w-]|\\\.)?[*?{]$` $start "" | replace `\.` "." }}
+    {{- if and $start (not (contains "|" .topics)) }}
+      {{- $_ := set $prefixes $start (list "Read" "Describe") }}
+    {{- else }}
+      {{- $_ := set $rights "*" (list "Read" "Describe") }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- /* State that is unused, or that was renamed, lies in topics that the file does not name. */}}
+{{- if $strimzi.user.operations }}
+  {{- $_ := set $prefixes (print $application "-") (append $written "Delete") }}
+{{- else if dig "backup" "enabled" false .Values.AsMap }}
+  {{- $_ := set $prefixes (print $application "-") (list "Read" "Describe") }}
 {{- end }}
 {{- /* With tokens, acks that come over HTTP are written to a source of the lanes. */}}
 {{- if dig "tokens" "existingSecret" "" .Values.http }}
@@ -66,7 +83,9 @@ spec:
     {{- range ternary .inputs (list) (eq .type "lanes") }}
       {{- with get $topology.sources . }}
         {{- if or (not .types) (has "dev.tidemark.ack.v1" .types) }}
-          {{- $_ := set $rights (include "tidemark.known" .topic) (list "Read" "Write" "Describe") }}
+          {{- range include "tidemark.sourceTopics" . | fromJsonArray }}
+            {{- $_ := set $rights . (list "Read" "Write" "Describe") }}
+          {{- end }}
         {{- end }}
       {{- end }}
     {{- end }}
@@ -76,7 +95,8 @@ spec:
   {{- $_ := set $rights . $written }}
 {{- end }}
 {{- /* A program's own type may have any name but route, so every other step is taken to have state. */}}
-{{- range $name, $processor := $topology.processors }}
+{{- range $own, $processor := $topology.processors }}
+{{- range $name := compact (list $own (ternary $processor.was "" (kindIs "string" $processor.was))) }}
   {{- $stages := ternary (list) (list $name) (eq $processor.type "route") }}
   {{- if eq $processor.type "aggregate" }}
     {{- $stages = append $stages (printf "%s-rows" $name) }}
@@ -88,6 +108,7 @@ spec:
     {{- $_ := set $rights (printf "%s-%s-input" $application .) (append $written "Delete") }}
     {{- $_ := set $rights (printf "%s-%s-changelog" $application .) $written }}
   {{- end }}
+{{- end }}
 {{- end }}
 ---
 apiVersion: {{ $strimzi.apiVersion }}
@@ -106,8 +127,12 @@ spec:
       - resource: {type: topic, name: {{ $topic | quote }}, patternType: literal}
         operations: {{ toJson $operations }}
       {{- end }}
+      {{- range $prefix, $operations := $prefixes }}
+      - resource: {type: topic, name: {{ $prefix | quote }}, patternType: prefix}
+        operations: {{ toJson $operations }}
+      {{- end }}
       - resource: {type: group, name: {{ $application | quote }}, patternType: literal}
-        operations: [Read]
+        operations: [Read{{ if $strimzi.user.operations }}, Delete{{ end }}]
       - resource: {type: transactionalId, name: {{ print $application "-" | quote }}, patternType: prefix}
         operations: [Write]
 {{- end }}

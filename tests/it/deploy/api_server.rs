@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::helm::{everything, helm};
+use super::helm::{Rendered, everything, helm};
 use super::pki::pem;
 use crate::support::{Process, free_port, output, scratch, tool};
 
@@ -91,13 +91,16 @@ impl ApiServer {
         self.process.wait_until(&plural, listed);
     }
 
+    fn config(&self) -> String {
+        format!("--kubeconfig={}", self.dir.path().join("kubeconfig").display())
+    }
+
     /// Installs the chart in a new namespace that enforces the restricted profile. Returns its first pod, as the
     /// StatefulSet's controller would ask for it: the profile is enforced on pods alone.
     fn install(&self, namespace: &str, values: &Value) -> Value {
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
         self.create("/api/v1/namespaces", &json!({"metadata": {"name": namespace, "labels": labels}}));
-        let config = format!("--kubeconfig={}", self.dir.path().join("kubeconfig").display());
-        helm(&["install", &config, "--namespace", namespace, "tidemark"], values).ok();
+        helm(&["install", &self.config(), "--namespace", namespace, "--no-hooks", "tidemark"], values).ok();
         let (_, set) = self.call(&format!("/apis/apps/v1/namespaces/{namespace}/statefulsets/tidemark"), None);
         let mut pod = serde_json::from_str::<Value>(&set).unwrap()["spec"]["template"].take();
         pod["metadata"]["name"] = "tidemark-0".into();
@@ -118,7 +121,25 @@ fn kubernetes_accepts_the_chart_under_the_restricted_profile() {
     server.define("monitoring.coreos.com", "v1", "ServiceMonitor");
     server.define("monitoring.coreos.com", "v1", "PrometheusRule");
     server.define("keda.sh", "v1alpha1", "ScaledObject");
+    server.define("keda.sh", "v1alpha1", "TriggerAuthentication");
     server.define("kafka.strimzi.io", "v1", "KafkaTopic");
     server.define("kafka.strimzi.io", "v1", "KafkaUser");
     server.create("/api/v1/namespaces/everything/pods", &server.install("everything", &everything()));
+    server.create("/api/v1/namespaces/everything/serviceaccounts", &json!({"metadata": {"name": "default"}}));
+    let rendered = Rendered::with(&everything());
+    let backup = &rendered.one("CronJob")["spec"]["jobTemplate"];
+    for (number, owner) in rendered.all("Job").into_iter().chain([backup, rendered.one("Deployment")]).enumerate() {
+        let mut pod = owner["spec"]["template"].clone();
+        pod["metadata"]["name"] = format!("command-{number}").into();
+        server.create("/api/v1/namespaces/everything/pods", &pod);
+    }
+
+    // Nothing runs Jobs here, so the hook never ends well, and Helm must not touch the pods.
+    let (changed, path) =
+        (json!({"topology": "application: other"}), "/apis/apps/v1/namespaces/defaults/statefulsets/tidemark");
+    let before = server.call(path, None);
+    let upgrade = helm(&["upgrade", &server.config(), "--namespace=defaults", "--timeout=2s", "tidemark"], &changed);
+    assert!(upgrade.code == 1 && upgrade.stderr.contains("pre-upgrade hooks failed"), "{upgrade:#?}");
+    assert_eq!(server.call("/apis/batch/v1/namespaces/defaults/jobs/tidemark-plan", None).0, 200);
+    assert_eq!(server.call(path, None), before);
 }

@@ -49,6 +49,8 @@ fn a_mistake_in_the_values_is_named() {
         (json!({"strimzi": {"user": {"enabled": true}}}), "strimzi.cluster"),
         (json!({"keda": {"enabled": true, "minReplicaCount": 0}}), "minReplicaCount"),
         (json!({"keda": {"enabled": true}, "topology": unknown}), "extraEnv"),
+        (json!({"ingress": {"enabled": true, "host": "h"}}), "http.token.existingSecret"),
+        (json!({"backup": {"enabled": true}}), "backup.existingClaim"),
     ] {
         let refused = helm(&["template", "tidemark"], &values);
         assert!(refused.code == 1 && refused.stderr.contains(cause), "{values}: {refused:#?}");
@@ -107,9 +109,13 @@ fn the_strimzi_resources_say_what_describe_says() {
         topology["topics"] =
             json!({"replication": 3, "config": {"min.insync.replicas": 2}, "overrides": {ledger: own}});
         topology["sources"]["rows"] = json!({"topic": "rows", "format": "json", "table": true});
+        topology["sources"]["some"] = json!({"topics": ["one", "two"], "format": "json"});
+        topology["sources"]["many"] = json!({"topics": r"tenant\.x?[a-z]+", "format": "json"});
+        topology["sinks"]["all"] = json!({"topic": "all", "inputs": ["some", "many"], "format": "json"});
         topology["processors"]["sums"] = json!({"type": "aggregate", "inputs": ["rows"], "fields": {"n": "count"}});
     });
     let mut values = everything();
+    values["backup"]["enabled"] = false.into();
     values["topology"] = read(app.topology_file()).into();
     let rendered = Rendered::with(&values);
 

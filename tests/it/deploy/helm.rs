@@ -34,6 +34,12 @@ impl Rendered {
         self.all(kind)[0]
     }
 
+    #[track_caller]
+    pub fn named(&self, kind: &str, name: &str) -> &Value {
+        let found = self.all(kind).into_iter().find(|resource| resource["metadata"]["name"] == name);
+        found.unwrap_or_else(|| panic!("no {kind} is named {name}"))
+    }
+
     pub fn pod(&self) -> &Value {
         &self.one("StatefulSet")["spec"]["template"]
     }
@@ -42,6 +48,8 @@ impl Rendered {
 /// Values that turn on every optional resource and fill every optional part of the pod.
 pub fn everything() -> Value {
     let (on, secret) = (json!({"enabled": true}), json!({"existingSecret": "credentials"}));
+    let restricted = json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
+    let container = |name| json!({"name": name, "image": "other", "securityContext": restricted});
     json!({
         "image": {"digest": format!("sha256:{}", "0".repeat(64))}, "imagePullSecrets": [{"name": "registry"}],
         "keys": secret, "http": {"token": secret}, "maxTasks": 1_000_000, "tracing": {"endpoint": "http://jaeger:4318"},
@@ -58,5 +66,8 @@ pub fn everything() -> Value {
         "serviceMonitor": {"enabled": true, "labels": {"release": "prometheus"}},
         "networkPolicy": on, "prometheusRule": on, "grafanaDashboard": on, "keda": on,
         "strimzi": {"cluster": "main", "topics": on, "user": on},
+        "ingress": {"enabled": true, "host": "agents.example.com", "className": "c", "tlsSecret": "t"},
+        "backup": {"enabled": true, "existingClaim": "backups", "timeZone": "Etc/UTC"}, "toolbox": on,
+        "initContainers": [container("first")], "sidecars": [container("beside")],
     })
 }

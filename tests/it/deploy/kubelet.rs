@@ -8,7 +8,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::helm::Rendered;
-use crate::support::{Instance, scratch, tidemark};
+use crate::support::{Instance, Output, output, scratch, tidemark};
 
 /// Each Secret's entries, by its name.
 pub type Secrets = BTreeMap<&'static str, BTreeMap<&'static str, String>>;
@@ -31,7 +31,12 @@ fn text(value: &Value) -> &str {
 impl Pod {
     /// Lays out the pod's volumes.
     pub fn new(rendered: &Rendered, secrets: &Secrets) -> Self {
-        let spec = &rendered.pod()["spec"];
+        Self::of(rendered.pod(), rendered, secrets)
+    }
+
+    /// The same for any pod's template.
+    pub fn of(template: &Value, rendered: &Rendered, secrets: &Secrets) -> Self {
+        let spec = &template["spec"];
         let pod = Self { container: spec["containers"][0].clone(), root: scratch(), secrets: secrets.clone() };
         for mount in list(&pod.container["volumeMounts"]) {
             let dir = pod.root.path().join(&text(&mount["mountPath"])[1..]);
@@ -40,8 +45,7 @@ impl Pod {
             let volume = list(&spec["volumes"]).find(|volume| volume["name"] == mount["name"]).unwrap();
             for source in list(&volume["projected"]["sources"]) {
                 let Some(secret) = source.get("secret") else {
-                    let map = rendered.one("ConfigMap");
-                    assert_eq!(map["metadata"]["name"], source["configMap"]["name"]);
+                    let map = rendered.named("ConfigMap", text(&source["configMap"]["name"]));
                     map["data"].as_object().unwrap().iter().for_each(|(name, content)| write(name, text(content)));
                     continue;
                 };
@@ -63,6 +67,11 @@ impl Pod {
         let mut args: Vec<_> = list(&self.container["args"]).map(text).collect();
         *args.iter_mut().find(|arg| **arg == listen).expect("it listens on the pod's port") = "--listen=127.0.0.1:0";
         Instance::spawn("the pod", self.exec(&args))
+    }
+
+    /// Runs a Job's command to its end.
+    pub fn finish(&self) -> Output {
+        output(self.exec(&Vec::from_iter(list(&self.container["args"]).map(text))), "")
     }
 
     /// The binary with the container's environment and no other, as under `kubectl exec`.

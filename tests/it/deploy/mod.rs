@@ -2,6 +2,8 @@
 
 mod api_server;
 mod chart;
+mod chart_jobs;
+mod chart_platforms;
 mod harness;
 mod helm;
 mod job;

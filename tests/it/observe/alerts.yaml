@@ -7,6 +7,8 @@ tests:
     input_series:
       - {series: 'tidemark_build_info{application="well",instance="a"}', values: 1 1 stale}
       - {series: 'tidemark_build_info{application="well",instance="b"}', values: 1+0x40}
+      - {series: 'tidemark_standing_by{application="well",instance="a"}', values: 1+0x40}
+      - {series: 'tidemark_standing_by{application="well",instance="b"}', values: 1 0+0x40}
       - {series: 'tidemark_waiting{application="well",for="kafka"}', values: 1 0+0x40}
       - {series: 'tidemark_tasks{application="well",state="refused"}', values: 1 0+0x40}
       - {series: 'tidemark_lag_records{application="well",stage="s"}', values: 900000-20000x40}
@@ -21,6 +23,7 @@ tests:
 
       - {series: 'tidemark_build_info{application="gone"}', values: 1 1 stale}
       - {series: 'tidemark_waiting{application="away",for="redis"}', values: 1+0x40}
+      - {series: 'tidemark_standing_by{application="replaced"}', values: 1+0x40}
       - {series: 'tidemark_tasks{application="full",state="refused"}', values: 2+0x40}
       - {series: 'tidemark_task_restarts_total{application="broken",cause="panic"}', values: 0+3x40}
       - {series: 'tidemark_lag_records{application="stalled",stage="s"}', values: 7+0x40}
@@ -49,6 +52,7 @@ tests:
         exp_samples:
           - {labels: '{alertname="TidemarkDown",application="gone"}', value: 1}
           - {labels: '{alertname="TidemarkServerAway",application="away"}', value: 1}
+          - {labels: '{alertname="TidemarkStandingBy",application="replaced"}', value: 1}
           - {labels: '{alertname="TidemarkTaskRefused",application="full"}', value: 1}
           - {labels: '{alertname="TidemarkTaskFailed",application="broken"}', value: 1}
           - {labels: '{alertname="TidemarkStalled",application="stalled"}', value: 1}
