@@ -13,6 +13,11 @@ use crate::support::{Client, Event, Kafka, KafkaOptions};
 
 pub const PARTITIONS: i32 = 12;
 
+pub const BROKER_JVM: &str = "-Xms1g -Xmx1g -XX:+UseParallelGC -XX:-UseDynamicNumberOfCompilerThreads";
+
+/// A round's topics leave the disk before the next begins.
+pub const DELETING: [&str; 2] = ["log.segment.delete.delay.ms=0", "log.initial.task.delay.ms=0"];
+
 pub struct Bench {
     pub options: Options,
     /// What earlier runs measured.
@@ -27,8 +32,8 @@ pub struct Bench {
 pub fn broker(advertised_port: Option<u16>) -> Kafka {
     Kafka::start(KafkaOptions {
         advertised_port,
-        jvm: Some("-Xms1g -Xmx1g -XX:+UseParallelGC".into()),
-        properties: vec!["log.segment.delete.delay.ms=0".into(), "log.initial.task.delay.ms=0".into()],
+        jvm: Some(BROKER_JVM.into()),
+        properties: DELETING.map(String::from).into(),
         ..KafkaOptions::default()
     })
 }
@@ -81,10 +86,7 @@ impl Bench {
         let place = known.iter().position(|&other| other == workload);
         let topic = format!("input-{}", place.unwrap_or(known.len()));
         if place.is_none() {
-            self.client().create_topics(&[&topic], PARTITIONS);
-            let producer = self.client().producer();
-            generate(workload, |events| events.iter().for_each(|event| producer.send(&topic, event)));
-            producer.flush();
+            produce(&self.client(), &topic, workload);
             self.inputs.lock().unwrap().push(workload);
         }
         topic
@@ -119,10 +121,24 @@ impl Bench {
         }
     }
 
+    /// The values of a figure that have been noted in this part.
+    pub fn rounds(&self, subject: &str, measure: &str) -> Vec<f64> {
+        let figures = self.figures.lock().unwrap();
+        figures.get(subject).and_then(|measures| measures.get(measure)).map(|it| it.rounds.clone()).unwrap_or_default()
+    }
+
     pub fn take_figures(&self) -> Figures {
         self.warming.store(false, Relaxed);
         std::mem::take(&mut self.figures.lock().unwrap())
     }
+}
+
+/// Makes a topic that holds a workload.
+pub fn produce(kafka: &Client, topic: &str, workload: Workload) {
+    kafka.create_topics(&[topic], PARTITIONS);
+    let producer = kafka.producer();
+    generate(workload, |events| events.iter().for_each(|event| producer.send(topic, event)));
+    producer.flush();
 }
 
 /// Makes a workload's events on all cores, and hands them over in order.

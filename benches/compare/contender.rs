@@ -22,6 +22,9 @@ pub struct Job {
     pub app: String,
     pub kafka: Client,
     pub brokers: String,
+    pub broker_pids: Vec<u32>,
+    /// More settings of the peer's.
+    pub peer: Vec<String>,
     pub redis: Redis,
     pub redis_url: String,
     pub topology: Value,
@@ -39,8 +42,10 @@ impl Job {
     /// The groups job, with no source yet.
     pub fn new(kafka: &impl Brokers, signed: bool) -> Self {
         let (app, redis) = (format!("job{}", next_number()), Redis::start(&[]));
-        let (brokers, kafka) = kafka.ways_in();
+        let (broker_pids, (brokers, kafka)) = (kafka.pids(), kafka.ways_in());
         let job = Self {
+            broker_pids,
+            peer: Vec::new(),
             topology: topology(&app),
             kafka,
             brokers,
@@ -198,6 +203,8 @@ impl Contender {
             format!("job.keys={}", data("vectors/keyset.json").display()),
             "job.runners=runner-1,runner-2\njob.bridges=bridge-1".into(),
         ];
+        settings.push(format!("replication.factor={}", job.broker_pids.len()));
+        settings.extend(job.peer.clone());
         settings.extend(self.settings.split_whitespace().map(String::from).chain(bench.options.peer.clone()));
         let spawn = || Arc::new(bench.java().spawn(self.heap));
         let jvm = self.jvm.as_ref().map_or_else(spawn, |shared| shared.get_or_init(spawn).clone());

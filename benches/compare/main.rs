@@ -5,6 +5,7 @@ mod contender;
 #[allow(dead_code, unused_imports, reason = "the chaos test, which owns this module, uses the rest")]
 #[path = "../../tests/chaos/job/mod.rs"]
 mod job;
+mod link;
 mod meter;
 mod options;
 mod parts;
@@ -53,7 +54,7 @@ fn main() -> ExitCode {
     let shown: Vec<_> = options.only.iter().map(|part| part.name()).collect();
     let _ = write!(io::stdout(), "{}", report::tables(&report, &shown));
     if options.chart {
-        let chart = report::chart(&report).expect("the chart needs all five ratios, measured at --scale 1");
+        let chart = report::chart(&report).expect("the chart needs every ratio, measured at --scale 1");
         let folder = support::repository().join("docs/images");
         std::fs::create_dir_all(&folder).and_then(|()| std::fs::write(folder.join("bench.svg"), chart)).unwrap();
     }

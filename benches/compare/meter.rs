@@ -1,6 +1,9 @@
 //! CPU time and memory as the kernel counts them, and the moment at which a backlog was worked off.
 
+use std::collections::BTreeMap;
 use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -22,14 +25,28 @@ pub fn cpu(pid: u32) -> f64 {
     Duration::from(time.unwrap_or_else(|_| panic!("process {pid} is gone"))).as_secs_f64()
 }
 
-/// The part of a JVM's CPU time that went into compiling, in seconds.
+/// The name of each thread, and its CPU time in seconds.
+pub fn threads(pid: u32) -> impl Iterator<Item = (String, f64)> {
+    fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten().filter_map(|thread| {
+        let name = fs::read_to_string(thread.path().join("comm")).ok()?;
+        Some((name.trim().to_owned(), thread_cpu(&thread.path())?))
+    })
+}
+
+fn thread_cpu(thread: &Path) -> Option<f64> {
+    Some(fs::read_to_string(thread.join("schedstat")).ok()?.split(' ').next()?.parse::<f64>().ok()? / 1e9)
+}
+
+/// The part of a JVM's CPU time that went into compiling, in seconds. Those threads last as long as it does.
 fn compiler_cpu(pid: u32) -> f64 {
-    let of = |thread: fs::DirEntry| {
-        let read = |name| fs::read_to_string(thread.path().join(name)).ok();
-        read("comm").filter(|name| name.contains("CompilerThre"))?;
-        read("schedstat")?.split(' ').next()?.parse::<f64>().ok()
+    static KNOWN: Mutex<BTreeMap<u32, Vec<PathBuf>>> = Mutex::new(BTreeMap::new());
+    let find = || {
+        let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten().map(|thread| thread.path());
+        threads
+            .filter(|it| fs::read_to_string(it.join("comm")).is_ok_and(|name| name.contains("CompilerThre")))
+            .collect()
     };
-    fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten().filter_map(of).sum::<f64>() / 1e9
+    KNOWN.lock().unwrap().entry(pid).or_insert_with(find).iter().filter_map(|thread| thread_cpu(thread)).sum()
 }
 
 /// The most that the process has had resident, in MB.
@@ -64,15 +81,24 @@ pub struct Cost {
     pub wall: f64,
 }
 
+impl Cost {
+    /// What a side is charged with. The peer has no use for Redis.
+    pub fn of(&self, side: Side) -> f64 {
+        self.process + if side == Side::Tidemark { self.redis } else { 0.0 }
+    }
+}
+
 pub struct Meter {
-    pids: [u32; 3],
+    /// The process, Redis, and then the brokers.
+    pids: Vec<u32>,
     start: Instant,
     before: [f64; 4],
     _perf: Option<Perf>,
 }
 
-fn clocks([process, redis, broker]: [u32; 3]) -> [f64; 4] {
-    [cpu(process), cpu(redis), cpu(broker), compiler_cpu(process)]
+fn clocks(pids: &[u32]) -> [f64; 4] {
+    let brokers = pids[2..].iter().map(|broker| cpu(*broker) - compiler_cpu(*broker));
+    [cpu(pids[0]), cpu(pids[1]), brokers.sum(), compiler_cpu(pids[0])]
 }
 
 struct Perf(Process);
@@ -92,8 +118,28 @@ impl Meter {
             perf.args(args.split_whitespace()).args(["-p", &pid.to_string()]);
             Perf(Process::spawn("perf", perf))
         });
-        let pids = [pid, job.redis.process.pid(), bench.kafka().process.pid()];
-        Self { pids, start: Instant::now(), before: clocks(pids), _perf: perf }
+        let pids = [&[pid, job.redis.process.pid()], &job.broker_pids[..]].concat();
+        Self { start: Instant::now(), before: clocks(&pids), pids, _perf: perf }
+    }
+
+    /// For a contender that has only just begun to work. tidemark may have begun a moment ago, so its start is charged to it.
+    /// The peer's is not.
+    pub fn from_its_start(bench: &Bench, job: &Job, running: &Running, side: Side) -> Self {
+        running.wait_for_work();
+        let mut meter = Self::start(bench, job, running.pid(), side);
+        if side == Side::Tidemark {
+            meter.before[..2].fill(0.0);
+        }
+        meter
+    }
+
+    pub fn so_far(&self) -> Cost {
+        self.cost(clocks(&self.pids), self.start.elapsed().as_secs_f64())
+    }
+
+    fn cost(&self, spent: [f64; 4], wall: f64) -> Cost {
+        let [process, redis, broker, compiler] = [0, 1, 2, 3].map(|which| spent[which] - self.before[which]);
+        Cost { process: process - compiler, compiler, redis, broker, wall }
     }
 
     /// Watches `progress` until it rests at `goal` or above and `passes`, which is told when it has its last chance.
@@ -102,7 +148,7 @@ impl Meter {
         let (mut samples, mut reached, mut moved) = (Vec::new(), 0, Instant::now());
         loop {
             let now = progress();
-            samples.push((now, self.start.elapsed().as_secs_f64(), clocks(self.pids)));
+            samples.push((now, self.start.elapsed().as_secs_f64(), clocks(&self.pids)));
             if now > reached + SLACK {
                 (reached, moved) = (now, Instant::now());
             }
@@ -115,9 +161,7 @@ impl Meter {
         let end = samples.last().unwrap().0;
         let last = samples.iter().position(|sample| sample.0 >= goal.max(end - SLACK)).expect("the goal was reached");
         // A little longer for CPU, as tidemark writes Redis after it commits.
-        let spent = samples[(last + 4).min(samples.len() - 1)].2;
-        let [process, redis, broker, compiler] = [0, 1, 2, 3].map(|which| spent[which] - self.before[which]);
-        Cost { process: process - compiler, compiler, redis, broker, wall: samples[last].1 }
+        self.cost(samples[(last + 4).min(samples.len() - 1)].2, samples[last].1)
     }
 }
 
@@ -127,12 +171,7 @@ pub fn work_off(bench: &Bench, contender: &Contender, job: &Job, workload: &Work
     // Connects now, not in the measurement.
     assert_eq!(written(), 0, "the ledger is not new");
     let running = contender.start(bench, job);
-    running.wait_for_work();
-    let mut meter = Meter::start(bench, job, running.pid(), contender.side);
-    if contender.side == Side::Tidemark {
-        // It may have begun a moment ago, so its start is charged to it. The peer's is not.
-        meter.before[..2].fill(0.0);
-    }
+    let meter = Meter::from_its_start(bench, job, &running, contender.side);
     let revisions: u64 = (0..workload.groups).map(|group| workload.revisions(group)).sum();
     let cost = meter.until(revisions as i64, written, |last_chance| job.passes(workload, last_chance));
     (running, cost)

@@ -14,6 +14,18 @@ pub enum Part {
     Latency,
     /// Peak memory with 1,000,000 members, and a new instance taking them over
     State,
+    /// Nexmark's queries 2, 3, 5, 8 and 11
+    Nexmark,
+    /// The unsigned backlog and a lone event, with 10 ms round trips to Kafka and 1 ms to Redis
+    Distant,
+    /// The unsigned backlog on three brokers, with their CPU counted
+    #[value(name = "total_cpu")]
+    TotalCpu,
+    /// The same count at a steady 500 events a second
+    #[value(name = "light_cpu")]
+    LightCpu,
+    /// The requests of an idle instance, and its first event after a quiet minute
+    Idle,
     /// Bare batch verification, and a bare transactional copy
     Limits,
     /// The pause in a graceful hand-off, and a rebuild into an empty Redis
@@ -36,8 +48,9 @@ pub enum Part {
     Join,
     /// The signed workload through `tidemark replay`
     Replay,
-    /// One thread against two
-    Threads,
+    /// How CPU time spreads over threads and instances
+    #[value(alias = "threads")]
+    Scaling,
     /// Tracing off against 1% sampling
     Tracing,
     /// Ten times the signed workload
@@ -67,6 +80,9 @@ pub struct Options {
     /// Run these parts only. The figures of other parts stay in the JSON file
     #[arg(long, value_name = "PART", value_delimiter = ',')]
     pub only: Vec<Part>,
+    /// Of Nexmark, run these only, such as q5
+    #[arg(long, value_name = "QUERY", value_delimiter = ',')]
+    pub queries: Vec<String>,
     /// Run one side only. The other side's figures stay
     #[arg(long)]
     pub side: Option<Side>,

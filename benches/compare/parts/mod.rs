@@ -1,6 +1,7 @@
 //! The measurements, one module for each kind.
 
 mod aggregate;
+mod cluster;
 mod delivery;
 mod failover;
 mod join;
@@ -8,8 +9,11 @@ mod lanes;
 mod large;
 mod latency;
 mod limits;
+mod network;
+mod nexmark;
 mod outage;
 mod replay;
+mod scaling;
 mod state;
 mod throughput;
 mod windows;
@@ -24,6 +28,11 @@ pub fn run(part: Part, bench: &Bench) {
         Part::Unsigned => throughput::unsigned(bench),
         Part::Latency => latency::run(bench),
         Part::State => state::memory_and_takeover(bench),
+        Part::Nexmark => nexmark::run(bench),
+        Part::Distant => network::distant(bench),
+        Part::TotalCpu => cluster::total(bench),
+        Part::LightCpu => cluster::light(bench),
+        Part::Idle => network::idle(bench),
         Part::Limits => limits::run(bench),
         Part::Handoff => state::handoff(bench),
         Part::Lanes => lanes::run(bench),
@@ -35,7 +44,7 @@ pub fn run(part: Part, bench: &Bench) {
         Part::Closing => windows::closing(bench),
         Part::Join => join::run(bench),
         Part::Replay => replay::run(bench),
-        Part::Threads => throughput::threads(bench),
+        Part::Scaling => scaling::run(bench),
         Part::Tracing => throughput::tracing(bench),
         Part::Tenfold => throughput::tenfold(bench),
         Part::Outage => outage::run(bench),

@@ -12,7 +12,7 @@ use crate::meter::{peak_mb, work_off};
 use crate::options::Side;
 
 /// With no latency to mind, rare commits are cheapest.
-const PEER_FOR_THROUGHPUT: &str = "commit.interval.ms=1000";
+pub const PEER_FOR_THROUGHPUT: &str = "commit.interval.ms=1000";
 
 pub fn signed(bench: &Bench) {
     side_by_side(bench, bench.signed());
@@ -32,17 +32,12 @@ fn side_by_side(bench: &Bench, workload: Workload) {
     bench.alternate(&sides, bench.options.warm_ups, |contender| measure(bench, contender, workload));
 }
 
-pub fn threads(bench: &Bench) {
-    let both = [Contender::tidemark("1 thread", "--threads 1"), Contender::tidemark("2 threads", "--threads 2")];
-    bench.alternate(&both, 0, |contender| measure(bench, contender, bench.signed()));
-}
-
 pub fn tenfold(bench: &Bench) {
     let usual = bench.signed();
-    if bench.includes(Side::Tidemark) {
-        measure(bench, &Contender::tidemark("usual input", ""), usual);
-        measure(bench, &Contender::tidemark("ten times", ""), Workload { groups: 10 * usual.groups, ..usual });
-    }
+    bench.alternate(&["usual input", "ten times"].map(|name| Contender::tidemark(name, "")), 0, |contender| {
+        let times = if contender.name == "ten times" { 10 } else { 1 };
+        measure(bench, contender, Workload { groups: times * usual.groups, ..usual });
+    });
 }
 
 static EXPORTED: AtomicU64 = AtomicU64::new(0);
@@ -80,12 +75,14 @@ fn collect(client: TcpStream) -> io::Result<()> {
 }
 
 fn measure(bench: &Bench, contender: &Contender, workload: Workload) {
-    let job = Job::new(bench.kafka(), workload.signed).reading(&bench.input(workload));
-    let (running, cost) = work_off(bench, contender, &job, &workload);
+    measure_job(bench, contender, &Job::new(bench.kafka(), workload.signed).reading(&bench.input(workload)), workload);
+}
+
+pub fn measure_job(bench: &Bench, contender: &Contender, job: &Job, workload: Workload) {
+    let (running, cost) = work_off(bench, contender, job, &workload);
     let (events, record) = (workload.records() as f64, |measure, value| bench.record(contender.name, measure, value));
-    let mut own = cost.process;
+    let own = cost.of(contender.side);
     if contender.side == Side::Tidemark {
-        own += cost.redis;
         record("process_peak_mb", peak_mb(running.pid()));
         record("redis_peak_mb", peak_mb(job.redis.process.pid()));
         record("redis_us_per_event", cost.redis * 1e6 / events);
@@ -93,6 +90,7 @@ fn measure(bench: &Bench, contender: &Contender, workload: Workload) {
         record("uncounted_jit_us_per_event", cost.compiler * 1e6 / events);
     }
     record("events_per_cpu_second", events / own);
+    record("events_per_total_cpu_second", events / (own + cost.broker));
     record("events_per_second", events / cost.wall);
     record("process_us_per_event", cost.process * 1e6 / events);
     record("broker_us_per_event", cost.broker * 1e6 / events);

@@ -17,7 +17,7 @@ pub struct Figure {
     median: f64,
     min: f64,
     max: f64,
-    rounds: Vec<f64>,
+    pub rounds: Vec<f64>,
     scale: f64,
 }
 
@@ -44,26 +44,34 @@ struct Headline {
     measure: &'static str,
     more_is_better: bool,
     /// The ratio that tidemark aims for.
-    target: u8,
+    target: f64,
 }
 
 #[rustfmt::skip]
-const HEADLINES: [Headline; 5] = [
+const HEADLINES: [Headline; 9] = [
     Headline { key: "signed", title: "Signed terminals, 1% forged", unit: "events a CPU-second",
-        part: "signed", measure: "events_per_cpu_second", more_is_better: true, target: 5 },
+        part: "signed", measure: "events_per_cpu_second", more_is_better: true, target: 3.0 },
     Headline { key: "unsigned", title: "Unsigned, ten frames a terminal", unit: "events a CPU-second",
-        part: "unsigned", measure: "events_per_cpu_second", more_is_better: true, target: 3 },
+        part: "unsigned", measure: "events_per_cpu_second", more_is_better: true, target: 2.5 },
     Headline { key: "p99", title: "Input to committed ledger event", unit: "p99, ms",
-        part: "latency", measure: "p99_ms", more_is_better: false, target: 2 },
+        part: "latency", measure: "p99_ms", more_is_better: false, target: 5.0 },
     Headline { key: "memory", title: "Peak memory, 1,000,000 members", unit: "MB",
-        part: "state", measure: "peak_mb", more_is_better: false, target: 2 },
+        part: "state", measure: "peak_mb", more_is_better: false, target: 2.0 },
     Headline { key: "takeover", title: "A new instance takes them over", unit: "seconds",
-        part: "state", measure: "takeover_seconds", more_is_better: false, target: 10 },
+        part: "state", measure: "takeover_seconds", more_is_better: false, target: 20.0 },
+    Headline { key: "nexmark", title: "Nexmark, the mean of five queries", unit: "events a CPU-second",
+        part: "nexmark", measure: "mean_events_per_cpu_second", more_is_better: true, target: 2.0 },
+    Headline { key: "distant", title: "Unsigned, 10 ms from Kafka", unit: "events a second",
+        part: "distant", measure: "events_per_second", more_is_better: true, target: 1.5 },
+    Headline { key: "total_cpu", title: "Unsigned, with three brokers' CPU", unit: "events a CPU-second",
+        part: "total_cpu", measure: "events_per_total_cpu_second", more_is_better: true, target: 1.2 },
+    Headline { key: "light_cpu", title: "The same at 500 events a second", unit: "events a CPU-second",
+        part: "light_cpu", measure: "events_per_total_cpu_second", more_is_better: true, target: 1.0 },
 ];
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Report {
-    /// Above 1 where tidemark is better.
+    /// Above 1 where tidemark is better. Each held in every round.
     ratios: BTreeMap<String, f64>,
     machine: String,
     parts: BTreeMap<String, Figures>,
@@ -105,11 +113,11 @@ impl Report {
         self.parts.get(part)?.get(subject)?.get(measure)
     }
 
-    /// tidemark's figure, the peer's, and their ratio.
+    /// tidemark's figure, the peer's, and their least ratio in any round.
     fn compare(&self, headline: &Headline) -> Option<(&Figure, &Figure, f64)> {
         let [ours, peer] = ["tidemark", "peer"].map(|side| self.figure(headline.part, side, headline.measure));
-        let ratio = ours?.median / peer?.median;
-        Some((ours?, peer?, if headline.more_is_better { ratio } else { ratio.recip() }))
+        let ratio = |(ours, peer): (&f64, &f64)| if headline.more_is_better { ours / peer } else { peer / ours };
+        Some((ours?, peer?, ours?.rounds.iter().zip(&peer?.rounds).map(ratio).fold(f64::MAX, f64::min)))
     }
 }
 

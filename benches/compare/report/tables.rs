@@ -9,13 +9,15 @@ pub fn tables(report: &Report, parts: &[String]) -> String {
     let mut text = format!("\n{}. Medians, with the least and the most in brackets.\n", report.machine);
     let rows = HEADLINES.iter().filter_map(|headline| {
         let (ours, peer, ratio) = report.compare(headline)?;
-        let met = if ratio >= headline.target.into() { "met" } else { "missed" };
+        let met = if ratio >= headline.target { "met" } else { "missed" };
         let (title, target) =
             (format!("{} ({})", headline.title, headline.unit), format!("{}×, {met}", headline.target));
         Some(vec![title, cell(ours), cell(peer), format!("{ratio:.2}×"), target])
     });
-    text +=
-        &table(["workload", "tidemark", "Kafka Streams", "ratio", "target"].map(String::from).into(), rows.collect());
+    text += &table(
+        ["workload", "tidemark", "Kafka Streams", "ratio in the worst round", "target"].map(String::from).into(),
+        rows.collect(),
+    );
 
     for (part, figures) in report.parts.iter().filter(|(part, _)| parts.is_empty() || parts.contains(part)) {
         let scale = figures.values().flat_map(|measures| measures.values()).next().map_or(1.0, |figure| figure.scale);

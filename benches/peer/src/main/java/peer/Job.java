@@ -28,14 +28,6 @@ final class Job {
   private Job() {}
 
   static KafkaStreams create(Properties settings, Runnable onFirstRecord) throws IOException {
-    String application = settings.getProperty("application.id");
-    Trust trust =
-        new Trust(
-            Trust.Mode.valueOf(settings.getProperty("job.trust")),
-            Ed25519.valueOf(settings.getProperty("job.ed25519")),
-            Trust.readKeys(Path.of(settings.getProperty("job.keys"))),
-            List.of(settings.getProperty("job.runners").split(",")),
-            List.of(settings.getProperty("job.bridges").split(",")));
     AtomicBoolean begun = new AtomicBoolean();
     Runnable onRecord =
         () -> {
@@ -43,24 +35,8 @@ final class Job {
             onFirstRecord.run();
           }
         };
-
-    ByteArrayDeserializer in = new ByteArrayDeserializer();
-    ByteArraySerializer out = new ByteArraySerializer();
     Topology topology =
-        new Topology()
-            .addSource("responses", in, in, settings.getProperty("job.source").split(","))
-            .addProcessor("ingest", () -> new Ingest(trust, onRecord), "responses")
-            .addSink(FACTS, application + "-" + FACTS, out, out, "ingest")
-            .addSink(DEAD_LETTERS, application + "-" + DEAD_LETTERS, out, out, "ingest")
-            .addSource("repartitioned", in, in, application + "-" + FACTS)
-            .addProcessor("groups", () -> new Groups(application), "repartitioned")
-            .addStateStore(
-                // The cache folds a group's many updates in one commit into one write and one changelog record.
-                Stores.keyValueStoreBuilder(Stores.persistentKeyValueStore(STORE), Serdes.Bytes(), Serdes.ByteArray())
-                    .withCachingEnabled(),
-                "groups")
-            .addSink(LEDGER, application + "-" + LEDGER, out, out, "groups")
-            .addSink(WAKES, application + "-" + WAKES, out, out, "groups");
+        settings.containsKey("job.query") ? new Nexmark(settings, onRecord).topology() : groups(settings, onRecord);
 
     Properties config = tuning();
     settings.stringPropertyNames().stream()
@@ -76,13 +52,40 @@ final class Job {
     return streams;
   }
 
+  private static Topology groups(Properties settings, Runnable onRecord) throws IOException {
+    String application = settings.getProperty("application.id");
+    Trust trust =
+        new Trust(
+            Trust.Mode.valueOf(settings.getProperty("job.trust")),
+            Ed25519.valueOf(settings.getProperty("job.ed25519")),
+            Trust.readKeys(Path.of(settings.getProperty("job.keys"))),
+            List.of(settings.getProperty("job.runners").split(",")),
+            List.of(settings.getProperty("job.bridges").split(",")));
+    ByteArrayDeserializer in = new ByteArrayDeserializer();
+    ByteArraySerializer out = new ByteArraySerializer();
+    return new Topology()
+        .addSource("responses", in, in, settings.getProperty("job.source").split(","))
+        .addProcessor("ingest", () -> new Ingest(trust, onRecord), "responses")
+        .addSink(FACTS, application + "-" + FACTS, out, out, "ingest")
+        .addSink(DEAD_LETTERS, application + "-" + DEAD_LETTERS, out, out, "ingest")
+        .addSource("repartitioned", in, in, application + "-" + FACTS)
+        .addProcessor("groups", () -> new Groups(application), "repartitioned")
+        .addStateStore(
+            // The cache folds a group's many updates in one commit into one write and one changelog record.
+            Stores.keyValueStoreBuilder(Stores.persistentKeyValueStore(STORE), Serdes.Bytes(), Serdes.ByteArray())
+                .withCachingEnabled(),
+            "groups")
+        .addSink(LEDGER, application + "-" + LEDGER, out, out, "groups")
+        .addSink(WAKES, application + "-" + WAKES, out, out, "groups");
+  }
+
   private static Properties tuning() {
     Properties config = new Properties();
     config.setProperty("processing.guarantee", "exactly_once_v2");
     config.setProperty("num.stream.threads", "2");
     config.setProperty("statestore.cache.max.bytes", Integer.toString(16 << 20));
     config.setProperty("rocksdb.config.setter", Rocks.class.getName());
-    // No task has two inputs, so none need wait for the other.
+    // No task need wait for its other input, since no grace is short.
     config.setProperty("max.task.idle.ms", "-1");
     config.setProperty("enable.metrics.push", "false");
     config.setProperty("producer.batch.size", Integer.toString(256 << 10));
