@@ -7,13 +7,15 @@ import java.security.KeyPair;
 import java.security.KeyPairGenerator;
 import java.security.Signature;
 import java.util.Arrays;
+import java.util.EnumMap;
+import java.util.Map;
 import java.util.Random;
 
 /** Measures each Ed25519 library in checks a CPU-second, on messages as long as the job's. */
 final class Race {
   private static final int MESSAGES = 64;
   private static final int LENGTH = 700;
-  private static final int LAPS = 4;
+  private static final int LAPS = 10;
 
   private Race() {}
 
@@ -32,22 +34,27 @@ final class Race {
       signatures[i] = signer.sign();
     }
 
+    Map<Ed25519, Ed25519.Verifier> usable = new EnumMap<>(Ed25519.class);
     for (Ed25519 candidate : Ed25519.values()) {
       try {
         Ed25519.Verifier verifier = candidate.verifier(key);
-        if (verifier.verify(messages[0], signatures[1])) {
-          throw new GeneralSecurityException("it accepts a wrong signature");
+        if (verifier.verify(messages[0], signatures[1]) || !verifier.verify(messages[0], signatures[0])) {
+          throw new GeneralSecurityException("it misjudges a signature");
         }
-        // The best lap counts, so the first ones are the warm-up.
-        double best = 0;
-        for (int lap = 0; lap < LAPS; lap++) {
-          best = Math.max(best, lap(verifier, messages, signatures, seconds / LAPS));
-        }
-        System.out.println("rate " + candidate + " " + Math.round(best));
+        usable.put(candidate, verifier);
       } catch (GeneralSecurityException | LinkageError unusable) {
         System.out.println("unusable " + candidate + " " + unusable);
       }
     }
+
+    // They take turns, so a slow spell of the host cannot fall on one alone. The best lap counts.
+    Map<Ed25519, Double> best = new EnumMap<>(Ed25519.class);
+    for (int lap = 0; lap < LAPS; lap++) {
+      for (var entry : usable.entrySet()) {
+        best.merge(entry.getKey(), lap(entry.getValue(), messages, signatures, seconds / LAPS), Math::max);
+      }
+    }
+    best.forEach((candidate, rate) -> System.out.println("rate " + candidate + " " + Math.round(rate)));
   }
 
   private static double lap(Ed25519.Verifier verifier, byte[][] messages, byte[][] signatures, double seconds)
