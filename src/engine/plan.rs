@@ -313,6 +313,11 @@ impl Plan {
         self.processor(name).filter(|_| tables.contains(&name)).ok_or_else(unknown)
     }
 
+    /// True if a stream's records wait for a table.
+    pub fn has_gate(&self) -> bool {
+        self.processors.iter().any(|step| step.gate.is_some())
+    }
+
     /// The index of the gate in front of a processor.
     pub fn gate_of(&self, processor: usize) -> Option<usize> {
         self.processors.iter().position(|step| step.gate.is_some_and(|gate| gate.processor == processor))

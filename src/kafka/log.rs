@@ -55,7 +55,7 @@ impl KafkaLog {
         };
         cluster.settings.distance.expect(plan.partitions as usize * (plan.sources.len() + plan.processors.len()));
         Ok(Self {
-            readers: Readers::new(&cluster.settings)?,
+            readers: Readers::new(&cluster.settings, &plan)?,
             poster: Poster::new(&cluster.settings)?,
             plan,
             starts: offsets(Edge::Start),

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::reader::{Fetched, PartitionReader};
 use super::{Client, Error, Settings};
+use crate::engine::Plan;
 use crate::runtime::{Chunk, Fault, Reader, TaskId, lock};
 
 /// How long a pace is kept, unless a backlog shows.
@@ -63,16 +64,20 @@ pub(super) struct Readers {
     /// The records and the bytes at which their queues are full.
     slow_queue: [i64; 2],
     of_sources: Mutex<Rate>,
+    /// The pace of a source's partition that has few records, among others that together have many.
+    shared_pace: Pace,
 }
 
 impl Readers {
-    pub fn new(settings: &Settings) -> Result<Arc<Self>, Error> {
+    pub fn new(settings: &Settings, plan: &Plan) -> Result<Arc<Self>, Error> {
         let quick = |is_source| Client::of_partitions(settings, Pace::Quick, is_source);
         Ok(Arc::new(Self {
             quick: [quick(false)?, quick(true)?],
             slow: <_>::default(),
             slow_queue: settings.slow_queue(),
             of_sources: Mutex::new(Rate::new()),
+            // A record that waits for a table would wait for its own fetch, and then for the table's.
+            shared_pace: if plan.has_gate() { Pace::Quick } else { Pace::Steady },
             settings: settings.clone(),
         }))
     }
@@ -147,7 +152,8 @@ impl PacedReader {
         if self.rate.add(offsets) {
             let had_backlog = std::mem::take(&mut self.had_backlog);
             let own = if self.is_source { self.rate.last } else { 0.0 };
-            self.change_to(if had_backlog { Pace::Quick } else { pace_of(self.current.0, own, of_sources) });
+            let pace = pace_of(self.current.0, own, of_sources, self.readers.shared_pace);
+            self.change_to(if had_backlog { Pace::Quick } else { pace });
         } else if has_backlog {
             self.change_to(Pace::Quick);
         }
@@ -169,11 +175,11 @@ impl PacedReader {
 }
 
 /// A pace is left only at half the rate that it is taken at.
-fn pace_of(current: Pace, own: f64, of_sources: f64) -> Pace {
+fn pace_of(current: Pace, own: f64, of_sources: f64, shared: Pace) -> Pace {
     let reaches = |pace, rate: f64, least: f64| rate >= if current == pace { least / 2.0 } else { least };
     match () {
         () if reaches(Pace::Quick, own, QUICK_RATE) => Pace::Quick,
-        () if own > 0.0 && reaches(Pace::Steady, of_sources, STEADY_RATE) => Pace::Steady,
+        () if own > 0.0 && reaches(shared, of_sources, STEADY_RATE) => shared,
         () => Pace::Quiet,
     }
 }
@@ -212,6 +218,8 @@ mod tests {
             (Steady, 10.0, 120.0),
             (Quick, 90.0, 90.0),
         ];
-        assert_eq!(cases.map(|(now, own, all)| pace_of(now, own, all)), [Quiet, Steady, Quiet, Steady, Quick]);
+        let paces = |shared| cases.map(|(now, own, all)| pace_of(now, own, all, shared));
+        assert_eq!(paces(Steady), [Quiet, Steady, Quiet, Steady, Quick]);
+        assert_eq!(paces(Quick), [Quiet, Quick, Quiet, Quiet, Quick]);
     }
 }

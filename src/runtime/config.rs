@@ -4,6 +4,8 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::engine::Plan;
+
 /// Larger batches together take no more memory than so many of the usual size.
 const LARGE_BATCHES: u64 = 192;
 
@@ -73,6 +75,11 @@ impl Config {
         Self { batch_times, backlog_period: (self.backlog_period * times).min(Duration::from_secs(1)), ..self }
     }
 
+    /// A stream's record waits for its table's next transactions, and would pay the pause of a light load for each.
+    pub fn for_plan(self, plan: &Plan) -> Self {
+        Self { longest_saving: if plan.has_gate() { Duration::ZERO } else { self.longest_saving }, ..self }
+    }
+
     /// How many times the usual size a batch is, on an instance with so many tasks.
     pub fn times_for(&self, tasks: u64) -> usize {
         self.batch_times.min((LARGE_BATCHES / tasks.max(1)) as usize).max(1)
@@ -103,6 +110,23 @@ impl Running {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::topology::{self, Registry};
+
+    #[test]
+    fn a_light_load_does_not_wait_where_a_stream_meets_a_table() {
+        let waits = |step: &str| {
+            let yaml = format!(
+                "{{application: x, dead_letter: d, sources: {{a: {{topic: a}}, b: {{topic: b, format: json, table: true}}}},
+                  processors: {{step: {{inputs: [a, b], {step}}}}}}}"
+            );
+            let plan = topology::from_text(&yaml, &Registry::default()).unwrap();
+            !Config::new(Duration::from_secs(10)).for_plan(&plan).longest_saving.is_zero()
+        };
+        assert_eq!(
+            ["type: stream", "type: join, as_of: latest", "type: join, as_of: event"].map(waits),
+            [true, false, false]
+        );
+    }
 
     #[test]
     fn many_tasks_get_smaller_batches_and_smaller_shares_of_the_cache() {

@@ -106,6 +106,7 @@ pub(crate) struct Instance {
 impl Instance {
     pub fn new(name: &str, engine: Engine, services: Services, config: Config, metadata: TopicMetadata) -> Arc<Self> {
         let plan = &engine.plan;
+        let config = config.for_plan(plan);
         let input_topics: Vec<Arc<str>> =
             (0..plan.processors.len()).map(|index| plan.input_topic(index).into()).collect();
         Arc::new(Self {
