@@ -29,6 +29,8 @@ pub(crate) struct Config {
     pub batch_times: usize,
     /// How long a transaction with a backlog waits for a batch to fill.
     pub backlog_period: Duration,
+    /// And the longest that it does where batches are larger.
+    pub longest_backlog_period: Duration,
     /// The most changes in one script, during which Redis does nothing else.
     pub script_changes: usize,
     /// How long an earlier owner's transaction may stay open before admission says so.
@@ -52,6 +54,7 @@ impl Config {
             batch_bytes: 224 << 10,
             batch_times: 1,
             backlog_period: Duration::from_millis(200),
+            longest_backlog_period: Duration::from_secs(1),
             script_changes: 4_000,
             // The broker looks for timed-out transactions every 10 s by default.
             revocation_patience: transaction_timeout * 2 + Duration::from_secs(10),
@@ -65,14 +68,15 @@ impl Config {
         interval.map_or(self.clone(), |commit_interval| Self {
             commit_interval,
             longest_saving: Duration::ZERO,
+            longest_backlog_period: self.backlog_period,
             ..self
         })
     }
 
     /// With batches up to so many times as large, and waited for as much longer unless an interval was given.
     pub fn with_batches(self, batch_times: usize) -> Self {
-        let times = if self.longest_saving.is_zero() { 1 } else { batch_times as u32 };
-        Self { batch_times, backlog_period: (self.backlog_period * times).min(Duration::from_secs(1)), ..self }
+        let backlog_period = (self.backlog_period * batch_times as u32).min(self.longest_backlog_period);
+        Self { batch_times, backlog_period, ..self }
     }
 
     /// A stream's record waits for its table's next transactions, and would pay the pause of a light load for each.
@@ -126,6 +130,15 @@ mod tests {
             ["type: stream", "type: join, as_of: latest", "type: join, as_of: event"].map(waits),
             [true, false, false]
         );
+    }
+
+    #[test]
+    fn larger_batches_are_waited_for_longer_unless_an_interval_is_given() {
+        let period = |(interval, times): (Option<u64>, usize)| {
+            let config = Config::new(Duration::from_secs(10)).with_commit_interval(interval.map(Duration::from_millis));
+            config.with_batches(times).backlog_period.as_millis()
+        };
+        assert_eq!([(None, 1), (None, 3), (None, 8), (Some(5), 8)].map(period), [200, 600, 1_000, 200]);
     }
 
     #[test]

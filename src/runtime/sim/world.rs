@@ -146,6 +146,7 @@ impl<J: Job> Run<J> {
             cache_bytes: [0, 0, 64, 600, 1 << 20][self.random.usize(..5)],
             batch_times: 1,
             backlog_period: Duration::from_millis(200),
+            longest_backlog_period: Duration::from_secs(1),
             longest_saving: Duration::from_millis(self.random.u64(..130)),
             spare_cache_bytes: if self.random.bool() { 4_000 } else { 0 },
             batch_bytes: self.random.usize(1..2_000),
