@@ -50,7 +50,7 @@ impl Config {
             longest_saving: Duration::from_millis(120),
             transaction_timeout,
             cache_bytes: 1 << 20,
-            spare_cache_bytes: 96 << 20,
+            spare_cache_bytes: 48 << 20,
             batch_bytes: 224 << 10,
             batch_times: 1,
             backlog_period: Duration::from_millis(200),
@@ -146,8 +146,8 @@ mod tests {
         let config = Config::new(Duration::from_secs(10)).with_batches(6);
         assert_eq!([0, 24, 64, 400].map(|tasks| config.times_for(tasks)), [6, 6, 3, 1]);
         assert_eq!(
-            [(12, 6), (96, 1)].map(|(tasks, times)| config.cache_for(tasks, times)),
-            [3 << 20..=9 << 20, 1 << 20..=2 << 20]
+            [(12, 6), (48, 1)].map(|(tasks, times)| config.cache_for(tasks, times)),
+            [3 << 20..=5 << 20, 1 << 20..=2 << 20]
         );
         assert_eq!(config.with_cache(Some(5)).cache_for(12, 6), 5..=5);
     }

@@ -14,8 +14,11 @@ use super::stored_keys::StoredKeys;
 use super::{Change, KeyState, Name, Range, ReadResult, Slot};
 use crate::record::Time;
 
-/// The bytes that a cached key takes beyond its name and fields.
-const KEY_OVERHEAD: usize = 160;
+/// The bytes that a cached key takes beyond its name and fields. A hash table is about half full.
+const KEY_OVERHEAD: usize = 2 * size_of::<(Arc<str>, Entry)>();
+
+/// With more writes than this for each fetch, a larger cache would save little.
+const WRITES_A_FETCH: usize = 5;
 
 /// The bytes that a change takes in a batch beyond its key, name and value.
 const CHANGE_OVERHEAD: usize = 16;
@@ -41,6 +44,23 @@ impl Entry {
     }
 }
 
+/// What has happened since the cache was last over its budget.
+#[derive(Debug, Default)]
+struct Churn {
+    evicted_bytes: usize,
+    fetched_bytes: usize,
+    /// Those that found something.
+    fetches: usize,
+    writes: usize,
+}
+
+impl Churn {
+    /// Half of what was evicted has been fetched again, and fetches are a fair part of the work.
+    fn is_costly(&self) -> bool {
+        (1..=2 * self.fetched_bytes).contains(&self.evicted_bytes) && self.writes <= WRITES_A_FETCH * self.fetches
+    }
+}
+
 /// Changes are gathered in numbered batches. A changed field cannot be evicted until its batch is applied.
 #[derive(Debug)]
 pub(crate) struct Cache {
@@ -49,9 +69,7 @@ pub(crate) struct Cache {
     absent: KeyState,
     stored_keys: Option<StoredKeys>,
     budget: usize,
-    /// The bytes that were last evicted, and those that have been fetched since.
-    evicted: usize,
-    fetched: usize,
+    churn: Churn,
     bytes: usize,
     uses: u64,
     open: u64,
@@ -72,8 +90,7 @@ impl Cache {
             absent: KeyState::empty(),
             stored_keys: StoredKeys::new(budget.min(1 << 22) / 8),
             budget,
-            evicted: 0,
-            fetched: 0,
+            churn: Churn::default(),
             bytes: 0,
             uses: 0,
             open: 1,
@@ -135,7 +152,10 @@ impl Cache {
     pub fn fill(&mut self, key: &str, found: ReadResult) {
         let (before, has_any) = (self.bytes, found.fields.iter().any(|(_, value)| value.is_some()));
         self.change(key, |entry, _| entry.state.fill(found));
-        self.fetched += if has_any { self.bytes.saturating_sub(before) } else { 0 };
+        if has_any {
+            self.churn.fetched_bytes += self.bytes.saturating_sub(before);
+            self.churn.fetches += 1;
+        }
     }
 
     pub fn write(&mut self, key: &str, writes: impl IntoIterator<Item = (Name, Option<Box<[u8]>>)>) {
@@ -163,6 +183,7 @@ impl Cache {
             entry.state.prune(applied);
         });
         self.changed_bytes = bytes;
+        self.churn.writes += 1;
     }
 
     pub fn set_timer(&mut self, key: &str, name: &str, at: Option<Time>) {
@@ -212,11 +233,12 @@ impl Cache {
 
     /// Once over budget, evicts the least recently changed keys down to half of it.
     ///
-    /// If half of what it last evicted has been fetched again, the budget trebles instead, within its bounds.
+    /// If the last eviction has proved costly, the budget trebles instead, within its bounds.
     pub fn trim(&mut self, bounds: RangeInclusive<usize>) {
-        let comes_back = self.bytes > self.budget && self.evicted > 0 && 2 * self.fetched >= self.evicted;
-        self.budget = self.budget.saturating_mul(if comes_back { 3 } else { 1 }).clamp(*bounds.start(), *bounds.end());
-        self.evicted *= usize::from(!comes_back);
+        if self.bytes > self.budget && std::mem::take(&mut self.churn).is_costly() {
+            self.budget = self.budget.saturating_mul(3);
+        }
+        self.budget = self.budget.clamp(*bounds.start(), *bounds.end());
         if self.bytes <= self.budget {
             return;
         }
@@ -239,7 +261,7 @@ impl Cache {
             self.entries.remove(&key);
             self.stored_keys.iter_mut().filter(|_| !is_gone).for_each(|stored| stored.evicted(&key));
         }
-        (self.evicted, self.fetched) = (before - self.bytes, 0);
+        self.churn = Churn { evicted_bytes: before - self.bytes, ..Churn::default() };
     }
 
     fn change(&mut self, key: &str, change: impl FnOnce(&mut Entry, &mut Vec<Arc<str>>)) {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use compact_str::CompactString;
 
+use super::name_map::NameMap;
 use super::range::Ranges;
 use super::{Range, ReadRequest, ReadResult};
 
@@ -43,7 +44,7 @@ pub(super) enum Write {
 /// The known fields of one key.
 #[derive(Debug, Default)]
 pub(crate) struct KeyState {
-    fields: BTreeMap<Name, Cached>,
+    fields: NameMap<Cached>,
     /// In these, a field that is not here is not in the store either.
     covered: Ranges,
     /// And so everywhere.
@@ -88,9 +89,9 @@ impl KeyState {
     ) -> Result<Vec<(&'s str, &'s [u8])>, ReadRequest> {
         let parts = (!self.complete).then(|| self.covered.split(range));
         let known = parts.as_ref().map_or(range, |(known, _)| known);
-        let cached = range.order(self.fields.range::<str, _>(known.bounds()));
+        let cached = range.order(self.fields.range(known));
         let cached = cached.filter(|(name, _)| !writes.contains_key(*name));
-        let cached = cached.filter_map(|(name, cached)| Some((&**name, cached.value.as_deref()?)));
+        let cached = cached.filter_map(|(name, cached)| Some((name, cached.value.as_deref()?)));
         let written = range.order(writes.range::<str, _>(known.bounds()));
         let written = written.filter_map(|(name, value)| Some((&**name, value.as_deref()?)));
         let mut found = Vec::from_iter(cached.take(limit));
@@ -103,20 +104,20 @@ impl KeyState {
         };
         // The store may still have those that were removed here.
         let is_removed = |cached: &Cached| cached.batch > 0 && cached.value.is_none();
-        let removed = self.fields.range::<str, _>(rest.bounds()).filter(|(_, cached)| is_removed(cached)).count()
+        let removed = self.fields.range(&rest).filter(|(_, cached)| is_removed(cached)).count()
             + writes.range::<str, _>(rest.bounds()).count();
         Err(ReadRequest::range(rest, (limit - found.len()).saturating_add(removed).max(LEAST_FETCHED)))
     }
 
     pub fn fields(&self) -> impl Iterator<Item = (&str, &[u8])> {
-        self.fields.iter().filter_map(|(name, cached)| Some((&**name, cached.value.as_deref()?)))
+        self.fields.iter().filter_map(|(name, cached)| Some((name, cached.value.as_deref()?)))
     }
 
     /// Adds what was read. A field already here is at least as new, so it stays.
     pub fn fill(&mut self, found: ReadResult) {
         (self.complete, self.is_small) = (self.complete || found.complete, found.is_small);
         for (name, value) in found.fields {
-            if (value.is_some() || !self.complete) && !self.fields.contains_key(&*name) {
+            if (value.is_some() || !self.complete) && self.fields.get(&name).is_none() {
                 self.bytes += weight(&name, &value);
                 self.fields.insert(name.into(), Cached { value, batch: 0, is_new: false });
             }
@@ -159,7 +160,7 @@ impl KeyState {
         match value {
             Some(_) => self.fields.insert(name, Cached { value, batch: 0, is_new: false }),
             None => self.fields.remove(&name),
-        };
+        }
     }
 
     /// Forgets the removals that the store has, once there are many. Each range would otherwise pass over them.
@@ -168,26 +169,27 @@ impl KeyState {
             return;
         }
         let Self { fields, covered, complete, bytes, removals, .. } = self;
-        let is_needless = |name: &str, cached: &Cached| {
-            cached.value.is_none() && cached.batch <= applied && (*complete || covered.contains(name))
-        };
-        for (name, cached) in fields.extract_if(.., |name, cached| is_needless(name, cached)) {
-            *bytes -= weight(&name, &cached.value);
-        }
+        fields.retain(|name, cached| {
+            let is_needless =
+                cached.value.is_none() && cached.batch <= applied && (*complete || covered.contains(name));
+            *bytes -= if is_needless { weight(name, &None) } else { 0 };
+            !is_needless
+        });
         *removals = 0;
     }
 
     /// Forgets all that the store has, given that it has all batches up to `applied`.
     pub(super) fn shed(&mut self, applied: u64) {
-        for (_, cached) in self.fields.extract_if(.., |_, cached| cached.batch <= applied) {
-            self.complete &= cached.value.is_none();
-        }
+        self.fields.retain(|_, cached| {
+            self.complete &= cached.batch > applied || cached.value.is_none();
+            cached.batch > applied
+        });
         (self.covered, self.is_small) = (Ranges::default(), false);
         self.bytes = self.fields.iter().map(|(name, cached)| weight(name, &cached.value)).sum();
     }
 
     pub fn is_empty(&self) -> bool {
-        self.fields.is_empty()
+        self.fields.len() == 0
     }
 
     pub(super) fn bytes(&self) -> usize {

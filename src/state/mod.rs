@@ -6,6 +6,7 @@ mod cleared;
 mod codec;
 mod event_timer;
 mod key;
+mod name_map;
 mod range;
 mod read;
 mod stored_keys;

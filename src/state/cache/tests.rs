@@ -68,20 +68,20 @@ fn a_field_that_is_made_and_removed_in_one_batch_is_no_change() {
 }
 
 #[test]
-fn the_budget_grows_only_for_what_comes_back() {
-    let budget = |comes_back: bool| {
+fn the_budget_grows_only_for_what_comes_back_often() {
+    let budget = |(comes_back, writes): (bool, usize)| {
         let mut cache = Cache::new(10_000);
         for key in (0..500).map(|number| number.to_string()) {
             let fields = vec![("f".into(), comes_back.then(|| [0; 100].into()))];
             cache.fill(&key, ReadResult { fields, complete: true, ..ReadResult::default() });
-            put(&mut cache, &key, &[1; 100]);
+            (0..writes).for_each(|_| put(&mut cache, &key, &[1; 100]));
             cache.seal();
             cache.applied();
             cache.trim(0..=50_000);
         }
         cache.budget
     };
-    assert_eq!([false, true].map(budget), [10_000, 50_000]);
+    assert_eq!([(false, 1), (true, 1), (true, 20)].map(budget), [10_000, 50_000, 10_000]);
 }
 
 /// The store lags, and its index is read in pages among the writes.
