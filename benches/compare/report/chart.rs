@@ -1,6 +1,6 @@
 //! The side-by-side figures as a picture: a pair of bars for each, on a scale of its own.
 
-use super::{HEADLINES, Report, number};
+use super::{HEADLINES, Report, number, times};
 
 const ROW: usize = 84;
 const LONGEST_BAR: f64 = 440.0;
@@ -20,9 +20,10 @@ pub fn chart(report: &Report) -> Option<String> {
         let better = if headline.more_is_better { "more" } else { "less" };
         svg += &format!(
             r##"<text x="20" y="{top}"><tspan font-weight="600">{title}</tspan><tspan dx="8" fill="#59636e">{unit}; {better} is better</tspan></text>
-<text x="700" y="{}" text-anchor="end" font-size="20" font-weight="600">{ratio:.1}×</text>
+<text x="700" y="{}" text-anchor="end" font-size="20" font-weight="600">{}</text>
 "##,
-            top + 38
+            top + 38,
+            times(ratio)
         );
         for (y, name, figure, colour) in
             [(top + 10, "tidemark", ours, "#0b7285"), (top + 32, "Kafka Streams", peer, "#adb5bd")]

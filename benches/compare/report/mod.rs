@@ -132,6 +132,11 @@ fn machine() -> String {
     format!("{model}, {cores} cores, {:.0} GiB", kib.unwrap_or_default() / f64::from(1 << 20))
 }
 
+/// Rounded down, so that it claims no more than was measured.
+fn times(ratio: f64) -> String {
+    format!("{:.2}×", (ratio * 100.0).floor() / 100.0)
+}
+
 /// Three significant digits, with commas.
 fn number(value: f64) -> String {
     let digits = if value > 0.0 { value.log10().floor() as i32 + 1 } else { 3 };

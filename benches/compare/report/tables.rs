@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Figure, Figures, HEADLINES, Report, number};
+use super::{Figure, Figures, HEADLINES, Report, number, times};
 
 /// The side-by-side table, and one for each of `parts`, or for every part if none is named.
 pub fn tables(report: &Report, parts: &[String]) -> String {
@@ -12,7 +12,7 @@ pub fn tables(report: &Report, parts: &[String]) -> String {
         let met = if ratio >= headline.target { "met" } else { "missed" };
         let (title, target) =
             (format!("{} ({})", headline.title, headline.unit), format!("{}×, {met}", headline.target));
-        Some(vec![title, cell(ours), cell(peer), format!("{ratio:.2}×"), target])
+        Some(vec![title, cell(ours), cell(peer), times(ratio), target])
     });
     text += &table(
         ["workload", "tidemark", "Kafka Streams", "ratio in the worst round", "target"].map(String::from).into(),
