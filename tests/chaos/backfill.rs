@@ -1,5 +1,6 @@
 //! Yesterday's runs through a join and two windows in a row. What comes out must be what `replay` gives, each row once.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -92,8 +93,30 @@ impl Backfill {
         producer.flush();
     }
 
+    /// The lines that the sources have, each partition's in its own order. When a broker is lost, a producer with no
+    /// transactions can write a batch again under a new epoch, and those copies are input like any other.
+    fn received(&self, kafka: &Client) -> Vec<usize> {
+        let (mut lines, mut latest) = (Vec::new(), HashMap::new());
+        for topic in ["runs", "teams"] {
+            scan(kafka, topic, |message| {
+                let index: usize = match topic {
+                    "runs" => message.key_view::<str>().unwrap().unwrap().parse().unwrap(),
+                    _ => (message.timestamp().to_millis().unwrap() - self.start) as usize / 10,
+                };
+                let place = latest.entry((topic, message.partition())).or_default();
+                *place = index.max(*place);
+                lines.push((*place, index));
+            });
+        }
+        lines.sort_by_key(|(place, _)| *place);
+        let lines = Vec::from_iter(lines.into_iter().map(|(_, index)| index));
+        assert_eq!(HashSet::<&usize>::from_iter(&lines).len(), self.records, "the sources lack some of the load");
+        lines
+    }
+
     pub fn expected(&self, rig: &Rig) -> Vec<Row> {
-        let replayed = rig.replay((0..self.records).map(|index| format!("{}\n", self.line(index))).collect());
+        let lines = self.received(&rig.brokers.client).into_iter().map(|index| format!("{}\n", self.line(index)));
+        let replayed = rig.replay(lines.collect());
         let row = |line: &str| {
             let line: Value = serde_json::from_str(line).unwrap();
             let value = line["payload"].as_str().map_or(line["payload"].clone(), |text| text.parse().unwrap());
