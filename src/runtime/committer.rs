@@ -17,7 +17,7 @@ use super::instance::BatchRequest;
 use super::producers::{self, Former, Reservations};
 use super::schedule::{self, CommitSchedule, Done};
 use super::{
-    BatchReport, Dependency, Epoch, Fault, Halt, Instance, Membership, Outcome, Producer, ProducerError, TaskId,
+    BatchReport, Dependency, Drain, Epoch, Fault, Halt, Instance, Membership, Outcome, Producer, ProducerError, TaskId,
     TaskKind, TaskOutput, Uncommitted, lock, unless_panic,
 };
 use crate::engine::Counts;
@@ -106,6 +106,8 @@ pub(super) struct Committer {
     request_at: Instant,
     gather: Duration,
     committed_at: Instant,
+    /// The instance is stopping, so one transaction follows another at once.
+    is_draining: bool,
     /// When the first transaction since the last committed one began.
     failing_since: Option<Instant>,
     failures: u32,
@@ -132,6 +134,7 @@ impl Committer {
             request_at: Instant::now(),
             gather: CommitSchedule::IDLE.gather,
             committed_at: Instant::now(),
+            is_draining: false,
             failing_since: None,
             failures: 0,
         }
@@ -178,6 +181,10 @@ impl Committer {
         let batch_request = BatchRequest { at: self.request_at, is_over };
         self.instance.batch_request[self.kind as usize]
             .send_if_modified(|told| std::mem::replace(told, batch_request) != batch_request);
+    }
+
+    fn end_pause(&mut self) {
+        (self.not_before, self.request_at) = (Instant::now(), Instant::now());
     }
 
     fn schedule(&mut self, ctx: &mut Context<Self>) {
@@ -250,6 +257,9 @@ impl Committer {
                 self.not_before = Instant::now() + self.instance.config.commit_interval;
                 let CommitSchedule { rest, gather } = CommitSchedule::after(done, self.kind, &self.instance.config);
                 (self.request_at, self.gather) = (self.not_before.max(Instant::now() + rest), gather);
+                if self.is_draining {
+                    self.end_pause();
+                }
                 self.failing_since = None;
                 self.instance.services.board.set_missing(Dependency::Commits(self.kind), None);
             }
@@ -429,6 +439,16 @@ impl Handler<Take> for Committer {
         *self.owned.get_mut(&task)? = lease;
         self.drop_unleased_batches();
         lease
+    }
+}
+
+impl Handler<Drain> for Committer {
+    type Result = ();
+
+    fn handle(&mut self, _: Drain, ctx: &mut Context<Self>) {
+        self.is_draining = true;
+        self.end_pause();
+        self.schedule(ctx);
     }
 }
 

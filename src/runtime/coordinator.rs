@@ -186,6 +186,7 @@ impl Handler<Drain> for Coordinator {
 
     fn handle(&mut self, _: Drain, _: &mut Context<Self>) -> Self::Result {
         self.stop.send_replace(true);
+        self.committers.values().for_each(|committer| committer.do_send(Drain));
         let stop = self.stop.clone();
         Box::pin(async move { stop.closed().await })
     }

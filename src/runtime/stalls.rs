@@ -42,7 +42,8 @@ async fn look(instance: &Instance, task: &TaskId, status: &TaskStatus, before: O
         }
         _ => None,
     };
-    let stall = match waiting.map(|since| since.elapsed()).filter(|lasted| *lasted >= instance.config.stall_after) {
+    let patience = instance.config.stall_after + instance.config.commit_interval;
+    let stall = match waiting.map(|since| since.elapsed()).filter(|lasted| *lasted >= patience) {
         Some(lasted) => Some(Stall { lasted, cause: cause(instance, task, status).await }),
         None => None,
     };

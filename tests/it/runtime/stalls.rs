@@ -1,10 +1,13 @@
 //! A task that has input and commits none says so, and why.
 
+use std::thread::sleep;
+use std::time::Duration;
+
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::Value;
 
 use super::{TASKS, assert_exactly_once, send_groups, wait_running};
-use crate::support::{App, Instance, PATIENCE, wait_for_some};
+use crate::support::{App, Instance, Kafka, PATIENCE, wait_for_some};
 
 /// Waits for a stalled task whose detail holds `cause`.
 #[track_caller]
@@ -52,6 +55,23 @@ fn a_task_whose_sink_is_gone_is_stalled_by_its_commit() {
     app.kafka.create_topics(&[&topic], 4);
     assert_exactly_once(&app, 8);
     wait_running(&instance, TASKS);
+}
+
+#[test]
+fn a_long_commit_interval_is_no_stall_and_does_not_hold_up_a_stop() {
+    let topology = "application: a\ndead_letter: dead\nsources: {in: {topic: in, format: json}}
+sinks: {out: {topic: out, inputs: [in], format: json}}";
+    let app = App::from_yaml(Kafka::shared(), topology);
+    app.create_sources(1);
+    let (instance, producer) = (app.run(&["--commit-interval", "1h", "--stall-after", "1s"]), app.kafka.producer());
+    wait_running(&instance, 1);
+    producer.send_json(&app.topic("in"), "k", &1.into());
+    producer.flush();
+    sleep(Duration::from_secs(4));
+    assert_eq!((instance.tasks()[0]["state"].as_str(), app.read("out").len()), (Some("running"), 0));
+
+    assert!(instance.terminate().success());
+    assert_eq!(app.read("out").len(), 1, "{}", instance.log());
 }
 
 #[test]
