@@ -95,7 +95,7 @@ impl Backfill {
 
     /// The lines that the sources have, each partition's in its own order. When a broker is lost, a producer with no
     /// transactions can write a batch again under a new epoch, and those copies are input like any other.
-    fn received(&self, kafka: &Client) -> Vec<usize> {
+    pub fn received(&self, kafka: &Client) -> Vec<usize> {
         let (mut lines, mut latest) = (Vec::new(), HashMap::new());
         for topic in ["runs", "teams"] {
             scan(kafka, topic, |message| {
@@ -114,9 +114,8 @@ impl Backfill {
         lines
     }
 
-    pub fn expected(&self, rig: &Rig) -> Vec<Row> {
-        let lines = self.received(&rig.brokers.client).into_iter().map(|index| format!("{}\n", self.line(index)));
-        let replayed = rig.replay(lines.collect());
+    pub fn expected(&self, rig: &Rig, received: &[usize]) -> Vec<Row> {
+        let replayed = rig.replay(received.iter().map(|index| format!("{}\n", self.line(*index))).collect());
         let row = |line: &str| {
             let line: Value = serde_json::from_str(line).unwrap();
             let value = line["payload"].as_str().map_or(line["payload"].clone(), |text| text.parse().unwrap());

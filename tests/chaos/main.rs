@@ -134,8 +134,9 @@ fn run_backfill(rig: &Rig, options: &Options, job: &Backfill, tell: &(impl Fn(&s
         scope.spawn(|| job.send(kafka, rest.clone(), Some(&dials)));
         inflict(rig, options, rest.len(), &dials, tell)
     });
-    let expected = job.expected(rig);
-    tell(&format!("all is sent; waiting for the {} rows of replay", expected.len()));
+    let received = job.received(kafka);
+    let (expected, copies) = (job.expected(rig, &received), received.len() - options.records);
+    tell(&format!("all is sent, with {copies} copies; waiting for the {} rows of replay", expected.len()));
     Backfill::wait_for(expected.len(), rig, &dials);
     rig.stop_instances();
 

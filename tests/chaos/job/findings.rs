@@ -36,21 +36,23 @@ impl Findings {
         }
     }
 
-    /// Each expected item must be found once, and nothing else at all.
+    /// Each item must be found once for each time that it is expected, and nothing else at all.
     pub fn each_once<T: Hash + Eq + Debug>(
         &mut self,
         what: &str,
         expected: impl IntoIterator<Item = T>,
         found: impl IntoIterator<Item = T>,
     ) {
-        let mut owed: HashMap<T, bool> = expected.into_iter().map(|item| (item, true)).collect();
+        let mut owed = HashMap::<T, u64>::new();
+        expected.into_iter().for_each(|item| *owed.entry(item).or_default() += 1);
         for item in found {
-            if !owed.get_mut(&item).is_some_and(std::mem::take) {
-                self.duplicate(1, format_args!("{what} {item:?} is repeated, or has no cause"));
+            match owed.get_mut(&item) {
+                Some(times @ 1..) => *times -= 1,
+                _ => self.duplicate(1, format_args!("{what} {item:?} is repeated, or has no cause")),
             }
         }
-        for (item, _) in owed.iter().filter(|(_, owed)| **owed) {
-            self.lose(1, format_args!("{what} {item:?}"));
+        for (item, times) in owed.iter().filter(|(_, times)| **times > 0) {
+            self.lose(*times, format_args!("{what} {item:?}"));
         }
     }
 
