@@ -12,7 +12,7 @@ const MOST_LISTED: usize = if cfg!(test) { 4 } else { 16 };
 /// A tree's least node has room for eleven entries, and most keys have one or two fields.
 #[derive(Debug)]
 pub(super) enum NameMap<V> {
-    /// In order, with no spare room.
+    /// In order. It grows by one entry at a time.
     List(Vec<(Name, V)>),
     Tree(BTreeMap<Name, V>),
 }

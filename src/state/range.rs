@@ -106,6 +106,8 @@ impl Ranges {
             new.start = new.start.min(old.start);
             new.end = new.end.zip(old.end).map(|(a, b)| a.max(b));
         }
+        // Most keys never get a second.
+        self.0.reserve_exact(usize::from(self.0.is_empty()));
         self.0.insert(first, new);
     }
 
