@@ -45,7 +45,7 @@ pub(super) struct Args {
     /// How long a task may have input and commit none before it is shown as stalled
     #[arg(long, env = "TIDEMARK_STALL_AFTER", default_value = "30s", value_name = "PERIOD")]
     stall_after: Period,
-    /// The state that each stateful task caches, in MiB [default: 1, and a share of 48 more if it needs that]
+    /// The state that each stateful task caches, in MiB [default: from 1, growing by up to an equal share of 48]
     #[arg(long, env = "TIDEMARK_CACHE_MB", value_name = "N")]
     cache_mb: Option<u16>,
     /// A file that holds the bearer token for all routes but the probes; or set TIDEMARK_TOKEN

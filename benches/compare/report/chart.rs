@@ -12,6 +12,7 @@ pub fn chart(report: &Report) -> Option<String> {
         r##"<svg xmlns="http://www.w3.org/2000/svg" width="720" height="{height}" viewBox="0 0 720 {height}" role="img" font-family="system-ui, sans-serif" font-size="13" fill="#1f2328">
 <title>tidemark against Kafka Streams on the same job</title>
 <rect width="720" height="{height}" rx="6" fill="#fff"/>
+<text x="700" y="30" text-anchor="end" fill="#59636e">ratio in the worst round</text>
 "##
     );
     for (row, headline) in HEADLINES.iter().enumerate() {
