@@ -20,6 +20,9 @@ const TEAMS: usize = 300;
 /// One line in so many is a change of the table.
 const CHANGE_EVERY: usize = 20;
 
+/// The milliseconds between one line and the next.
+const STEP: i64 = 10;
+
 pub fn describe(topology: &mut Value) {
     let sink = |step: &str| json!({"topic": format!("{APP}-{step}"), "inputs": [step], "format": "json"});
     let rates = json!({"runs": "count", "sum": {"sum": "value.n"}, "last": {"last": "value.n"}});
@@ -59,7 +62,7 @@ impl Backfill {
     /// The partitions' times differ by up to a minute, and one record in fifty is out of order. The table is in order, and
     /// ahead of them all. At the end, a record for each partition closes every window before it.
     fn line(&self, index: usize) -> Value {
-        let (mut random, now) = (fastrand::Rng::with_seed(index as u64), self.start + index as i64 * 10);
+        let (mut random, now) = (fastrand::Rng::with_seed(index as u64), self.start + index as i64 * STEP);
         let (team, partition) = (random.usize(..TEAMS), random.i32(0..PARTITIONS));
         let run = |partition: i32, ts: i64| json!({"topic": "runs", "partition": partition, "ts": ts, "key": index.to_string(), "payload": {"team": team, "n": index}});
         match self.records - index {
@@ -99,9 +102,10 @@ impl Backfill {
         let (mut lines, mut latest) = (Vec::new(), HashMap::new());
         for topic in ["runs", "teams"] {
             scan(kafka, topic, |message| {
+                // A run's time is disordered, and a change's key is its team.
                 let index: usize = match topic {
                     "runs" => message.key_view::<str>().unwrap().unwrap().parse().unwrap(),
-                    _ => (message.timestamp().to_millis().unwrap() - self.start) as usize / 10,
+                    _ => ((message.timestamp().to_millis().unwrap() - self.start) / STEP) as usize,
                 };
                 let place = latest.entry((topic, message.partition())).or_default();
                 *place = index.max(*place);
@@ -154,6 +158,6 @@ impl Backfill {
     }
 
     pub fn check(expected: &[Row], written: &[Row], findings: &mut Findings) {
-        findings.each_once("the row", expected, written);
+        findings.compare("the row", expected, written);
     }
 }

@@ -91,7 +91,7 @@ impl Lanes {
                 findings.lose(1, format_args!("{lane}: the watermark is {consumed_seq}, with {mark} consumed"));
             }
         }
-        findings.each_once("the watermark of ack", acks, self.watermarks.iter().map(|watermark| &watermark.ack));
+        findings.compare("the watermark of ack", acks, self.watermarks.iter().map(|watermark| &watermark.ack));
 
         let wake = |wake| (Workload::lane_name(wake), Load::wake_id(wake));
         let completions =
@@ -100,13 +100,13 @@ impl Lanes {
             .watermarks
             .iter()
             .flat_map(|watermark| watermark.consumed.iter().map(|entry| (watermark.lane.clone(), entry.id.clone())));
-        findings.each_once("the delivery of", (0..sent.wakes).map(wake).chain(completions), consumed);
+        findings.compare("the delivery of", (0..sent.wakes).map(wake).chain(completions), consumed);
 
         let held = (0..sent.wakes).filter(|&wake| Load::is_held(wake)).map(|number| ("held", wake(number)));
         let alarms = self.alarms.iter().map(|Alarm { lane, kind, seqs }| {
             let id = seqs.first().and_then(|seq| disclosed.get(&(lane.as_str(), *seq))).unwrap_or(&"");
             (kind.as_str(), (lane.clone(), id.to_string()))
         });
-        findings.each_once("the alarm", held, alarms);
+        findings.compare("the alarm", held, alarms);
     }
 }

@@ -37,7 +37,7 @@ impl Findings {
     }
 
     /// Each item must be found once for each time that it is expected, and nothing else at all.
-    pub fn each_once<T: Hash + Eq + Debug>(
+    pub fn compare<T: Hash + Eq + Debug>(
         &mut self,
         what: &str,
         expected: impl IntoIterator<Item = T>,

@@ -132,11 +132,11 @@ impl Outputs {
                 if sound { "digest" } else { "actionable" }.into(),
             ]
         });
-        findings.each_once("the wake", wakes, self.wakes.iter().cloned());
+        findings.compare("the wake", wakes, self.wakes.iter().cloned());
         let forged = (0..sent.members()).filter(|&member| sent.is_forged(member));
         let dead_letters = forged.map(|member| ["bad_signature".into(), Workload::member_name(member)]);
         let dead_letters = dead_letters.chain(held.map(|id| ["held".into(), id]));
-        findings.each_once("the dead letter", dead_letters, self.dead_letters.iter().cloned());
+        findings.compare("the dead letter", dead_letters, self.dead_letters.iter().cloned());
     }
 
     /// Each event must be the next revision, and differ from the last by exactly one input's effect.
