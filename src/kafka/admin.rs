@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ptr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rdkafka::bindings::{self as rd, rd_kafka_admin_op_t as Op};
 use rdkafka::types::RDKafkaErrorCode;
@@ -89,7 +89,7 @@ impl Client {
                 Owned::new(rd::rd_kafka_AdminOptions_new(self.native(), op), rd::rd_kafka_AdminOptions_destroy)?;
             rd::rd_kafka_AdminOptions_set_request_timeout(options.get(), millis(limit), ptr::null_mut(), 0);
             let queue = Owned::new(rd::rd_kafka_queue_new(self.native()), rd::rd_kafka_queue_destroy)?;
-            let asked = std::time::Instant::now();
+            let asked = Instant::now();
             send(options.get(), queue.get())?;
             let event = rd::rd_kafka_queue_poll(queue.get(), millis(timeout + Duration::from_secs(1)));
             let silent = |_| self.explain(Error::new(RDKafkaErrorCode::OperationTimedOut, "no answer"));
@@ -319,15 +319,15 @@ impl Client {
 
     /// How many members a group has.
     pub fn members(&self, group: &str) -> Result<usize, Error> {
-        with_a_coordinator(|| self.describe_members(group))
+        with_a_coordinator(|patience| self.describe_members(group, patience))
             .map_err(|error| error.during(format_args!("describing group {group}")))
     }
 
-    fn describe_members(&self, group: &str) -> Result<usize, Error> {
+    fn describe_members(&self, group: &str, patience: Duration) -> Result<usize, Error> {
         let name = c_string(group)?;
         // SAFETY: see above.
         unsafe {
-            let answer = self.ask(Op::RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS, ORDER_TIMEOUT, |options, queue| {
+            let answer = self.ask(Op::RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS, patience, |options, queue| {
                 rd::rd_kafka_DescribeConsumerGroups(self.native(), &mut name.as_ptr(), 1, options, queue);
                 Ok(())
             })?;
@@ -347,9 +347,9 @@ impl Client {
     pub fn delete_group(&self, group: &str) -> Result<(), Error> {
         let name = c_string(group)?;
         // SAFETY: see above.
-        let delete = || unsafe {
+        let delete = |patience| unsafe {
             let old = Owned::new(rd::rd_kafka_DeleteGroup_new(name.as_ptr()), rd::rd_kafka_DeleteGroup_destroy)?;
-            let answer = self.ask(Op::RD_KAFKA_ADMIN_OP_DELETEGROUPS, ORDER_TIMEOUT, |options, queue| {
+            let answer = self.ask(Op::RD_KAFKA_ADMIN_OP_DELETEGROUPS, patience, |options, queue| {
                 rd::rd_kafka_DeleteGroups(self.native(), &mut old.get(), 1, options, queue);
                 Ok(())
             })?;
@@ -362,19 +362,26 @@ impl Client {
 }
 
 /// Asks again while a group has no coordinator, as on a cluster that no consumer has used yet.
-fn with_a_coordinator<T>(ask: impl Fn() -> Result<T, Error>) -> Result<T, Error> {
+///
+/// librdkafka looks for one three times in quick succession, and then leaves the request waiting with no error. So
+/// silence is a reason to ask again too. The patience doubles each time, so a slow coordinator is waited for.
+fn with_a_coordinator<T>(ask: impl Fn(Duration) -> Result<T, Error>) -> Result<T, Error> {
     use RDKafkaErrorCode::{CoordinatorLoadInProgress, CoordinatorNotAvailable, NotCoordinator};
-    let began = std::time::Instant::now();
+    let (began, mut patience) = (Instant::now(), Duration::from_secs(1));
     loop {
-        match ask() {
+        let asked = Instant::now();
+        let error = match ask(patience) {
             Err(Error {
                 code: code @ (CoordinatorLoadInProgress | CoordinatorNotAvailable | NotCoordinator), ..
-            }) => {
-                if began.elapsed() >= ORDER_TIMEOUT {
-                    return Err(Error::new(code, code.to_string()));
-                }
+            }) => Error::new(code, code.to_string()),
+            Err(error) if asked.elapsed() >= patience => {
+                patience *= 2;
+                error
             }
             answer => return answer,
+        };
+        if began.elapsed() >= ORDER_TIMEOUT {
+            return Err(error);
         }
         std::thread::sleep(Duration::from_millis(200));
     }

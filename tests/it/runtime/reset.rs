@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
-use crate::support::{App, Event, wait_for};
+use crate::support::{App, Event, Kafka, KafkaOptions, Process, wait_for};
 
 fn wake(id: &str) -> Event {
     Event::new(
@@ -59,4 +59,19 @@ fn an_instance_that_slept_through_a_reset_ends_without_writing() {
     assert_eq!(sleeper.wait().code(), Some(1));
     assert!(sleeper.log().contains("was reset, restored or repartitioned while this instance was away"));
     assert!(app.read("digests").is_empty());
+}
+
+#[test]
+fn a_command_waits_for_a_clusters_first_group_coordinator() {
+    // This broker cannot make the topic of offsets itself, so the test decides when there is a coordinator.
+    let properties = vec!["offsets.topic.replication.factor=2".into()];
+    let kafka = Kafka::start(KafkaOptions { properties, ..KafkaOptions::default() });
+    let app = App::on(&kafka, "prefer");
+    let reset = Process::spawn("tidemark reset", app.command(&["reset", "--apply"]));
+    // librdkafka tries three times.
+    reset.wait_until("it asks once more", || {
+        (kafka.process.log().matches("Sent auto-creation request").count() > 3).then_some(())
+    });
+    app.kafka.create_topics(&["__consumer_offsets"], 1);
+    assert!(reset.wait().success(), "{}", reset.log());
 }
