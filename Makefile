@@ -8,7 +8,10 @@ NEED := @tests/services/install.sh
 # Through env, because some versions of make look for a program on the PATH that they started with.
 CARGO := env cargo
 
-.PHONY: help demo test test-install test-upgrade test-operations test-image test-oracle lint services services-down chaos bench bench-micro fuzz
+# Many tests wait for a server's timer, which leaves room for one more.
+RUST_TEST_THREADS ?= $(shell echo $$(($$(nproc 2>/dev/null || echo 1) + 1)))
+
+.PHONY: help demo test test-msk-iam test-install test-upgrade test-operations test-image test-oracle lint services services-down chaos bench bench-micro fuzz
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -18,9 +21,12 @@ demo: ## Show a forged result and a held entry, with no servers
 	$(NEED) build
 	$(CARGO) run --locked --bin tidemark -- demo
 
-test: ## Run every test on real servers, with a short fault test
+test: ## Run the tests on real servers, with a short fault test
 	$(NEED) build kafka redis valkey kcat curl openssl python helm kubernetes prometheus jaeger chromium registry confluent
-	$(CARGO) test --locked --no-fail-fast
+	RUST_TEST_THREADS=$(RUST_TEST_THREADS) $(CARGO) test --locked --no-fail-fast
+
+test-msk-iam: ## Build with AWS's SDK, and sign in to a broker that checks IAM's tokens
+	$(NEED) build kafka redis kcat openssl helm
 	$(CARGO) test --locked --features msk-iam --test it msk_iam
 
 test-install: ## Install the last commit from git and from its crate, and run the demo
