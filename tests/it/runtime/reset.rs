@@ -64,7 +64,7 @@ fn an_instance_that_slept_through_a_reset_ends_without_writing() {
 #[test]
 fn a_command_waits_for_a_clusters_first_group_coordinator() {
     // This broker cannot make the topic of offsets itself, so the test decides when there is a coordinator.
-    let properties = vec!["offsets.topic.replication.factor=2".into()];
+    let properties = vec!["offsets.topic.replication.factor=2".into(), "offsets.topic.num.partitions=1".into()];
     let kafka = Kafka::start(KafkaOptions { properties, ..KafkaOptions::default() });
     let app = App::on(&kafka, "prefer");
     let reset = Process::spawn("tidemark reset", app.command(&["reset", "--apply"]));
