@@ -319,7 +319,7 @@ impl Client {
 
     /// How many members a group has.
     pub fn members(&self, group: &str) -> Result<usize, Error> {
-        with_a_coordinator(|patience| self.describe_members(group, patience))
+        self.with_a_coordinator(|patience| self.describe_members(group, patience))
             .map_err(|error| error.during(format_args!("describing group {group}")))
     }
 
@@ -356,34 +356,47 @@ impl Client {
             let results = array(|count| rd::rd_kafka_DeleteGroups_result_groups(answer.get(), count));
             results.iter().try_for_each(|&result| check_error(rd::rd_kafka_group_result_error(result)))
         };
-        allowing(RDKafkaErrorCode::GroupIdNotFound, with_a_coordinator(delete))
+        allowing(RDKafkaErrorCode::GroupIdNotFound, self.with_a_coordinator(delete))
             .map_err(|error| error.during(format_args!("deleting group {group}")))
     }
-}
 
-/// Asks again while a group has no coordinator, as on a cluster that no consumer has used yet.
-///
-/// librdkafka looks for one three times in quick succession, and then leaves the request waiting with no error. So
-/// silence is a reason to ask again too. The patience doubles each time, so a slow coordinator is waited for.
-fn with_a_coordinator<T>(ask: impl Fn(Duration) -> Result<T, Error>) -> Result<T, Error> {
-    use RDKafkaErrorCode::{CoordinatorLoadInProgress, CoordinatorNotAvailable, NotCoordinator};
-    let (began, mut patience) = (Instant::now(), Duration::from_secs(1));
-    loop {
-        let asked = Instant::now();
-        let error = match ask(patience) {
-            Err(Error {
-                code: code @ (CoordinatorLoadInProgress | CoordinatorNotAvailable | NotCoordinator), ..
-            }) => Error::new(code, code.to_string()),
-            Err(error) if asked.elapsed() >= patience => {
-                patience *= 2;
-                error
+    /// Asks again while a group has no coordinator, as on a cluster that no consumer has used yet.
+    ///
+    /// librdkafka looks for one three times in quick succession, and then leaves the request waiting with no error. So
+    /// silence is a reason to ask again too. The patience doubles each time, so a slow coordinator is waited for.
+    fn with_a_coordinator<T>(&self, ask: impl Fn(Duration) -> Result<T, Error>) -> Result<T, Error> {
+        use RDKafkaErrorCode::{CoordinatorLoadInProgress, CoordinatorNotAvailable, NotCoordinator};
+        let (began, mut patience) = (Instant::now(), Duration::from_secs(1));
+        loop {
+            let asked = Instant::now();
+            let error = match ask(patience) {
+                Err(Error {
+                    code: code @ (CoordinatorLoadInProgress | CoordinatorNotAvailable | NotCoordinator),
+                    ..
+                }) => Error::new(code, code.to_string()),
+                Err(error) if asked.elapsed() >= patience => {
+                    patience = (2 * patience).min(ORDER_TIMEOUT.saturating_sub(began.elapsed()));
+                    error
+                }
+                answer => return answer,
+            };
+            if began.elapsed() >= ORDER_TIMEOUT {
+                return Err(self.explain_no_coordinator(error));
             }
-            answer => return answer,
-        };
-        if began.elapsed() >= ORDER_TIMEOUT {
-            return Err(error);
+            std::thread::sleep(Duration::from_millis(200));
         }
-        std::thread::sleep(Duration::from_millis(200));
+    }
+
+    /// Tells a missing coordinator from a missing cluster, which are equally silent.
+    fn explain_no_coordinator(&self, error: Error) -> Error {
+        match self.topics(&["__consumer_offsets".into()]) {
+            Err(other) if !other.is_denial() => error,
+            _ => Error::new(
+                error.code,
+                "Kafka answers, but no coordinator of the group does. Check that the topic __consumer_offsets has its \
+                leaders, and that the brokers' offsets.topic.replication.factor is no more than their number",
+            ),
+        }
     }
 }
 

@@ -62,16 +62,20 @@ fn an_instance_that_slept_through_a_reset_ends_without_writing() {
 }
 
 #[test]
-fn a_command_waits_for_a_clusters_first_group_coordinator() {
+fn a_command_waits_for_a_clusters_first_group_coordinator_and_says_if_none_comes() {
     // This broker cannot make the topic of offsets itself, so the test decides when there is a coordinator.
     let properties = vec!["offsets.topic.replication.factor=2".into(), "offsets.topic.num.partitions=1".into()];
     let kafka = Kafka::start(KafkaOptions { properties, ..KafkaOptions::default() });
     let app = App::on(&kafka, "prefer");
+    let in_vain = Process::spawn("tidemark reset", app.command(&["reset", "--apply"]));
+    assert!(!in_vain.wait().success());
+    assert!(in_vain.log().contains("Kafka answers, but no coordinator of the group does"), "{}", in_vain.log());
+
+    let searches = || kafka.process.log().matches("Sent auto-creation request").count();
+    let before = searches();
     let reset = Process::spawn("tidemark reset", app.command(&["reset", "--apply"]));
     // librdkafka tries three times.
-    reset.wait_until("it asks once more", || {
-        (kafka.process.log().matches("Sent auto-creation request").count() > 3).then_some(())
-    });
+    reset.wait_until("it asks once more", || (searches() > before + 3).then_some(()));
     app.kafka.create_topics(&["__consumer_offsets"], 1);
     assert!(reset.wait().success(), "{}", reset.log());
 }
