@@ -14,7 +14,7 @@ use crate::runtime::{Committed, Edge, TaskId};
 
 pub(super) const ASK_TIMEOUT: Duration = Duration::from_secs(4);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(3_600);
-const ORDER_TIMEOUT: Duration = Duration::from_secs(30);
+pub(super) const ORDER_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A topic that exists.
 #[derive(Clone, Debug, PartialEq)]
@@ -76,7 +76,7 @@ impl Client {
         send: impl FnOnce(Options, Queue) -> Result<(), Error>,
     ) -> Result<Answer, Error> {
         // If a request to a group's coordinator times out in librdkafka and the coordinator then answers,
-        // librdkafka frees the request twice. So those never time out there; only the wait for them does.
+        // librdkafka frees the request twice. So those get its longest timeout, and only the wait for them is short.
         let of_group = [
             Op::RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPOFFSETS,
             Op::RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS,
@@ -318,16 +318,11 @@ impl Client {
     }
 
     /// How many members a group has.
-    pub fn members(&self, group: &str) -> Result<usize, Error> {
-        self.with_a_coordinator(|patience| self.describe_members(group, patience))
-            .map_err(|error| error.during(format_args!("describing group {group}")))
-    }
-
-    fn describe_members(&self, group: &str, patience: Duration) -> Result<usize, Error> {
+    pub(super) fn members(&self, group: &str) -> Result<usize, Error> {
         let name = c_string(group)?;
         // SAFETY: see above.
         unsafe {
-            let answer = self.ask(Op::RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS, patience, |options, queue| {
+            let answer = self.ask(Op::RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS, ASK_TIMEOUT, |options, queue| {
                 rd::rd_kafka_DescribeConsumerGroups(self.native(), &mut name.as_ptr(), 1, options, queue);
                 Ok(())
             })?;
@@ -344,59 +339,19 @@ impl Client {
     }
 
     /// Deletes a group and its offsets, if it exists. The broker refuses while it has members.
-    pub fn delete_group(&self, group: &str) -> Result<(), Error> {
+    pub(super) fn delete_group(&self, group: &str) -> Result<(), Error> {
         let name = c_string(group)?;
         // SAFETY: see above.
-        let delete = |patience| unsafe {
+        let deleted = unsafe {
             let old = Owned::new(rd::rd_kafka_DeleteGroup_new(name.as_ptr()), rd::rd_kafka_DeleteGroup_destroy)?;
-            let answer = self.ask(Op::RD_KAFKA_ADMIN_OP_DELETEGROUPS, patience, |options, queue| {
+            let answer = self.ask(Op::RD_KAFKA_ADMIN_OP_DELETEGROUPS, ASK_TIMEOUT, |options, queue| {
                 rd::rd_kafka_DeleteGroups(self.native(), &mut old.get(), 1, options, queue);
                 Ok(())
             })?;
             let results = array(|count| rd::rd_kafka_DeleteGroups_result_groups(answer.get(), count));
             results.iter().try_for_each(|&result| check_error(rd::rd_kafka_group_result_error(result)))
         };
-        allowing(RDKafkaErrorCode::GroupIdNotFound, self.with_a_coordinator(delete))
-            .map_err(|error| error.during(format_args!("deleting group {group}")))
-    }
-
-    /// Asks again while a group has no coordinator, as on a cluster that no consumer has used yet.
-    ///
-    /// librdkafka looks for one three times in quick succession, and then leaves the request waiting with no error. So
-    /// silence is a reason to ask again too. The patience doubles each time, so a slow coordinator is waited for.
-    fn with_a_coordinator<T>(&self, ask: impl Fn(Duration) -> Result<T, Error>) -> Result<T, Error> {
-        use RDKafkaErrorCode::{CoordinatorLoadInProgress, CoordinatorNotAvailable, NotCoordinator};
-        let (began, mut patience) = (Instant::now(), Duration::from_secs(1));
-        loop {
-            let asked = Instant::now();
-            let error = match ask(patience) {
-                Err(Error {
-                    code: code @ (CoordinatorLoadInProgress | CoordinatorNotAvailable | NotCoordinator),
-                    ..
-                }) => Error::new(code, code.to_string()),
-                Err(error) if asked.elapsed() >= patience => {
-                    patience = (2 * patience).min(ORDER_TIMEOUT.saturating_sub(began.elapsed()));
-                    error
-                }
-                answer => return answer,
-            };
-            if began.elapsed() >= ORDER_TIMEOUT {
-                return Err(self.explain_no_coordinator(error));
-            }
-            std::thread::sleep(Duration::from_millis(200));
-        }
-    }
-
-    /// Tells a missing coordinator from a missing cluster, which are equally silent.
-    fn explain_no_coordinator(&self, error: Error) -> Error {
-        match self.topics(&["__consumer_offsets".into()]) {
-            Err(other) if !other.is_denial() => error,
-            _ => Error::new(
-                error.code,
-                "Kafka answers, but no coordinator of the group does. Check that the topic __consumer_offsets has its \
-                leaders, and that the brokers' offsets.topic.replication.factor is no more than their number",
-            ),
-        }
+        allowing(RDKafkaErrorCode::GroupIdNotFound, deleted)
     }
 }
 

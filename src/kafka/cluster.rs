@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::Write;
 use std::ops::{ControlFlow, Range};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
@@ -34,12 +34,14 @@ pub(crate) type Visit<'a> = dyn FnMut(Origin, &Record) -> ControlFlow<()> + 'a;
 pub(crate) struct Cluster {
     pub client: Client,
     pub(super) settings: Settings,
+    /// The client that a group's coordinator last answered.
+    pub(super) of_coordinator: Arc<Mutex<Option<Client>>>,
 }
 
 impl Cluster {
     /// Makes the client. The first call finds out whether the cluster answers, within a few seconds.
     pub fn new(settings: Settings) -> Result<Self, Error> {
-        Ok(Self { client: Client::new(&settings)?, settings })
+        Ok(Self { client: Client::new(&settings)?, settings, of_coordinator: Arc::default() })
     }
 
     /// Waits until a client with these settings deadlocks, and says so.

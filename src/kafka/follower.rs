@@ -73,7 +73,7 @@ fn follow(
 ) -> Result<(), Error> {
     let wanted = || listeners.upgrade().filter(|listeners| lock(listeners).sweep());
     let Some(mut shared) = wanted() else { return Ok(()) };
-    let own = Cluster { client: Client::of_follower(&cluster.settings)?, settings: cluster.settings.clone() };
+    let own = Cluster { client: Client::of_follower(&cluster.settings)?, ..cluster.clone() };
     positions.iter_mut().zip(own.offsets(topic, Edge::Start)?).for_each(|(at, start)| *at = start.max(*at));
     let (mut tail, mut swept) = (own.tail(topic, positions)?, Instant::now());
     loop {

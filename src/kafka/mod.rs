@@ -6,6 +6,7 @@
 mod admin;
 mod client;
 mod cluster;
+mod coordinator;
 mod creation;
 mod distance;
 mod durability;

@@ -65,7 +65,7 @@ impl Deployment<'_> {
     }
 
     fn members(&self) -> Result<usize> {
-        Ok(self.kafka.client.members(&self.plan.application)?)
+        Ok(self.kafka.members(&self.plan.application)?)
     }
 
     /// True for a topic that was a source, and whose ACL has gone with it.

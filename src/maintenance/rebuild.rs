@@ -85,7 +85,7 @@ impl<'a> Rebuilder<'a> {
             *most = store.partitions.max(plan.partitions).max(*most);
         }
         self.check()?;
-        kafka.client.delete_group(&plan.application)?;
+        kafka.delete_group(&plan.application)?;
         deployment.remove_shards(&stores).await?;
         redis.withdraw_all().await?;
 

@@ -64,7 +64,7 @@ impl Deployment<'_> {
         }
 
         self.shut_out(&mut manifest, Entry::Resetting)?;
-        kafka.client.delete_group(&plan.application)?;
+        kafka.delete_group(&plan.application)?;
         report.topics.iter().try_for_each(|topic| kafka.delete(topic))?;
         self.remove_shards(&stores).await?;
         redis.withdraw_all().await?;

@@ -175,7 +175,7 @@ impl<'a> Entrant<'a> {
             if others.iter().any(|other| i128::from(other.silence) < asked_after.as_millis() as i128) {
                 return Ok(false);
             }
-            let members = self.ask(&topology.plan, |kafka, plan| Ok(kafka.client.members(&plan.application)?)).await?;
+            let members = self.ask(&topology.plan, |kafka, plan| Ok(kafka.members(&plan.application)?)).await?;
             if members == 0 && (others.is_empty() && !was_away || asked_after >= HEARTBEAT) {
                 return Ok(true);
             }

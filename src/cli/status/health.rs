@@ -51,7 +51,10 @@ impl Cluster {
     fn ask_kafka(&mut self, plan: &Plan, kafka: &kafka::Cluster) -> Result<(), kafka::Error> {
         let manifest = Manifest::read(kafka, plan)?;
         self.problems.extend(manifest.obstacle().map(|why| (Tone::Bad, why)));
-        self.members = kafka.client.members(&plan.application)?;
+        match kafka.members(&plan.application) {
+            Ok(members) => self.members = members,
+            Err(why) => self.problems.push((Tone::Bad, format!("The group's members cannot be counted: {why}"))),
+        }
         let layout = manifest.layout(plan).unwrap_or_default();
         if !layout.fingerprint.is_empty() && manifest.rollouts.rank(&plan.fingerprint()) != Rank::Current {
             self.problems.push((

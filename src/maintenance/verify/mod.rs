@@ -157,7 +157,7 @@ impl Verify<'_> {
             // An epoch is the offset of its claim, and a restore ends just past that.
             match again(async || comparer.fence().await).await? {
                 Some(fence) if fence.position > fence.epoch.0 => break,
-                _ if self.kafka.client.members(&self.plan.application)? == 0 => return Ok(Status::Discarded),
+                _ if self.kafka.members(&self.plan.application)? == 0 => return Ok(Status::Discarded),
                 Some(fence) if last != Some(fence.position) => {
                     (self.progress)(Stage::Reading { done: fence.position, total: fence.epoch.0 });
                     (last, since) = (Some(fence.position), Instant::now());
