@@ -90,7 +90,13 @@ impl Client {
             rd::rd_kafka_AdminOptions_set_request_timeout(options.get(), millis(limit), ptr::null_mut(), 0);
             let queue = Owned::new(rd::rd_kafka_queue_new(self.native()), rd::rd_kafka_queue_destroy)?;
             let asked = Instant::now();
-            send(options.get(), queue.get())?;
+            let send = || send(options.get(), queue.get());
+            match op {
+                Op::RD_KAFKA_ADMIN_OP_LISTOFFSETS | Op::RD_KAFKA_ADMIN_OP_DELETERECORDS => {
+                    self.with_main_thread_paused(timeout, send)?
+                }
+                _ => send()?,
+            }
             let event = rd::rd_kafka_queue_poll(queue.get(), millis(timeout + Duration::from_secs(1)));
             let silent = |_| self.explain(Error::new(RDKafkaErrorCode::OperationTimedOut, "no answer"));
             let event = Owned::new(event, rd::rd_kafka_event_destroy).map_err(silent)?;

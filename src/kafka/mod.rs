@@ -15,6 +15,7 @@ mod follower;
 mod internal;
 mod loader;
 mod log;
+mod main_thread;
 mod manifest;
 mod member;
 mod msk;
