@@ -1,7 +1,8 @@
 //! Keeps librdkafka's main thread still during a call that would race with it.
 //!
 //! A request that goes to partitions' leaders looks them up on the caller's thread. If one is not known, the look-up
-//! subscribes to changes of metadata and then goes on using its own state, which the main thread frees at the next change.
+//! subscribes to changes of metadata and goes on using its state. A change has the main thread run the same look-up,
+//! and either thread may then free that state under the other.
 
 use std::ffi::c_void;
 use std::ptr;
@@ -31,8 +32,8 @@ unsafe extern "C" fn wait_at(_: *mut rd::rd_kafka_t, gate: *mut c_void) {
 impl Client {
     /// Makes a call while the main thread waits, so the call must be brief and must not wait for that thread.
     ///
-    /// The main thread fails a request that has no time, without asking a broker, and it is that thread which then calls
-    /// the callback of the answer's queue.
+    /// The request here serves only to cause a callback. Its timeout is zero, so the main thread fails it without asking
+    /// a broker, and calls back as it queues that answer.
     pub(super) fn with_main_thread_paused(
         &self,
         timeout: Duration,

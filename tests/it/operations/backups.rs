@@ -2,12 +2,11 @@
 
 use std::fs;
 
-use rdkafka::admin::AdminOptions;
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::{LANES, ack, app, digest_of, ids, lose_everything, refusal, report, wake};
 use crate::offline::assert_says;
-use crate::support::{Process, finish, output, wait_for};
+use crate::support::{Process, output, wait_for};
 
 #[test]
 fn a_restore_delivers_again_what_was_acked_since_and_refuses_a_damaged_file_or_an_application_with_state() {
@@ -55,7 +54,7 @@ fn entries_whose_wakes_have_aged_out_are_lost_by_a_reset_which_says_so_and_kept_
     let seen = digest_of(&app, &["a"]);
     let mut ends = TopicPartitionList::new();
     (0..2).for_each(|partition| ends.add_partition_offset(&app.topic("wakes"), partition, Offset::End).unwrap());
-    finish(app.kafka.admin().delete_records(&ends, &AdminOptions::new())).unwrap();
+    app.kafka.delete_records(&ends);
     app.edit(|topology| topology["partitions"] = 3.into());
     assert_says(&app.cli(&["repartition"]).ok(), &["from 2 to 3 partitions", "1 pending", "Stop its 1 instance first"]);
     assert_says(&refusal(&app, &["repartition", "--apply"]), &["has live instances"]);

@@ -70,7 +70,7 @@ fn input_that_aged_out_stops_its_task_until_an_operator_passes_the_gap() {
     let last = app.read("responses").pop().unwrap();
     let mut gap = TopicPartitionList::new();
     gap.add_partition_offset(&last.topic, last.partition, Offset::Offset(5)).unwrap();
-    finish(app.kafka.admin().delete_records(&gap, &AdminOptions::new())).unwrap();
+    app.kafka.delete_records(&gap);
 
     let instance = app.run(&[]);
     instance.wait_for_log(&format!(

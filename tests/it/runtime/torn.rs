@@ -116,7 +116,7 @@ fn a_task_goes_back_if_only_its_offset_has_committed_and_its_records_are_gone() 
     commit.tear(&app, "__consumer_offsets", &[0, 1]);
     let mut ends = TopicPartitionList::new();
     all.iter().for_each(|partition| ends.add_partition_offset(&ledger, *partition, Offset::End).unwrap());
-    finish(app.kafka.admin().delete_records(&ends, &AdminOptions::new())).unwrap();
+    app.kafka.delete_records(&ends);
 
     let successor = run(&app, "successor", &[]);
     successor.wait_for_log("Kafka tore a transaction, and records may be repeated");

@@ -14,7 +14,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _,
 use rdkafka::{ClientConfig, ClientContext, Message as _, Offset, TopicPartitionList};
 use serde_json::{Value, json};
 
-use super::{Event, PATIENCE, wait_for, wait_for_some};
+use super::{Event, PATIENCE, finish, wait_for, wait_for_some};
 
 pub(super) const REQUEST: Duration = Duration::from_secs(5);
 
@@ -59,7 +59,7 @@ impl Client {
     pub fn create(&self, topics: &[NewTopic]) {
         let admin = self.admin();
         let request = admin.create_topics(topics, &AdminOptions::new().request_timeout(Some(PATIENCE)));
-        for outcome in tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(request).unwrap() {
+        for outcome in finish(request).unwrap() {
             assert!(matches!(outcome, Ok(_) | Err((_, RDKafkaErrorCode::TopicAlreadyExists))), "{outcome:?}");
         }
         // The metadata names a leader before that leader serves, and an idempotent producer that starts in between
@@ -70,6 +70,14 @@ impl Client {
                 partitions_of(admin.inner(), topic.name).is_some_and(|count| (0..count).all(serves))
             });
         }
+    }
+
+    /// Deletes each partition's records below its offset.
+    pub fn delete_records(&self, below: &TopicPartitionList) {
+        let admin = self.admin();
+        // librdkafka can crash in this request if it has to look the leaders up.
+        admin.inner().fetch_metadata(None, REQUEST).unwrap();
+        finish(admin.delete_records(below, &AdminOptions::new())).unwrap();
     }
 
     /// One setting of a topic, be it the topic's own or a default.
