@@ -15,7 +15,7 @@ use rdkafka::{Offset, TopicPartitionList};
 use serde_json::{Value, json};
 
 use super::read_lines;
-use crate::support::{Kafka, PATIENCE, Redis, wait_for};
+use crate::support::{Kafka, PATIENCE, Redis, finish, wait_for};
 
 /// Each topic's id in the fixtures, and its id on the new broker.
 pub struct TopicIds(Vec<(String, String)>);
@@ -114,8 +114,8 @@ fn create(kafka: &Kafka, topic: &Value) {
     let new = NewTopic::new(name, partitions, TopicReplication::Fixed(1));
     let settings = topic["config"].as_object().unwrap();
     let new = settings.iter().fold(new, |new, (key, value)| new.set(key, value.as_str().unwrap()));
-    let (admin, runtime) = (kafka.client().admin(), tokio::runtime::Builder::new_current_thread().build().unwrap());
-    let created = runtime.block_on(admin.create_topics([&new], &AdminOptions::new().request_timeout(Some(PATIENCE))));
+    let admin = kafka.client().admin();
+    let created = finish(admin.create_topics([&new], &AdminOptions::new().request_timeout(Some(PATIENCE))));
     created.unwrap().remove(0).unwrap();
     // It exists, so this only waits for its leaders.
     kafka.client().create_topics(&[name], partitions);

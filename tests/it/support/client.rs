@@ -82,10 +82,9 @@ impl Client {
 
     /// One setting of a topic, be it the topic's own or a default.
     pub fn topic_setting(&self, topic: &str, key: &str) -> String {
-        let (admin, runtime) = (self.admin(), tokio::runtime::Builder::new_current_thread().build().unwrap());
+        let admin = self.admin();
         wait_for_some(&format!("{key} of {topic}"), || {
-            let found =
-                runtime.block_on(admin.describe_configs(&[ResourceSpecifier::Topic(topic)], &AdminOptions::new()));
+            let found = finish(admin.describe_configs(&[ResourceSpecifier::Topic(topic)], &AdminOptions::new()));
             found.ok()?.pop()?.ok()?.get(key)?.value.clone()
         })
     }

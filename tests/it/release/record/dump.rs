@@ -8,7 +8,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use serde_json::{Value, json};
 
 use crate::release::load::{escape, topic_id};
-use crate::support::{Client, Kafka, PATIENCE, Redis};
+use crate::support::{Client, Kafka, PATIENCE, Redis, finish};
 
 fn partitions(client: &Client, topic: &str) -> std::ops::Range<i32> {
     0..client.admin().inner().fetch_metadata(Some(topic), PATIENCE).unwrap().topics()[0].partitions().len() as i32
@@ -17,10 +17,10 @@ fn partitions(client: &Client, topic: &str) -> std::ops::Range<i32> {
 /// For each topic a line about it, and a line for each committed record.
 pub fn topics(kafka: &Kafka, topics: &[&str]) -> Vec<Value> {
     let (client, mut lines) = (kafka.client(), Vec::new());
-    let (admin, runtime) = (client.admin(), tokio::runtime::Builder::new_current_thread().build().unwrap());
+    let admin = client.admin();
     for topic in topics {
         let asked = [ResourceSpecifier::Topic(topic)];
-        let described = runtime.block_on(admin.describe_configs(&asked, &AdminOptions::new()));
+        let described = finish(admin.describe_configs(&asked, &AdminOptions::new()));
         let entries = described.unwrap().remove(0).unwrap().entries;
         let own = entries.into_iter().filter(|entry| entry.source == ConfigSource::DynamicTopic);
         let config: BTreeMap<_, _> = own.map(|entry| (entry.name, entry.value)).collect();
