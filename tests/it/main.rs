@@ -1,5 +1,6 @@
 //! Drives the binary as its users do. One test program, so that one broker serves them all.
 
+mod benchmark;
 mod delivery;
 mod deploy;
 mod groups;

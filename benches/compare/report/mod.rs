@@ -57,9 +57,9 @@ const HEADLINES: [Headline; 9] = [
         part: "latency", measure: "p99_ms", more_is_better: false, target: 5.0 },
     Headline { key: "memory", title: "Peak memory, 1,000,000 members", unit: "MB",
         part: "state", measure: "peak_mb", more_is_better: false, target: 2.0 },
-    Headline { key: "takeover", title: "A new instance takes them over", unit: "seconds",
+    Headline { key: "takeover", title: "Taking them over after a clean stop", unit: "seconds",
         part: "state", measure: "takeover_seconds", more_is_better: false, target: 20.0 },
-    Headline { key: "nexmark", title: "Nexmark, the mean of five queries", unit: "events a CPU-second",
+    Headline { key: "nexmark", title: "Nexmark, geometric mean of five queries", unit: "events a CPU-second",
         part: "nexmark", measure: "mean_events_per_cpu_second", more_is_better: true, target: 2.0 },
     Headline { key: "distant", title: "Unsigned, 10 ms from Kafka", unit: "events a second",
         part: "distant", measure: "events_per_second", more_is_better: true, target: 1.5 },
@@ -113,11 +113,16 @@ impl Report {
         self.parts.get(part)?.get(subject)?.get(measure)
     }
 
-    /// tidemark's figure, the peer's, and their least ratio in any round.
+    /// tidemark's figure, that of the peer's best tuning, and the least ratio to any tuning in any round.
     fn compare(&self, headline: &Headline) -> Option<(&Figure, &Figure, f64)> {
-        let [ours, peer] = ["tidemark", "peer"].map(|side| self.figure(headline.part, side, headline.measure));
+        let ours = self.figure(headline.part, "tidemark", headline.measure)?;
+        let tunings = self.parts[headline.part].iter().filter(|(subject, _)| subject.starts_with("peer"));
+        let peers = tunings.filter_map(|(_, measures)| measures.get(headline.measure));
         let ratio = |(ours, peer): (&f64, &f64)| if headline.more_is_better { ours / peer } else { peer / ours };
-        Some((ours?, peer?, ours?.rounds.iter().zip(&peer?.rounds).map(ratio).fold(f64::MAX, f64::min)))
+        let lead = |peer: &Figure| ratio((&ours.median, &peer.median));
+        let best = peers.clone().min_by(|left, right| lead(left).total_cmp(&lead(right)))?;
+        let rounds = peers.flat_map(|peer| ours.rounds.iter().zip(&peer.rounds));
+        Some((ours, best, rounds.map(ratio).fold(f64::MAX, f64::min)))
     }
 }
 
