@@ -88,6 +88,7 @@ pub(super) fn select(
 
 fn object(text: &str) -> Result<Fields<'_>, String> {
     serde_json::from_str(text).map_err(|error| match error.is_data() {
+        true if text.trim_start().starts_with('{') => format!("has a name that the JSON parser reserves: {error}"),
         true => "is not a JSON object".to_owned(),
         false => format!("is not JSON: {error}"),
     })

@@ -81,6 +81,16 @@ fn an_event_that_names_no_lane_is_a_dead_letter() {
 }
 
 #[test]
+fn a_name_that_the_parser_reserves_is_given_as_the_cause() {
+    let mut rig = Rig::new("");
+    rig.wake(json!({"extra": {"$serde_json::private::RawValue": "1"}}));
+    rig.send_text("wake", "[]", None);
+    let details = rig.written.iter().filter_map(|written| written.record.header("tidemark.detail"));
+    let causes: Vec<_> = details.map(|detail| str::from_utf8(detail).unwrap().split(':').next().unwrap()).collect();
+    assert_eq!(causes, ["data has a name that the JSON parser reserves", "data is not a JSON object"]);
+}
+
+#[test]
 fn a_repeat_is_dropped_only_with_the_same_input_and_verdict() {
     let mut rig = Rig::new("");
     let wake = event("wake", "same", rig.now, r#"{"lane":"ops","kind":"k","id":"i","summary":"","class":"digest"}"#);
