@@ -118,7 +118,7 @@ impl Parser {
                 return Err(Cause(format!("not a record: it has no payload; rename {name:?} to that")));
             }
             if fields.headers.is_none() {
-                return Err("not a record: it has no payload and no headers".into());
+                return Err(r#"not a record: it has no payload and no headers; write {"payload": ...}"#.into());
             }
         }
         let topic = match present(fields.topic) {
