@@ -91,12 +91,15 @@ impl Report {
         fs::write(file, serde_json::to_string_pretty(self).unwrap() + "\n").unwrap();
     }
 
-    /// Replaces the subjects that were measured again, and drops those of another scale.
+    /// Replaces the subjects that were measured again, and drops those of another scale or steady load.
     pub fn merge(&mut self, part: &str, figures: Figures) {
-        let scale = |measures: &BTreeMap<String, Figure>| measures.values().next().map(|figure| figure.scale);
-        if let Some(new) = figures.values().next().map(scale) {
+        let load = |measures: &BTreeMap<String, Figure>| {
+            let scale = measures.values().next().map(|figure| figure.scale);
+            (scale, measures.get("offered_per_second").map(|rate| rate.median.round()))
+        };
+        if let Some(new) = figures.values().next().map(load) {
             let kept = self.parts.entry(part.into()).or_default();
-            kept.retain(|_, measures| scale(measures) == new);
+            kept.retain(|_, measures| load(measures) == new);
             kept.extend(figures);
         }
     }
@@ -121,7 +124,11 @@ impl Report {
         let ratio = |(ours, peer): (&f64, &f64)| if headline.more_is_better { ours / peer } else { peer / ours };
         let lead = |peer: &Figure| ratio((&ours.median, &peer.median));
         let best = peers.clone().min_by(|left, right| lead(left).total_cmp(&lead(right)))?;
-        let rounds = peers.flat_map(|peer| ours.rounds.iter().zip(&peer.rounds));
+        let rounds = peers.flat_map(|peer| {
+            // The side with fewer rounds repeats them, so that none is left out.
+            let longer = ours.rounds.len().max(peer.rounds.len());
+            ours.rounds.iter().cycle().zip(peer.rounds.iter().cycle()).take(longer)
+        });
         Some((ours, best, rounds.map(ratio).fold(f64::MAX, f64::min)))
     }
 }
