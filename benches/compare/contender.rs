@@ -80,7 +80,7 @@ impl Job {
     /// Runs the checker. False while records are missing and may yet come.
     pub fn passes(&self, workload: &Workload, last_chance: bool) -> bool {
         let mut findings = Findings::default();
-        Outputs::read(&self.kafka, &self.app).check(workload, std::iter::empty(), &mut findings);
+        Outputs::read(&self.kafka, &self.app).check(workload, std::iter::empty(), &[], &mut findings);
         let hopeful = findings.duplicated == 0 && !last_chance;
         assert!(findings.is_clean() || hopeful, "the output is wrong: {findings}\n{}", findings.examples.join("\n"));
         findings.is_clean()

@@ -4,12 +4,14 @@ use crate::job::{Findings, Outputs};
 use crate::lanes::Lanes;
 use crate::load::Load;
 use crate::options::Options;
+use crate::received::Received;
 use crate::rig::{APP, Rig, lock};
 use crate::state::{Logs, Shard, shards};
 use crate::totals::Totals;
 
 #[derive(Clone)]
 pub struct Evidence {
+    received: Received,
     groups: Outputs,
     lanes: Lanes,
     totals: Totals,
@@ -21,8 +23,9 @@ type Count = fn(&Findings) -> u64;
 type Doctoring = (&'static str, fn(&mut Evidence), Count);
 
 impl Evidence {
-    pub fn gather(rig: &Rig, options: &Options) -> Self {
+    pub fn gather(rig: &Rig, options: &Options, received: Received) -> Self {
         Self {
+            received,
             groups: Outputs::read(&rig.brokers.client, APP),
             lanes: Lanes::read(&rig.brokers.client),
             totals: Totals::read(&rig.brokers.client),
@@ -37,9 +40,9 @@ impl Evidence {
     pub fn check(&self, sent: &Load, acks: &[String]) -> Findings {
         let mut findings = Findings::default();
         let held = (0..sent.wakes).filter(|&wake| Load::is_held(wake)).map(Load::wake_id);
-        self.groups.check(&sent.workload, held, &mut findings);
+        self.groups.check(&sent.workload, held, &self.received.repeated_forgeries, &mut findings);
         self.lanes.check(sent, acks, &mut findings);
-        self.totals.check(sent.changes, &mut findings);
+        self.totals.check(&self.received.changes, &mut findings);
         self.logs.check(&mut findings);
         self.shards.iter().for_each(|shard| self.logs.compare(shard, true, "at the end", &mut findings));
         findings
@@ -56,6 +59,7 @@ impl Evidence {
             ("a second completion", |it| it.groups.ledger[0].completes = true, duplicated),
             ("a group's wake repeated", |it| repeat_last(&mut it.groups.wakes), duplicated),
             ("a dead letter removed", |it| _ = it.groups.dead_letters.pop(), lost),
+            ("a rejection with no cause", |it| _ = it.received.repeated_forgeries.pop(), duplicated),
             ("a digest removed", |it| _ = it.lanes.digests.remove(0), lost),
             ("nothing disclosed", |it| it.lanes.digests.iter_mut().for_each(|digest| digest.entries.clear()), lost),
             ("a watermark removed", |it| _ = it.lanes.watermarks.pop(), lost),

@@ -18,6 +18,9 @@ use crate::totals;
 /// One record in so many is a wake, and one more is a change of the table.
 const WAKE_EVERY: usize = 20;
 
+/// One record in so many is sent twice, as is every other failure, so that each run has copies of each kind of input.
+const REPEAT_EVERY: usize = 50;
+
 /// librdkafka can deadlock when a broker leaves. After this long with no digest, a new client reads them all again.
 const SILENCE: Duration = Duration::from_secs(40);
 
@@ -100,12 +103,14 @@ impl Load {
         Event::new("dev.tidemark.wake.v1", &lane, data).with("id", id)
     }
 
-    /// Sends a wake, and the change of the same number if there is one. Gives how many records that was.
+    /// Sends a wake, and the change of the same number if there is one. Gives how many that was, without copies.
     fn send_others(&self, producer: &Producer, number: usize) -> usize {
-        producer.send("wakes", &Self::wake(number));
-        if number < self.changes {
-            let (row, new) = totals::change(number);
-            producer.send_json("rows", &row, &json!(new.map(|(group, n)| json!({"group": group, "n": n}))));
+        let (wake, (row, new)) = (Self::wake(number), totals::change(number));
+        for _ in 0..copies(number, REPEAT_EVERY) {
+            producer.send("wakes", &wake);
+            if number < self.changes {
+                producer.send_json("rows", &row, &json!(new.map(|(group, n)| json!({"group": group, "n": n}))));
+            }
         }
         1 + usize::from(number < self.changes)
     }
@@ -115,7 +120,10 @@ impl Load {
         let (producer, mut wakes) = (kafka.producer(), 0..self.wakes);
         let mut throttle = Throttle::new(dials);
         for (count, event) in self.workload.windows().flat_map(|make| make()).enumerate() {
-            producer.send("responses", &event);
+            let is_failure = event.attributes.get("phase").is_some_and(|phase| phase == "error");
+            for _ in 0..copies(count, if is_failure { 2 } else { REPEAT_EVERY }) {
+                producer.send("responses", &event);
+            }
             let wake = if count.is_multiple_of(self.workload.records() / self.wakes) { wakes.next() } else { None };
             if !throttle.sent(1 + wake.map_or(0, |wake| self.send_others(&producer, wake))) {
                 return;
@@ -124,6 +132,10 @@ impl Load {
         wakes.for_each(|wake| _ = self.send_others(&producer, wake));
         producer.flush();
     }
+}
+
+fn copies(number: usize, repeat_every: usize) -> usize {
+    1 + usize::from(number.is_multiple_of(repeat_every))
 }
 
 /// Acks each digest's entries and releases each held one, exactly once, so that a lost ack stalls its lane or leaves

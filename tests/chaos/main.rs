@@ -10,6 +10,7 @@ mod lanes;
 mod load;
 mod options;
 mod plan;
+mod received;
 mod rig;
 mod state;
 #[path = "../it/support/mod.rs"]
@@ -29,6 +30,7 @@ use crate::evidence::Evidence;
 use crate::job::{Findings, Outputs};
 use crate::load::{Dials, Load};
 use crate::options::{Job, Options};
+use crate::received::Received;
 use crate::rig::{APP, OnPanic, RECOVERY, Rig, lock};
 use crate::state::Logs;
 use crate::support::{Redis, repository};
@@ -103,20 +105,21 @@ struct Outcome {
 
 fn run_groups(rig: &Rig, options: &Options, tell: &(impl Fn(&str) + Sync)) -> Outcome {
     let (load, dials) = (Load::of(options), Dials::default());
-    let (faults, acks) = thread::scope(|scope| {
+    let (faults, received, acks) = thread::scope(|scope| {
         let _stop = OnPanic(|| dials.stop.store(true, Relaxed));
         let consumer = scope.spawn(|| load::consume(&rig.brokers.client, &dials));
         let sender = scope.spawn(|| load.send(&rig.brokers.client, &dials));
         let faults = inflict(rig, options, load.records(), &dials, tell);
         sender.join().unwrap();
+        let received = Received::read(&rig.brokers.client, &load);
         tell("all is sent; waiting for the last outputs");
-        wait_for_outputs(rig, &load, &dials);
+        wait_for_outputs(rig, &load, &received, &dials);
         dials.stop.store(true, Relaxed);
-        (faults, consumer.join().unwrap())
+        (faults, received, consumer.join().unwrap())
     });
     rig.stop_instances();
 
-    let evidence = Evidence::gather(rig, options);
+    let evidence = Evidence::gather(rig, options, received);
     let findings = evidence.check(&load, &acks);
     if findings.is_clean() {
         tell(&format!(
@@ -194,8 +197,9 @@ fn inflict(rig: &Rig, options: &Options, records: usize, dials: &Dials, tell: &(
 }
 
 /// Returns when nothing is owed, or when nothing more has come for long. The checker then says what is missing.
-fn wait_for_outputs(rig: &Rig, load: &Load, dials: &Dials) {
+fn wait_for_outputs(rig: &Rig, load: &Load, received: &Received, dials: &Dials) {
     let revisions: u64 = (0..load.workload.groups).map(|group| load.workload.revisions(group)).sum();
+    let revisions = revisions + received.repeated_forgeries.len() as u64;
     let (mut best, mut moved) = ((0, 0, 0), Instant::now());
     while moved.elapsed() < RECOVERY {
         let consumed = dials.consumed.load(Relaxed);
@@ -203,7 +207,7 @@ fn wait_for_outputs(rig: &Rig, load: &Load, dials: &Dials) {
         let ledger = if delivered { Outputs::read(&rig.brokers.client, APP).ledger.len() as u64 } else { 0 };
         let mut totals = Findings::default();
         if ledger >= revisions {
-            Totals::read(&rig.brokers.client).check(load.changes, &mut totals);
+            Totals::read(&rig.brokers.client).check(&received.changes, &mut totals);
             if totals.lost == 0 {
                 return;
             }

@@ -14,7 +14,9 @@ const ROWS: usize = 3_000;
 const LARGE_GROUPS: usize = 8;
 
 /// The row that a change is of, and unless it is deleted its group and its number.
-pub fn change(index: usize) -> (String, Option<(usize, u64)>) {
+pub type Change = (String, Option<(usize, u64)>);
+
+pub fn change(index: usize) -> Change {
     let mut random = fastrand::Rng::with_seed(index as u64);
     let (row, groups) = match random.u8(..4) {
         0 => (ROWS + random.usize(..4), LARGE_GROUPS..LARGE_GROUPS + 5),
@@ -39,9 +41,9 @@ impl Totals {
     }
 
     /// A change updates the group that its row was in and the one that it is in, once each.
-    pub fn check(&self, changes: usize, findings: &mut Findings) {
+    pub fn check(&self, changes: &[Change], findings: &mut Findings) {
         let (mut rows, mut updates) = (HashMap::<String, (usize, u64)>::new(), HashMap::<usize, usize>::new());
-        for (row, new) in (0..changes).map(change) {
+        for (row, new) in changes.iter().cloned() {
             let mut groups = Vec::from_iter(rows.remove(&row).into_iter().chain(new).map(|(group, _)| group));
             groups.dedup();
             groups.into_iter().for_each(|group| *updates.entry(group).or_default() += 1);

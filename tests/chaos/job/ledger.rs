@@ -121,9 +121,16 @@ impl Outputs {
         outputs
     }
 
-    /// `held` has the ids of the wakes that must be dead letters too.
-    pub fn check(&self, sent: &Workload, held: impl Iterator<Item = String>, findings: &mut Findings) {
-        self.check_ledger(sent, findings);
+    /// `held` has the ids of the wakes that must be dead letters too. `repeated_forgeries` has a member for each
+    /// further copy of its forged terminal, which is rejected again.
+    pub fn check(
+        &self,
+        sent: &Workload,
+        held: impl Iterator<Item = String>,
+        repeated_forgeries: &[usize],
+        findings: &mut Findings,
+    ) {
+        self.check_ledger(sent, repeated_forgeries, findings);
         let wakes = (0..sent.groups).map(|group| {
             let sound = !sent.is_overdue(group) && (0..GROUP_SIZE).all(|n| Workload::succeeds(group * GROUP_SIZE + n));
             [
@@ -134,13 +141,14 @@ impl Outputs {
         });
         findings.compare("the wake", wakes, self.wakes.iter().cloned());
         let forged = (0..sent.members()).filter(|&member| sent.is_forged(member));
+        let forged = forged.chain(repeated_forgeries.iter().copied());
         let dead_letters = forged.map(|member| ["bad_signature".into(), Workload::member_name(member)]);
         let dead_letters = dead_letters.chain(held.map(|id| ["held".into(), id]));
         findings.compare("the dead letter", dead_letters, self.dead_letters.iter().cloned());
     }
 
     /// Each event must be the next revision, and differ from the last by exactly one input's effect.
-    fn check_ledger(&self, sent: &Workload, findings: &mut Findings) {
+    fn check_ledger(&self, sent: &Workload, repeated_forgeries: &[usize], findings: &mut Findings) {
         let (mut groups, mut members) = (vec![Seen::default(); sent.groups], vec![None; sent.members()]);
         for row in &self.ledger {
             let seen = &mut groups[row.group];
@@ -177,9 +185,10 @@ impl Outputs {
         }
 
         for (group, seen) in groups.iter().enumerate() {
-            let (due, last) = (sent.revisions(group), seen.revision);
             let range = group * GROUP_SIZE..(group + 1) * GROUP_SIZE;
-            let forged = range.clone().filter(|&member| sent.is_forged(member)).count() as i32;
+            let again = repeated_forgeries.iter().filter(|&member| range.contains(member)).count();
+            let (due, last) = (sent.revisions(group) + again as u64, seen.revision);
+            let forged = (range.clone().filter(|&member| sent.is_forged(member)).count() + again) as i32;
             let ending = |member| if Workload::succeeds(member) { Status::Succeeded } else { Status::Failed };
             let wrong = range.filter(|&member| members[member] != Some(ending(member))).count() as u64;
             if last > due {

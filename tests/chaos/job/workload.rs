@@ -54,6 +54,10 @@ impl Workload {
         self.signed && scramble(member, 2).is_multiple_of(100)
     }
 
+    pub fn forgery_id(member: usize) -> String {
+        uuid(member, 0)
+    }
+
     pub fn is_overdue(&self, group: usize) -> bool {
         self.deadlines && group % 10 == 5
     }
@@ -80,7 +84,7 @@ impl Workload {
             if self.is_forged(member) {
                 // A sound signature of other content: the kind of forgery that costs the most to find in a batch.
                 let forged = self.terminal(member, true, &now).with("phase", "error");
-                events.push(forged.with("id", uuid(member, 0)));
+                events.push(forged.with("id", Self::forgery_id(member)));
             }
             events.push(self.terminal(member, Self::succeeds(member), &now));
         }
