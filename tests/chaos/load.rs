@@ -18,7 +18,7 @@ use crate::totals;
 /// One record in so many is a wake, and one more is a change of the table.
 const WAKE_EVERY: usize = 20;
 
-/// One record in so many is sent twice, as is every other failure, so that each run has copies of each kind of input.
+/// One response, wake and change in so many is sent twice, as is every other failure, so that each run has copies.
 const REPEAT_EVERY: usize = 50;
 
 /// librdkafka can deadlock when a broker leaves. After this long with no digest, a new client reads them all again.

@@ -41,8 +41,8 @@ fn changes(kafka: &Client, sent: usize) -> Vec<Change> {
 }
 
 fn repeated_forgeries(kafka: &Client, sent: &Workload) -> Vec<usize> {
-    let forged = (0..sent.members()).filter(|&member| sent.is_forged(member));
-    let members: HashMap<String, usize> = forged.map(|member| (Workload::forgery_id(member), member)).collect();
+    let members: HashMap<String, usize> =
+        sent.forged_members().map(|member| (Workload::forgery_id(member), member)).collect();
     let (mut seen, mut repeated) = (HashSet::new(), Vec::new());
     scan(kafka, "responses", |message| {
         repeated.extend(members.get(header(message, "ce_id")).filter(|member| !seen.insert(**member)));

@@ -140,8 +140,7 @@ impl Outputs {
             ]
         });
         findings.compare("the wake", wakes, self.wakes.iter().cloned());
-        let forged = (0..sent.members()).filter(|&member| sent.is_forged(member));
-        let forged = forged.chain(repeated_forgeries.iter().copied());
+        let forged = sent.forged_members().chain(repeated_forgeries.iter().copied());
         let dead_letters = forged.map(|member| ["bad_signature".into(), Workload::member_name(member)]);
         let dead_letters = dead_letters.chain(held.map(|id| ["held".into(), id]));
         findings.compare("the dead letter", dead_letters, self.dead_letters.iter().cloned());

@@ -43,7 +43,7 @@ impl Workload {
     }
 
     pub fn records(&self) -> usize {
-        self.groups + self.members() * (self.frames + 1) + (0..self.members()).filter(|&n| self.is_forged(n)).count()
+        self.groups + self.members() * (self.frames + 1) + self.forged_members().count()
     }
 
     pub fn succeeds(member: usize) -> bool {
@@ -52,6 +52,10 @@ impl Workload {
 
     pub fn is_forged(&self, member: usize) -> bool {
         self.signed && scramble(member, 2).is_multiple_of(100)
+    }
+
+    pub fn forged_members(&self) -> impl Iterator<Item = usize> {
+        (0..self.members()).filter(|&member| self.is_forged(member))
     }
 
     pub fn forgery_id(member: usize) -> String {
